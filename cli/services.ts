@@ -1,0 +1,54 @@
+import { Client, Connection } from '@temporalio/client';
+import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
+import type { Logger } from 'pino';
+import { Registry } from 'prom-client';
+import { type Bus, openBus } from '../store/bus.ts';
+import { type Database, type DatabaseAddress, openDatabase, readTaskQueue } from '../store/database.ts';
+
+/** What gateways and workers share. Each part takes only the members it needs. */
+export interface Services {
+  db: Database;
+  bus: Bus;
+  temporal: Client;
+  temporalConfig: ClientConnectConfig;
+  taskQueue: string;
+  log: Logger;
+  metrics: Registry;
+  close(): Promise<void>;
+}
+
+export interface ServiceAddresses {
+  database: DatabaseAddress;
+  /** Set for the embedded server; otherwise Temporal's own variables say where it is. */
+  temporal?: string;
+}
+
+export async function connectServices(addresses: ServiceAddresses, log: Logger): Promise<Services> {
+  const temporalConfig: ClientConnectConfig = addresses.temporal
+    ? { connectionOptions: { address: addresses.temporal } }
+    : loadClientConnectConfig();
+  const db = await openDatabase(addresses.database, log);
+  const bus = openBus(db, addresses.database);
+  // Lazy, so that a gateway can start and accept work while Temporal is down.
+  const connection = Connection.lazy({
+    ...temporalConfig.connectionOptions,
+    channelArgs: {
+      'grpc.initial_reconnect_backoff_ms': 100,
+      'grpc.max_reconnect_backoff_ms': 1000,
+      'grpc.enable_channelz': 0,
+    },
+  });
+  return {
+    db,
+    bus,
+    temporal: new Client({ connection, namespace: temporalConfig.namespace }),
+    temporalConfig,
+    taskQueue: await readTaskQueue(db),
+    log,
+    metrics: new Registry(),
+    async close() {
+      await Promise.all([bus.close(), connection.close()]);
+      await db.end();
+    },
+  };
+}

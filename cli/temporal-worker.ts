@@ -1,0 +1,54 @@
+import { join } from 'node:path';
+import { DefaultLogger, makeTelemetryFilterString, NativeConnection, Runtime, Worker } from '@temporalio/worker';
+import { packageRoot } from '../store/database.ts';
+import type { Services } from './services.ts';
+
+export const WORKFLOW_BUNDLE: string = join(packageRoot, 'dist', 'workflow-bundle.js');
+
+export interface RunningWorker {
+  /** Rejects if the worker fails for good. */
+  running: Promise<void>;
+  stop(): Promise<void>;
+}
+
+let runtimeInstalled = false;
+
+export async function startTemporalWorker(services: Services, activities: object): Promise<RunningWorker> {
+  const { log, temporalConfig, taskQueue } = services;
+  if (!runtimeInstalled) {
+    Runtime.install({
+      logger: new DefaultLogger('WARN', ({ message, meta }) =>
+        log.warn({ workflowId: meta?.workflowId, cause: meta?.error?.message }, message),
+      ),
+      telemetryOptions: {
+        logging: { filter: makeTelemetryFilterString({ core: 'ERROR', other: 'ERROR' }), forward: {} },
+      },
+      shutdownSignals: [],
+    });
+    runtimeInstalled = true;
+  }
+  const connection = await NativeConnection.connect(temporalConfig.connectionOptions);
+  const worker = await Worker.create({
+    connection,
+    namespace: temporalConfig.namespace,
+    taskQueue,
+    activities,
+    workflowBundle: { codePath: WORKFLOW_BUNDLE },
+    // An env that falls out of the cache is replayed at its next request.
+    maxCachedWorkflows: 2500,
+    // How long a dead worker's envs wait before another takes them.
+    stickyQueueScheduleToStartTimeout: '1s',
+    // Activities mostly wait on sites and agents.
+    maxConcurrentActivityTaskExecutions: 2000,
+    maxConcurrentLocalActivityExecutions: 500,
+    shutdownGraceTime: '5s',
+  });
+  const running = worker.run().finally(() => connection.close());
+  return {
+    running,
+    async stop() {
+      if (worker.getState() === 'RUNNING') worker.shutdown();
+      await running;
+    },
+  };
+}

@@ -1,0 +1,89 @@
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
+import { runner } from 'node-pg-migrate';
+import pg from 'pg';
+import type { Logger } from 'pino';
+
+export type Database = pg.Pool;
+export type Queryable = Pick<pg.Pool, 'query'>;
+
+export interface DatabaseAddress {
+  url: string;
+  /** PGlite has one session, so it gets one connection. Never use the pool inside a transaction. */
+  singleSession?: boolean;
+}
+
+export const packageRoot: string = dirname(createRequire(import.meta.url).resolve('stagecue/package.json'));
+
+const POOL_SIZE = 10;
+const CONNECT_TIMEOUT_MS = 5000;
+const QUERY_TIMEOUT_MS = 30_000;
+
+/** Connects and brings the schema up to date. Any number of processes may do so at once. */
+export async function openDatabase(address: DatabaseAddress, log: Logger): Promise<Database> {
+  const db = new pg.Pool({
+    connectionString: address.url,
+    max: address.singleSession ? 1 : POOL_SIZE,
+    idleTimeoutMillis: address.singleSession ? 0 : 60_000,
+    connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
+    query_timeout: QUERY_TIMEOUT_MS,
+    // A paused process must not keep an env's rows locked.
+    idle_in_transaction_session_timeout: 10_000,
+    keepAlive: true,
+    // Counters and sequence numbers are bigint, and stay far below 2^53.
+    types: {
+      getTypeParser: (oid, format) => (oid === pg.types.builtins.INT8 ? Number : pg.types.getTypeParser(oid, format)),
+    },
+  });
+  // Without a listener, a connection lost between two queries would end the process.
+  db.on('connect', (client) => client.on('error', (error) => log.debug(`Postgres connection lost: ${error.message}`)));
+  db.on('error', (error) => log.warn(`Postgres connection lost: ${error.message}`));
+  try {
+    await migrate(db);
+  } catch (error) {
+    await db.end();
+    throw error;
+  }
+  return db;
+}
+
+async function migrate(db: Database): Promise<void> {
+  const client = await db.connect();
+  try {
+    await runner({
+      dbClient: client,
+      dir: join(packageRoot, 'store', 'migrations'),
+      direction: 'up',
+      migrationsTable: 'migrations',
+      advisoryLockMode: 'wait',
+      singleTransaction: true,
+      log: () => {},
+    });
+  } finally {
+    client.release();
+  }
+}
+
+export async function transaction<T>(db: Database, work: (tx: Queryable) => Promise<T>): Promise<T> {
+  const client = await db.connect();
+  let broken = false;
+  try {
+    await client.query('begin');
+    const result = await work(client);
+    await client.query('commit');
+    return result;
+  } catch (error) {
+    await client.query('rollback').catch(() => {
+      broken = true;
+    });
+    throw error;
+  } finally {
+    client.release(broken);
+  }
+}
+
+/** Each database has its own queue, so several installations can share a Temporal namespace. */
+export async function readTaskQueue(db: Database): Promise<string> {
+  const { rows } = await db.query('select id from installation');
+  return `stagecue-${rows[0].id}`;
+}
