@@ -1,0 +1,97 @@
+import { z } from 'zod';
+import { document, parsedBy } from './issues.ts';
+import { pythonEquals, pythonJson } from './python.ts';
+import { compileSearch } from './regex/search.ts';
+
+interface Operands {
+  regex: string;
+  equals: unknown;
+  exists: boolean;
+  in: unknown[];
+  not: Predicate;
+  any: Predicate[];
+  all: Predicate[];
+  gt: number;
+  gte: number;
+  lt: number;
+  lte: number;
+}
+
+export type Predicate = Partial<Operands>;
+export type Test = (value: unknown) => boolean;
+
+interface Operator<Operand> {
+  operand: z.ZodType<Operand>;
+  compile(operand: Operand): Test;
+}
+
+export const exists: Test = (value) => value != null && value !== '' && !(Array.isArray(value) && value.length === 0);
+
+/** Query and form values are always strings, so a comparison reads decimal text as its number. */
+function asNumber(value: unknown): number {
+  if (typeof value === 'number') return value;
+  return typeof value === 'string' && /^[+-]?\d+(\.\d+)?$/.test(value) ? Number(value) : Number.NaN;
+}
+
+const comparison = (holds: (value: number, bound: number) => boolean): Operator<number> => ({
+  operand: z.number(),
+  compile: (bound) => (value) => holds(asNumber(value), bound),
+});
+
+const nested = z.lazy(() => predicateSchema);
+
+const combination = (quantifier: 'some' | 'every'): Operator<Predicate[]> => ({
+  operand: z.array(nested).min(1, 'must be a non-empty list of predicates'),
+  compile(predicates) {
+    const tests = predicates.map(compilePredicate);
+    return (value) => tests[quantifier]((test) => test(value));
+  },
+});
+
+const OPERATORS: { [Name in keyof Operands]: Operator<Operands[Name]> } = {
+  regex: {
+    operand: parsedBy(compileSearch, 'invalid regex: it must be a string'),
+    compile(pattern) {
+      const search = compileSearch(pattern);
+      return (value) => search.test(typeof value === 'string' ? value : pythonJson(value));
+    },
+  },
+  equals: { operand: z.unknown(), compile: (wanted) => (value) => pythonEquals(wanted, value) },
+  exists: { operand: z.boolean(), compile: (wanted) => (value) => exists(value) === wanted },
+  in: { operand: z.array(z.unknown()), compile: (list) => (value) => list.some((item) => pythonEquals(item, value)) },
+  not: {
+    operand: nested,
+    compile(predicate) {
+      const test = compilePredicate(predicate);
+      return (value) => !test(value);
+    },
+  },
+  any: combination('some'),
+  all: combination('every'),
+  gt: comparison((value, bound) => value > bound),
+  gte: comparison((value, bound) => value >= bound),
+  lt: comparison((value, bound) => value < bound),
+  lte: comparison((value, bound) => value <= bound),
+};
+
+const NAMES = Object.keys(OPERATORS) as (keyof Operands)[];
+const ONE_OPERATOR = `predicate must have exactly one of ${NAMES.join(', ')}`;
+const operatorsOf = (predicate: Predicate): (keyof Operands)[] => NAMES.filter((name) => predicate[name] !== undefined);
+
+export const predicateSchema: z.ZodType<Predicate> = document(
+  Object.fromEntries(NAMES.map((name) => [name, OPERATORS[name].operand.optional()])),
+  {},
+  `${ONE_OPERATOR}, as in {"equals": "/orders"}`,
+).refine((predicate) => operatorsOf(predicate).length === 1, ONE_OPERATOR);
+
+export function compilePredicate(predicate: Predicate): Test {
+  const name = operatorsOf(predicate)[0] as keyof Operands;
+  return (OPERATORS[name] as Operator<unknown>).compile(predicate[name]);
+}
+
+/** Texts that any string passing the predicate contains. */
+export function requiredTexts(predicate: Predicate): string[] {
+  if (typeof predicate.equals === 'string') return [predicate.equals];
+  if (predicate.regex !== undefined) return compileSearch(predicate.regex).literals;
+  return predicate.all?.flatMap(requiredTexts) ?? [];
+}
