@@ -8,11 +8,17 @@ export type Path = readonly PropertyKey[];
 export class Refusal extends Error {
   readonly status: number;
   readonly path: Path;
+  /** The message without its path. */
+  readonly reason: string;
 
-  constructor(message: string, { status = 400, path = [] }: { status?: number; path?: Path } = {}) {
+  constructor(
+    message: string,
+    { status = 400, path = [], reason = message }: Partial<Pick<Refusal, 'status' | 'path' | 'reason'>> = {},
+  ) {
     super(message);
     this.status = status;
     this.path = path;
+    this.reason = reason;
   }
 }
 
@@ -134,5 +140,5 @@ export function parseOrRefuse<T>(schema: z.ZodType<T>, input: unknown): T {
   const parsed = schema.safeParse(input);
   if (parsed.success) return parsed.data;
   const { path, message } = mainIssue(parsed.error.issues);
-  throw new Refusal(sentence(path, message), { path });
+  throw new Refusal(sentence(path, message), { path, reason: message });
 }

@@ -3,7 +3,7 @@ import { document, parsedBy } from './issues.ts';
 import { pythonEquals, pythonJson } from './python.ts';
 import { compileSearch } from './regex/search.ts';
 
-interface Operands {
+export interface Operands {
   regex: string;
   equals: unknown;
   exists: boolean;

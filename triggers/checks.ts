@@ -1,0 +1,36 @@
+import { isObject } from './issues.ts';
+import { jsonOrText, readPath } from './paths.ts';
+import { compilePredicate, exists } from './predicates.ts';
+import type { Check, CheckStep } from './schema/checks.ts';
+import type { Values } from './templates.ts';
+
+/** Makes a step's call and gives its text, or undefined if the upstream refused. */
+export type ReadStep = (step: CheckStep, values: Values) => Promise<string | undefined>;
+
+function extract(text: string, how: CheckStep['extract']): unknown {
+  if (how === undefined) return text;
+  if (typeof how === 'string') return readPath(jsonOrText(text), how);
+  const list = readPath(jsonOrText(text), how.path);
+  const tests = Object.entries(how.match ?? {}).map(([field, predicate]) => ({
+    field,
+    test: compilePredicate(predicate),
+  }));
+  const found = (Array.isArray(list) ? list : []).find(
+    (item) => isObject(item) && tests.every(({ field, test }) => test(readPath(item, [field]))),
+  );
+  return readPath(found, how.take === undefined ? [] : [how.take]);
+}
+
+export async function passesCheck(check: Check, given: Values, read: ReadStep): Promise<boolean> {
+  let values = given;
+  for (const step of check.steps) {
+    const text = await read(step, values);
+    if (text === undefined) return false;
+    const value = extract(text, step.extract);
+    if (step.predicate && !compilePredicate(step.predicate)(value)) return false;
+    if (step.bind === undefined) continue;
+    if (!exists(value)) return false;
+    values = { ...values, [step.bind]: value };
+  }
+  return true;
+}

@@ -1,0 +1,181 @@
+import { fireLabel } from '../labels.ts';
+import { nextOpening } from '../time/hours.ts';
+import { formatInstant, type Micros, SECOND } from '../time/instants.ts';
+import type { ActionPlan, Outcome, Step } from './journal.ts';
+import type { Ledger } from './ledger.ts';
+import { anchorDependents, reportUnanchored } from './marks.ts';
+import type { Fire, TriggerState } from './state.ts';
+
+const MAX_JOB_STEPS = 100;
+export const MAX_OVERLAPPING_FIRES = 100;
+
+const FAILURES = {
+  refused: ['action_failed', 'was refused'],
+  unavailable: ['action_failed', 'could not reach its upstream, or the upstream failed'],
+  unverified: ['verify_failed', 'did not pass its verify'],
+  unknown: ['outcome_unknown', 'was cut off, and may or may not have landed'],
+} as const;
+
+export const actionAt = (trigger: TriggerState, fire: Fire): ActionPlan | undefined =>
+  trigger.plan.actions[fire.index ?? trigger.resume?.index ?? 0];
+
+/** The fires that are not waiting for their turn. */
+export function currentFires(ledger: Ledger, trigger: TriggerState): Fire[] {
+  const overlaps = ledger.state.concurrentFires && trigger.plan.mayOverlap;
+  return trigger.fires.slice(0, overlaps ? MAX_OVERLAPPING_FIRES : 1);
+}
+
+export const isReady = (ledger: Ledger, fire: Fire): boolean =>
+  !fire.running && (fire.resumesAt ?? ledger.now) <= ledger.now;
+
+export function stepOf(trigger: TriggerState, fire: Fire, index: number): Step {
+  const verifyFirst = trigger.resume?.index === index && trigger.resume.verifyFirst;
+  return { key: trigger.plan.key, fire: fire.number, index, cause: fire.cause, ...(verifyFirst && { verifyFirst }) };
+}
+
+export function labelOf({ plan, latest }: TriggerState, fire: Fire, actions: ActionPlan[]): string {
+  const call = fire.mark ? formatInstant(fire.mark.at) : latest?.cause === fire.cause ? latest.label : 'a queued call';
+  return fireLabel(
+    plan.id,
+    call,
+    actions.slice(0, 10).map((action) => action.label),
+  );
+}
+
+function begin(ledger: Ledger, trigger: TriggerState, fire: Fire): void {
+  if (fire.index !== undefined) return;
+  const { id, type } = trigger.plan;
+  fire.index = trigger.resume?.index ?? 0;
+  ledger.setStatus(trigger, 'firing');
+  if (!fire.mark)
+    ledger.trace('trigger_fired', { trigger_id: id, ...(type === 'state' && { provoking_tool: null }) }, fire.cause);
+  else if (fire.mark.first) ledger.trace('trigger_fired', { trigger_id: id });
+}
+
+/** Moves a ready fire on: to its end, to a wait, or to a running action. */
+export function advance(ledger: Ledger, trigger: TriggerState, fire: Fire): void {
+  begin(ledger, trigger, fire);
+  fire.resumesAt = undefined;
+  fire.awaitsHours = undefined;
+  ledger.touch(trigger);
+  const action = actionAt(trigger, fire);
+  if (!action) {
+    succeed(ledger, trigger, fire);
+    return;
+  }
+  const resumesAt = endOfDelay(ledger, trigger, fire, action) ?? startOfHours(ledger, trigger, fire, action);
+  if (resumesAt === undefined) dispatch(ledger, trigger, fire, action);
+  else Object.assign(fire, { resumesAt, dueAt: resumesAt });
+}
+
+const aboutAction = (fire: Fire, { executor }: ActionPlan): object => ({
+  action_index: fire.index,
+  ...(executor?.name !== undefined && { executor: executor.name }),
+});
+
+function endOfDelay(ledger: Ledger, trigger: TriggerState, fire: Fire, action: ActionPlan): Micros | undefined {
+  if (!action.delay || fire.delayed === fire.index) return undefined;
+  fire.delayed = fire.index;
+  const length = ledger.lengths(trigger, `delay ${fire.index}`, action.delay)();
+  ledger.log('delayed', trigger.plan.id, { ...aboutAction(fire, action), virtual_seconds: length / SECOND });
+  return fire.base + length > ledger.now ? fire.base + length : undefined;
+}
+
+function startOfHours(ledger: Ledger, trigger: TriggerState, fire: Fire, action: ActionPlan): Micros | undefined {
+  const hours = action.executor?.hours;
+  const opening = hours && ledger.state.clock ? nextOpening(hours, ledger.now) : ledger.now;
+  if (opening <= ledger.now) return undefined;
+  fire.awaitsHours = true;
+  ledger.log('deferred', trigger.plan.id, { ...aboutAction(fire, action), until: formatInstant(opening) });
+  return opening;
+}
+
+function dispatch(ledger: Ledger, trigger: TriggerState, fire: Fire, action: ActionPlan): void {
+  const { actions } = trigger.plan;
+  const index = fire.index as number;
+  fire.running = true;
+  if (action.executor) {
+    const { role } = action.executor;
+    ledger.state.depths = [...ledger.state.depths.filter(([other]) => other !== role), [role, fire.depth ?? 0]];
+  }
+  const steps = [stepOf(trigger, fire, index), ...(action.executor ? [] : followingSteps(ledger, trigger, fire))];
+  ledger.pending.jobs.push({ label: labelOf(trigger, fire, actions.slice(index)), steps });
+}
+
+/** Steps that need no decision of ours in between, so that a queue drains without a round trip for each. */
+function followingSteps(ledger: Ledger, trigger: TriggerState, head: Fire): Step[] {
+  // A new t0 may drop a time trigger's backlog, so its later fires are not promised.
+  const serial = !head.mark && currentFires(ledger, trigger).length === 1;
+  const steps: Step[] = [];
+  for (const fire of serial ? trigger.fires.slice(0, MAX_JOB_STEPS) : [head]) {
+    for (let index = fire === head ? (head.index as number) + 1 : 0; index < trigger.plan.actions.length; index++) {
+      const { delay, executor } = trigger.plan.actions[index] as ActionPlan;
+      if (delay || executor || steps.length >= MAX_JOB_STEPS) return steps;
+      steps.push(stepOf(trigger, fire, index));
+    }
+  }
+  return steps;
+}
+
+export function applyOutcome(ledger: Ledger, trigger: TriggerState, outcome: Outcome, seq: number): void {
+  const fire = trigger.fires.find(({ number }) => number === outcome.fire);
+  if (!fire) return;
+  const { id, actions } = trigger.plan;
+  if (outcome.traced) ledger.trace(outcome.traced, { trigger_id: id, action_index: outcome.index }, seq);
+  for (const kind of outcome.events) ledger.log(kind, id, { action_index: outcome.index }, seq);
+  fire.running = false;
+  ledger.touch(trigger);
+  if (outcome.result !== 'ok') {
+    fail(ledger, trigger, fire, outcome.result);
+    return;
+  }
+  fire.index = outcome.index + 1;
+  if (fire.index === actions.length) succeed(ledger, trigger, fire);
+  const next = trigger.fires.find(({ number }) => number === outcome.next?.fire);
+  if (!next) return;
+  begin(ledger, trigger, next);
+  if (next.index === outcome.next?.index) next.running = true;
+}
+
+function succeed(ledger: Ledger, trigger: TriggerState, fire: Fire): void {
+  trigger.fireCount++;
+  trigger.firedAt = ledger.state.wallMs;
+  trigger.resume = undefined;
+  const mark = fire.mark && { mark: formatInstant(fire.mark.at), capped: fire.mark.capped };
+  ledger.log('fired', trigger.plan.id, { fire_count: trigger.fireCount, ...mark });
+  end(ledger, trigger, fire);
+  if (trigger.fires.length === 0) {
+    ledger.setStatus(trigger, trigger.plan.repeat || trigger.nextMark !== undefined ? 'armed' : 'fired');
+  }
+  anchorDependents(ledger, trigger);
+}
+
+function fail(ledger: Ledger, trigger: TriggerState, fire: Fire, result: keyof typeof FAILURES): void {
+  const { id, repeat, schedule } = trigger.plan;
+  const index = fire.index as number;
+  const [kind, what] = FAILURES[result];
+  ledger.countFailure(trigger);
+  ledger.log('failed', id, { action_index: index, ...(result === 'unknown' && { detail: 'outcome unknown' }) });
+  ledger.problem(kind, id, `action ${index} (${actionAt(trigger, fire)?.label}) ${what}`);
+  end(ledger, trigger, fire);
+
+  const isPassing = result === 'unavailable' || result === 'unknown';
+  const hasMarksLeft = trigger.fires.length > 0 || trigger.nextMark !== undefined;
+  // A one-shot whose action may have landed must not be tried again.
+  const goesOn = schedule ? isPassing && hasMarksLeft : repeat || result !== 'unknown';
+  if (!goesOn) {
+    trigger.fires = [];
+    ledger.setStatus(trigger, 'failed');
+    reportUnanchored(ledger, trigger, 'the anchor failed for good');
+    return;
+  }
+  if (trigger.fires.length === 0) ledger.setStatus(trigger, 'armed');
+  if (schedule || repeat) return;
+  trigger.resume = { index, verifyFirst: result === 'unverified' || Boolean(stepOf(trigger, fire, index).verifyFirst) };
+}
+
+function end(ledger: Ledger, trigger: TriggerState, fire: Fire): void {
+  trigger.fires.splice(trigger.fires.indexOf(fire), 1);
+  ledger.forgetValues(trigger, fire.cause);
+  ledger.touch(trigger);
+}

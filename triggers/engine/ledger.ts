@@ -1,0 +1,128 @@
+import { pythonRandom } from '../python.ts';
+import { virtualStamp, virtualTime } from '../time/clock.ts';
+import { formatWallTime, type Micros } from '../time/instants.ts';
+import type { Interval } from './journal.ts';
+import { type Effects, type EngineState, SPENT, type Status, type TriggerState } from './state.ts';
+
+const MAX_PROBLEMS = 100;
+
+type Pending = Pick<Effects, 'events' | 'trajectory' | 'forget' | 'spent' | 'jobs'> & { changed: Set<TriggerState> };
+
+const nothingPending = (): Pending => ({
+  events: [],
+  trajectory: [],
+  forget: [],
+  spent: [],
+  jobs: [],
+  changed: new Set(),
+});
+
+/** The engine's state with its indexes, and the effects not yet handed over. */
+export class Ledger {
+  readonly state: Omit<EngineState, 'triggers'>;
+  /** In order of registration. */
+  readonly triggers = new Map<number, TriggerState>();
+  readonly byId = new Map<string, TriggerState>();
+  /** Time triggers that are not spent. */
+  readonly timed = new Set<TriggerState>();
+  /** Triggers with a fire or a check under way. */
+  readonly active = new Set<TriggerState>();
+  pending: Pending = nothingPending();
+
+  constructor({ triggers, ...state }: EngineState) {
+    this.state = state;
+    for (const trigger of triggers) this.add(trigger);
+    this.pending.changed.clear();
+  }
+
+  /** Virtual time, or wall time while the clock is unset. */
+  get now(): Micros {
+    const { clock, wallMs } = this.state;
+    return clock ? virtualTime(clock, wallMs) : wallMs * 1000;
+  }
+
+  add(trigger: TriggerState): void {
+    this.triggers.set(trigger.plan.key, trigger);
+    this.byId.set(trigger.plan.id, trigger);
+    if (trigger.plan.schedule && !SPENT.includes(trigger.status)) this.timed.add(trigger);
+    this.touch(trigger);
+  }
+
+  delete(trigger: TriggerState): void {
+    this.triggers.delete(trigger.plan.key);
+    this.byId.delete(trigger.plan.id);
+    for (const index of [this.timed, this.active, this.pending.changed]) index.delete(trigger);
+  }
+
+  /** Call after any change to a trigger. */
+  touch(trigger: TriggerState): void {
+    this.pending.changed.add(trigger);
+    if (trigger.fires.length > 0 || trigger.check) this.active.add(trigger);
+    else this.active.delete(trigger);
+  }
+
+  setStatus(trigger: TriggerState, status: Status): void {
+    trigger.status = status;
+    this.touch(trigger);
+    if (!SPENT.includes(status)) return;
+    trigger.nextMark = undefined;
+    this.timed.delete(trigger);
+    this.pending.spent.push(trigger.plan.key);
+  }
+
+  log(kind: string, triggerId: string | null, extra: object = {}, source?: number): void {
+    const { applied, clock, wallMs } = this.state;
+    const fields = {
+      ts: formatWallTime(wallMs),
+      kind,
+      trigger_id: triggerId,
+      ...virtualStamp(clock, wallMs),
+      ...extra,
+    };
+    this.pending.events.push({ number: ++this.state.logged, entry: applied, source, fields });
+  }
+
+  trace(eventType: string, extra: object, source?: number): void {
+    const { applied, clock, wallMs } = this.state;
+    const stamp = { event_type: eventType, timestamp_utc: formatWallTime(wallMs), ...virtualStamp(clock, wallMs) };
+    this.pending.trajectory.push({ entry: applied, source, fields: { ...stamp, source: 'trigger_engine', ...extra } });
+  }
+
+  countFailure(trigger: TriggerState): void {
+    trigger.failureCount++;
+    trigger.lastFailureAt = this.state.wallMs;
+    this.touch(trigger);
+  }
+
+  /** Anything recorded here makes the run unfit for grading, until the env is reset. */
+  problem(kind: string, triggerId: string | null, detail: string): void {
+    const { problems, wallMs } = this.state;
+    const same = problems.find((problem) => problem.kind === kind && problem.trigger_id === triggerId);
+    if (same) same.count++;
+    else if (problems.length < MAX_PROBLEMS) {
+      problems.push({ kind, trigger_id: triggerId, detail, count: 1, first_at: formatWallTime(wallMs) });
+    }
+  }
+
+  forgetValues(trigger: TriggerState, cause: number): void {
+    if (trigger.plan.usesValues) this.pending.forget.push([cause, trigger.plan.key]);
+  }
+
+  /** Successive lengths of an interval. The trigger counts its draws, so they go on where they left off. */
+  lengths(trigger: TriggerState, purpose: string, { length, seed }: Interval): () => Micros {
+    if (seed === undefined) return () => length;
+    trigger.draws ??= {};
+    const { draws } = trigger;
+    const random = pythonRandom(seed, draws[purpose]);
+    return () => {
+      draws[purpose] = (draws[purpose] ?? 0) + 1;
+      return Math.round(-Math.log(1 - random()) * length);
+    };
+  }
+
+  takePending(): Pending {
+    const { pending } = this;
+    this.pending = nothingPending();
+    return pending;
+  }
+}

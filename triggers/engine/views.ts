@@ -1,0 +1,88 @@
+import { wallTimeOf } from '../time/clock.ts';
+import { formatInstant, formatWallTime, type Micros } from '../time/instants.ts';
+import { checkJob } from './detections.ts';
+import { labelOf, MAX_OVERLAPPING_FIRES, stepOf } from './fires.ts';
+import type { Ledger } from './ledger.ts';
+import { isBeyondUntil, isDue } from './marks.ts';
+import type { Fire, Job, Release, Summary, TriggerProgress, TriggerState } from './state.ts';
+
+const NEVER = Number.POSITIVE_INFINITY;
+
+const begunFires = (trigger: TriggerState): Fire[] =>
+  trigger.fires.slice(0, MAX_OVERLAPPING_FIRES).filter((fire) => fire.index !== undefined);
+
+const wallOrNull = (ms: number | undefined): string | null => (ms === undefined ? null : formatWallTime(ms));
+
+export function progressOf(trigger: TriggerState): TriggerProgress {
+  const begun = begunFires(trigger);
+  const waits = begun
+    .flatMap((fire) => fire.resumesAt ?? [])
+    .sort((a, b) => a - b)
+    .map((instant) => ({ resumes_at: formatInstant(instant) }));
+  return {
+    status: trigger.status,
+    detected_at: wallOrNull(trigger.detectedAt),
+    fired_at: wallOrNull(trigger.firedAt),
+    fire_count: trigger.fireCount,
+    failure_count: trigger.failureCount,
+    last_failure_at: wallOrNull(trigger.lastFailureAt),
+    pending: trigger.fires.length - begun.length,
+    running: begun.length,
+    waiting: waits.length > 0,
+    evaluating: trigger.check !== undefined,
+    resumes_at: waits[0]?.resumes_at ?? null,
+    next_mark: trigger.nextMark === undefined ? null : formatInstant(trigger.nextMark),
+    waits,
+  };
+}
+
+/** One job for each step that has been handed out and has no outcome yet. */
+export const runningJobs = (ledger: Ledger): Job[] =>
+  [...ledger.active].flatMap((trigger) => [
+    ...(trigger.check ? [checkJob(trigger, trigger.check)] : []),
+    ...begunFires(trigger)
+      .filter((fire) => fire.running)
+      .map((fire) => {
+        const index = fire.index as number;
+        return {
+          label: labelOf(trigger, fire, trigger.plan.actions.slice(index, index + 1)),
+          steps: [stepOf(trigger, fire, index)],
+        };
+      }),
+  ]);
+
+export function releaseOf(ledger: Ledger): Release {
+  const open = [...ledger.active].flatMap(({ plan, fires }) => (fires[0] ? [[plan.key, fires[0].cause]] : []));
+  return { applied: ledger.state.applied, open: Object.fromEntries(open) };
+}
+
+export function summaryOf(ledger: Ledger): Summary {
+  const { clock, logBase, problems } = ledger.state;
+  let busy = false;
+  let nextEvent: Micros = NEVER;
+  let wake: Micros = NEVER;
+  for (const trigger of ledger.active) {
+    busy ||= trigger.check !== undefined;
+    for (const { running, resumesAt } of begunFires(trigger)) {
+      busy ||= Boolean(running);
+      if (resumesAt !== undefined && resumesAt > ledger.now) nextEvent = Math.min(nextEvent, resumesAt);
+    }
+  }
+  for (const trigger of clock ? ledger.timed : []) {
+    const { nextMark } = trigger;
+    if (nextMark === undefined) continue;
+    busy ||= isDue(ledger, trigger);
+    if (trigger.status === 'armed') wake = Math.min(wake, nextMark);
+    if (trigger.status === 'armed' && !isBeyondUntil(ledger, trigger, nextMark))
+      nextEvent = Math.min(nextEvent, nextMark);
+  }
+  wake = Math.min(wake, nextEvent);
+  const wakeAtMs = clock ? wallTimeOf(clock, wake) : Math.ceil(wake / 1000);
+  return {
+    busy,
+    nextEventAt: clock && nextEvent < NEVER ? nextEvent : null,
+    wakeAtMs: wakeAtMs < NEVER ? wakeAtMs : null,
+    logBase,
+    problems: problems.map((problem) => ({ ...problem })),
+  };
+}

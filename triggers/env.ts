@@ -1,0 +1,78 @@
+import { changeRules, type ToolRules } from './permissions.ts';
+import { type ClockSetting, DEFAULT_ROLE, type EnvDocument, type Upstream } from './schema/env.ts';
+import type { Executor, Trigger } from './schema/trigger.ts';
+import type { Clock } from './time/clock.ts';
+import { parseInstant } from './time/instants.ts';
+
+/** What the operator declared, apart from the triggers. */
+export interface Setup extends Pick<EnvDocument, 'roles' | 'clock' | 'permissions' | 'record' | 'open_svc'> {
+  websites: Record<string, Upstream>;
+  servers: Record<string, Upstream>;
+  rollout?: RolloutSetup;
+}
+
+export interface RolloutSetup {
+  parent: string;
+  role?: string;
+  ttlSeconds: number;
+  /** Upstreams whose state other envs see too. */
+  shared: string[];
+}
+
+/** The part of a registration that is not its triggers. */
+export interface TriggerConfig {
+  watch_roles?: string[];
+  executor?: Executor;
+  executors: Record<string, Executor>;
+}
+
+/** What changes while an env is in use. */
+export interface Live {
+  config: TriggerConfig;
+  concurrentFires: boolean;
+  clock: Clock | null;
+  rules: ToolRules;
+  /** By site: which life of its data this env started with. */
+  generations: Record<string, string>;
+  /** Names the reset that is under way. */
+  resetting?: string;
+  nextKey: number;
+}
+
+export interface RegisteredTrigger {
+  /** Never used again in its env, so work for a removed or reset trigger cannot pass for its successor's. */
+  key: number;
+  spec: Trigger;
+  /** It came from the env's document, which may therefore replace or delete it. */
+  declared: boolean;
+}
+
+export interface Env {
+  id: string;
+  /** The id with a suffix that an earlier env of this id did not have. Rows and the workflow go by it. */
+  ref: string;
+  version: number;
+  setup: Setup;
+  live: Live;
+}
+
+export const envWorkflowId = (ref: string): string => `env:${ref}`;
+
+export const watchedRoles = (config: TriggerConfig): string[] => config.watch_roles ?? [DEFAULT_ROLE];
+
+export function executorOf(config: TriggerConfig, name: string | undefined): Executor | undefined {
+  if (name === undefined) return config.executor;
+  return Object.hasOwn(config.executors, name) ? config.executors[name] : undefined;
+}
+
+export const isExecutorRole = (config: TriggerConfig, role: string): boolean =>
+  config.executor?.role === role || Object.values(config.executors).some((executor) => executor.role === role);
+
+export function clockFrom(setting: ClockSetting, wallMs: number): Clock {
+  const t0 = parseInstant(setting.virtual_time);
+  return { t0, virtual: t0, wallMs, rate: setting.virtual_seconds_per_real_second ?? 1, timeZone: setting.time_zone };
+}
+
+export const startingClock = (setup: Setup): Clock | null => (setup.clock ? clockFrom(setup.clock, Date.now()) : null);
+
+export const startingRules = (setup: Setup): ToolRules => (setup.permissions ?? []).reduce(changeRules, {});

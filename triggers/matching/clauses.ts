@@ -1,0 +1,108 @@
+import { predicateLabel } from '../labels.ts';
+import { parseWhereKey, readPath } from '../paths.ts';
+import { compilePredicate, type Predicate } from '../predicates.ts';
+import { pythonEquals } from '../python.ts';
+import type { CallPattern } from '../schema/when.ts';
+import { type Call, succeeded, type ToolCall, type WebsiteCall } from './calls.ts';
+
+/** When a clause can be judged: from the request line, from the caller, from the arguments, or from the answer. */
+export type Stage = 'target' | 'caller' | 'args' | 'answer';
+
+/** One condition of a pattern, which can say why a call failed it. */
+export interface Clause {
+  name: string;
+  stage: Stage;
+  wanted: string;
+  test(call: Call): boolean;
+  /** Never a value from a query, a body or a result: only its kind. */
+  got(call: Call): string;
+  hint?(call: Call): string | undefined;
+}
+
+const site = (call: Call): WebsiteCall => call as WebsiteCall;
+
+function kindOf(value: unknown): string {
+  if (value === null || value === undefined) return 'nothing';
+  if (value === '') return 'an empty string';
+  if (Array.isArray(value)) return value.length === 0 ? 'an empty list' : 'a list';
+  return typeof value === 'object' ? 'an object' : `a ${typeof value}`;
+}
+
+function typeHint({ equals }: Predicate, value: unknown): string | undefined {
+  const [wanted, got] = [equals, value].map(kindOf);
+  if (equals === undefined || value === null || wanted === got) return undefined;
+  const sameText = pythonEquals(String(equals), String(value));
+  return `It wanted ${wanted} and got ${got}${sameText ? ' that reads the same' : ''}: "1" does not equal 1, and query and form values are always strings.`;
+}
+
+const exact = (name: string, wanted: string, read: (call: Call) => string | undefined): Clause => ({
+  name,
+  stage: 'target',
+  wanted,
+  test: (call) => read(call) === wanted,
+  got: (call) => read(call) ?? 'nothing',
+});
+
+function judged(
+  name: string,
+  stage: Stage,
+  predicate: Predicate,
+  read: (call: Call) => unknown,
+  show = kindOf,
+): Clause {
+  const test = compilePredicate(predicate);
+  return {
+    name,
+    stage,
+    wanted: predicateLabel(predicate),
+    test: (call) => test(read(call)),
+    got: (call) => show(read(call)),
+    hint: (call) => typeHint(predicate, read(call)),
+  };
+}
+
+const roleClause = (roles: string[]): Clause => ({
+  name: 'role',
+  stage: 'caller',
+  wanted: roles.join(' or '),
+  test: (call) => roles.includes(call.role),
+  got: (call) => call.role,
+  hint: ({ role }) =>
+    role === 'default'
+      ? "A browser, or any caller without an AgentEnv-Role header, counts as 'default'. Add it to roles or watch_roles."
+      : undefined,
+});
+
+const successClause = (isTool: boolean): Clause => ({
+  name: isTool ? 'result' : 'status',
+  stage: 'answer',
+  wanted: isTool ? 'no error' : 'below 400',
+  test: succeeded,
+  got: (call) => (isTool ? 'an error' : String(site(call).status)),
+  hint: () => (isTool ? undefined : "A status of 400 or more matches only a trigger that has a 'status' predicate."),
+});
+
+/** In the order in which they can be judged. */
+export function clausesOf(pattern: CallPattern, watchedRoles: string[]): Clause[] {
+  const { tool, app, method, op, path, status, where = {}, roles = watchedRoles } = pattern;
+  const conditions = Object.entries(where).map(([key, predicate]) => {
+    const { part, steps } = parseWhereKey(key);
+    return judged(`where.${key}`, part === 'args' ? 'args' : 'answer', predicate, (call) =>
+      readPath(call[part], steps),
+    );
+  });
+  const clauses = [
+    tool !== undefined && exact('tool', tool, (call) => (call as ToolCall).tool),
+    app !== undefined && exact('app', app, (call) => site(call).app),
+    op !== undefined && exact('op', op, (call) => site(call).op),
+    path && judged('path', 'target', path, (call) => site(call).path, String),
+    method !== undefined && { ...exact('method', method, (call) => site(call).method), stage: 'caller' as const },
+    roleClause(roles),
+    ...conditions.filter(({ stage }) => stage === 'args'),
+    status
+      ? judged('status', 'answer', status, (call) => site(call).status, String)
+      : successClause(tool !== undefined),
+    ...conditions.filter(({ stage }) => stage === 'answer'),
+  ];
+  return clauses.filter((clause) => typeof clause === 'object');
+}

@@ -1,0 +1,122 @@
+import { type RegisteredTrigger, type TriggerConfig, watchedRoles } from '../env.ts';
+import { requiredTexts } from '../predicates.ts';
+import { callPlaceholders } from '../registration.ts';
+import { actsBeforeCall, type Trigger } from '../schema/trigger.ts';
+import { type CallPattern, callPatternOf } from '../schema/when.ts';
+import type { Placeholder } from '../templates.ts';
+import { type Call, isWrite } from './calls.ts';
+import { type Clause, clausesOf } from './clauses.ts';
+
+/** A trigger's pattern, ready to be tried on calls. */
+export interface Watcher {
+  key: number;
+  trigger: Trigger;
+  /** A deadline's `unless` cancels it; any other pattern fires its trigger. */
+  cancels: boolean;
+  beforeCall: boolean;
+  clauses: Clause[];
+  placeholders: Placeholder[];
+  readsArgs: boolean;
+  readsResult: boolean;
+  /** Texts that a matching path contains. */
+  pathTexts: string[];
+}
+
+interface Bucket {
+  watchers: Watcher[];
+  /** Watchers that say nothing about the text of the path. */
+  unindexed: Watcher[];
+  /** Finds, in one pass, whether a path could match any of the others. */
+  gate?: RegExp;
+}
+
+const NONE: never[] = [];
+const GATE_TEXT_LENGTH = 64;
+
+function watcherOf({ key, spec }: RegisteredTrigger, pattern: CallPattern, config: TriggerConfig): Watcher {
+  const clauses = clausesOf(pattern, watchedRoles(config));
+  const placeholders = callPlaceholders(spec);
+  return {
+    key,
+    trigger: spec,
+    cancels: spec.when.type === 'time',
+    beforeCall: actsBeforeCall(spec),
+    clauses,
+    placeholders,
+    readsArgs:
+      clauses.some(({ stage }) => stage === 'args') || placeholders.some(({ source }) => source?.part === 'args'),
+    readsResult: pattern.capture !== undefined,
+    pathTexts: pattern.path ? requiredTexts(pattern.path) : [],
+  };
+}
+
+function bucketOf(watchers: Watcher[]): Bucket {
+  const shares = new Map<string, number>();
+  for (const text of watchers.flatMap(({ pathTexts }) => pathTexts)) shares.set(text, (shares.get(text) ?? 0) + 1);
+  // The text that the fewest other triggers share tells a trigger's paths from everyone else's.
+  const byRarity = (a: string, b: string): number =>
+    Number(shares.get(a)) - Number(shares.get(b)) || b.length - a.length;
+  const texts = new Set(watchers.flatMap(({ pathTexts }) => pathTexts.sort(byRarity)[0] ?? []));
+  const escaped = [...texts]
+    .sort()
+    .map((text) => text.slice(0, GATE_TEXT_LENGTH).replace(/[$()*+.?[\\\]^{|}]/g, '\\$&'));
+  return {
+    watchers,
+    unindexed: watchers.filter(({ pathTexts }) => pathTexts.length === 0),
+    gate: texts.size > 0 ? new RegExp(escaped.join('|')) : undefined,
+  };
+}
+
+/** Finds the few triggers that a call could concern, however many are registered. */
+export class Matcher {
+  readonly watchers: Watcher[] = [];
+  readonly hasWebsiteTriggers: boolean;
+  readonly usesOperations: boolean;
+  private readonly buckets = new Map<string, Bucket>();
+  private readonly stateTriggers: { key: number; roles: string[] }[] = [];
+  private readonly spent: ReadonlySet<number>;
+
+  /** `spent` is the caller's, and grows as triggers finish. */
+  constructor(triggers: RegisteredTrigger[], config: TriggerConfig, spent: ReadonlySet<number>) {
+    this.spent = spent;
+    const groups = new Map<string, Watcher[]>();
+    for (const trigger of triggers) {
+      const { when } = trigger.spec;
+      if (when.type === 'state')
+        this.stateTriggers.push({ key: trigger.key, roles: when.roles ?? watchedRoles(config) });
+      const pattern = callPatternOf(when);
+      if (!pattern) continue;
+      const watcher = watcherOf(trigger, pattern, config);
+      // A site's name has no space in it, so the two kinds cannot collide.
+      const name = pattern.app ?? `tool ${pattern.tool}`;
+      if (!groups.has(name)) groups.set(name, []);
+      groups.get(name)?.push(watcher);
+      this.watchers.push(watcher);
+    }
+    for (const [name, watchers] of groups) this.buckets.set(name, bucketOf(watchers));
+    const patterns = triggers.map(({ spec }) => callPatternOf(spec.when));
+    this.hasWebsiteTriggers = patterns.some((pattern) => pattern?.app !== undefined);
+    this.usesOperations = patterns.some((pattern) => pattern?.op !== undefined);
+  }
+
+  /** Watchers worth trying, in order of registration. */
+  candidates(call: Call): Watcher[] {
+    const bucket = this.buckets.get(call.source === 'website' ? call.app : `tool ${call.tool}`);
+    if (!bucket) return NONE;
+    const path = call.source === 'website' ? call.path : '';
+    const watchers = bucket.gate?.test(path) ? bucket.watchers : bucket.unindexed;
+    if (watchers.length === 0) return NONE;
+    return watchers.filter(
+      ({ key, pathTexts }) => pathTexts.every((text) => path.includes(text)) && !this.spent.has(key),
+    );
+  }
+
+  /** State triggers to check again if the call succeeds. */
+  checksAfter(call: Call): number[] {
+    if (this.stateTriggers.length === 0 || !isWrite(call)) return NONE;
+    if (call.source === 'website' && !this.hasWebsiteTriggers) return NONE;
+    return this.stateTriggers
+      .filter(({ key, roles }) => roles.includes(call.role) && !this.spent.has(key))
+      .map(({ key }) => key);
+  }
+}

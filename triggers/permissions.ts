@@ -1,0 +1,47 @@
+/** role → tool → allowed. `*` stands for every role or every tool. */
+export type ToolRules = Record<string, Record<string, boolean>>;
+
+export interface RuleChange {
+  action: 'enable' | 'disable';
+  role: string;
+  tools: string[] | '*';
+}
+
+export interface RoleRules {
+  disabled: string[];
+  allowed: string[];
+}
+
+const own = <T>(record: Record<string, T> | undefined, key: string): T | undefined =>
+  record && Object.hasOwn(record, key) ? record[key] : undefined;
+
+export const toolList = (tools: RuleChange['tools']): string[] => (tools === '*' ? ['*'] : tools);
+
+/** A tool that its server hides by default is only shown by a rule that names it. */
+export function isAllowed(rules: ToolRules, role: string, tool: string, hiddenByDefault = false): boolean {
+  for (const written of [own(rules, role), rules['*']]) {
+    const named = own(written, tool);
+    if (named !== undefined) return named;
+    const general = written?.['*'];
+    if (general === false || (general && !hiddenByDefault)) return general;
+  }
+  return !hiddenByDefault;
+}
+
+export function changeRules(rules: ToolRules, { action, role, tools }: RuleChange): ToolRules {
+  const names = toolList(tools);
+  const written = Object.fromEntries(names.map((tool) => [tool, action === 'enable']));
+  const replaces = names.includes('*');
+  if (role === '*' && replaces) return { '*': written };
+  const roles = role === '*' ? [...Object.keys(rules), '*'] : [role];
+  return {
+    ...rules,
+    ...Object.fromEntries(roles.map((name) => [name, { ...(!replaces && own(rules, name)), ...written }])),
+  };
+}
+
+export function rulesOf(rules: ToolRules, role: string): RoleRules {
+  const written = own(rules, role) ?? {};
+  const tools = Object.keys(written).sort();
+  return { disabled: tools.filter((tool) => !written[tool]), allowed: tools.filter((tool) => written[tool]) };
+}

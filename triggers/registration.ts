@@ -1,0 +1,244 @@
+import { randomBytes } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import type { z } from 'zod';
+import { executorOf, type TriggerConfig, watchedRoles } from './env.ts';
+import { isObject, type Path, parseOrRefuse, Refusal, sentence, suggestion } from './issues.ts';
+import { parseWhereKey } from './paths.ts';
+import { pythonRepr } from './python.ts';
+import type { Action } from './schema/actions.ts';
+import type { Check } from './schema/checks.ts';
+import { actsBeforeCall, type Registration, type Trigger } from './schema/trigger.ts';
+import { type CallPattern, callPatternOf, isCallWhen, ONLY_ON_CALLS } from './schema/when.ts';
+import { type Placeholder, placeholdersIn } from './templates.ts';
+
+/** What a trigger may name. A list is absent while it is not known, and then any name passes. */
+export interface Names {
+  websites: string[];
+  tools?: string[];
+  operations?: Record<string, string[] | undefined>;
+}
+
+type Fail = (path: Path, message: string) => never;
+
+const aboutTrigger = (id: unknown, index: number, path: Path, message: string): Refusal =>
+  new Refusal(
+    `${typeof id === 'string' ? `trigger ${pythonRepr(id)}` : `triggers[${index}]`}: ${path.length > 0 ? sentence(path, message) : message}`,
+    {
+      path: ['triggers', index, ...path],
+    },
+  );
+
+/** Parses a document that has `triggers`, naming the trigger in any message about one. */
+export function parseWithTriggers<T>(schema: z.ZodType<T>, input: unknown): T {
+  try {
+    return parseOrRefuse(schema, input);
+  } catch (error) {
+    if (!(error instanceof Refusal) || !isObject(input)) throw error;
+    const [list, index, ...path] = error.path;
+    if (list !== 'triggers' || typeof index !== 'number') throw error;
+    throw aboutTrigger((input.triggers as { id?: unknown }[])[index]?.id, index, path, error.reason);
+  }
+}
+
+export const randomTriggerId = (): string => `trg_${randomBytes(6).toString('hex')}`;
+
+/** Adds a registration's roles and executors to those in force, which it may repeat but not change. */
+export function mergeConfig(current: TriggerConfig, given: Omit<Registration, 'triggers'>): TriggerConfig {
+  const keep = <T>(path: Path, old: T | undefined, wanted: T | undefined): T | undefined => {
+    if (old === undefined || wanted === undefined || isDeepStrictEqual(old, wanted)) return old ?? wanted;
+    throw new Refusal(sentence(path, 'conflicts with the already-registered one; clear the triggers first'), { path });
+  };
+  const named = Object.entries(given.executors ?? {}).map(([name, executor]) => [
+    name,
+    keep(['executors', name], executorOf(current, name), executor),
+  ]);
+  const config: TriggerConfig = {
+    watch_roles: keep(
+      ['watch_roles'],
+      current.watch_roles,
+      given.watch_roles && [...new Set(given.watch_roles)].sort(),
+    ),
+    executor: keep(['executor'], current.executor, given.executor),
+    executors: { ...current.executors, ...Object.fromEntries(named) },
+  };
+  config.watch_roles = watchedRoles(config);
+  for (const name of [undefined, ...Object.keys(config.executors)]) {
+    const role = executorOf(config, name)?.role;
+    const path = name === undefined ? ['executor', 'role'] : ['executors', name, 'role'];
+    if (role !== undefined && config.watch_roles.includes(role)) {
+      throw new Refusal(sentence(path, 'must not be in watch_roles, or its own calls would provoke triggers'), {
+        path,
+      });
+    }
+  }
+  return config;
+}
+
+/** Checks each trigger against the env that it is for, and gives it its id. */
+export function checkTriggers(
+  submitted: Registration['triggers'],
+  config: TriggerConfig,
+  names: Names,
+  idFor: (trigger: object) => string = randomTriggerId,
+): Trigger[] {
+  const seen = new Set<string>();
+  return submitted.map((given, index) => {
+    const trigger: Trigger = { ...given, id: given.id ?? idFor(given), actions: given.actions ?? [] };
+    const fail: Fail = (path, message) => {
+      throw aboutTrigger(trigger.id, index, path, message);
+    };
+    if (seen.has(trigger.id)) fail(['id'], 'duplicate id in this registration');
+    seen.add(trigger.id);
+    checkWhen(trigger, names, fail);
+    checkIntercept(trigger, fail);
+    for (const [position, action] of trigger.actions.entries()) {
+      checkAction(trigger, action, config, names, (path, message) => fail(['actions', position, ...path], message));
+    }
+    return trigger;
+  });
+}
+
+/** The triggers that are new. One that is registered already must be the same again. */
+export function onlyNew(triggers: Trigger[], registered: Trigger[]): Trigger[] {
+  const byId = new Map(registered.map((trigger) => [trigger.id, trigger]));
+  return triggers.filter((trigger, index) => {
+    const old = byId.get(trigger.id);
+    if (old && !sameSpec(old, trigger))
+      throw aboutTrigger(trigger.id, index, [], 'already registered with a different spec; remove it first');
+    return !old;
+  });
+}
+
+/** Compares as stored, where -0 is 0 and an undefined member is absent. */
+export const sameSpec = (left: unknown, right: unknown): boolean =>
+  isDeepStrictEqual(JSON.parse(JSON.stringify(left ?? null)), JSON.parse(JSON.stringify(right ?? null)));
+
+export function anchorWarnings(triggers: Trigger[], ids: string[]): string[] {
+  const known = new Set(ids);
+  return triggers.flatMap(({ id, when }) =>
+    when.type === 'time' && when.after !== undefined && !known.has(when.after)
+      ? [
+          `trigger ${pythonRepr(id)}: when.after names ${pythonRepr(when.after)}, which is not registered, so it cannot fire yet${suggestion(when.after, ids.slice(0, 1000))}`,
+        ]
+      : [],
+  );
+}
+
+const checkTemplates = (check: Check | undefined): unknown[] =>
+  (check?.steps ?? []).map(({ args, http }) => [args, http?.path, http?.query, http?.body]);
+
+function templatesOf(action: Action): unknown[] {
+  if (action.type === 'notify') return [action.text];
+  const own =
+    action.type === 'http' ? [action.path, action.query, action.body] : action.type === 'tool' ? [action.args] : [];
+  return [...own, checkTemplates(action.verify)];
+}
+
+/** The parts of the provoking call that a trigger's actions use. */
+export const callPlaceholders = (trigger: Trigger): Placeholder[] =>
+  placeholdersIn(trigger.actions.map(templatesOf)).filter((placeholder) => placeholder.source);
+
+function checkName(kind: 'tool' | 'website', name: string | undefined, names: Names, path: Path, fail: Fail): void {
+  const known = kind === 'tool' ? names.tools : names.websites;
+  if (name === undefined || !known || known.includes(name)) return;
+  const list = kind === 'website' ? ` (websites: ${pythonRepr(known.toSorted())})` : '';
+  fail(path, `names unknown ${kind} ${pythonRepr(name)}${list}${suggestion(name, known)}`);
+}
+
+function checkSteps(check: Check | undefined, names: Names, path: Path, fail: Fail): void {
+  for (const [index, step] of check?.steps.entries() ?? []) {
+    checkName('tool', step.tool, names, [...path, 'steps', index, 'tool'], fail);
+    checkName('website', step.http?.app, names, [...path, 'steps', index, 'http', 'app'], fail);
+  }
+}
+
+/** Why a trigger with this pattern cannot use a result, if it cannot. */
+function lacksResult(trigger: Trigger, pattern: CallPattern): string | undefined {
+  if (actsBeforeCall(trigger)) return "'before_call' and 'intercept' act before there is a result or a status";
+  if (pattern.app === undefined || pattern.capture) return undefined;
+  return "a website request carries args, not a result, unless 'capture' is 'json'";
+}
+
+function checkUse(trigger: Trigger, templates: unknown, path: Path, fail: Fail): void {
+  const { when } = trigger;
+  for (const { name, source } of placeholdersIn(templates)) {
+    if (!source) continue;
+    if (!isCallWhen(when))
+      fail(
+        path,
+        `\${${name}} has no value here: only action triggers carry args and a result, and website triggers args`,
+      );
+    const lack = source.part === 'result' && lacksResult(trigger, when);
+    if (lack) fail(path, `\${${name}}: ${lack}`);
+  }
+}
+
+function checkWhen(trigger: Trigger, names: Names, fail: Fail): void {
+  const { when } = trigger;
+  for (const key of ['barrier', 'intercept'] as const)
+    if (trigger[key] && !isCallWhen(when)) fail([key], ONLY_ON_CALLS);
+  if (when.type === 'time' && when.after === trigger.id)
+    fail(['when', 'after'], 'names the trigger itself, so it could never fire');
+  if (when.type === 'state') {
+    checkSteps(when.check, names, ['when', 'check'], fail);
+    checkUse(trigger, checkTemplates(when.check), ['when', 'check'], fail);
+  }
+  const pattern = callPatternOf(when);
+  if (!pattern) return;
+  const at = when.type === 'time' ? ['when', 'unless'] : ['when'];
+  checkName('tool', pattern.tool, names, [...at, 'tool'], fail);
+  checkName('website', pattern.app, names, [...at, 'app'], fail);
+  const operations = names.operations?.[String(pattern.app)];
+  if (pattern.op !== undefined && operations && !operations.includes(pattern.op)) {
+    fail(
+      [...at, 'op'],
+      `names unknown op ${pythonRepr(pattern.op)} (the site's card has ${pythonRepr(operations)})${suggestion(pattern.op, operations)}`,
+    );
+  }
+  const lack = lacksResult(trigger, pattern);
+  const resultKey = Object.keys(pattern.where ?? {}).find((key) => parseWhereKey(key).part === 'result');
+  if (lack && resultKey) fail([...at, 'where', resultKey], lack);
+  const unusable = (['status', 'capture'] as const).find((key) => pattern[key] !== undefined);
+  if (lack && unusable && actsBeforeCall(trigger)) fail([...at, unusable], lack);
+}
+
+function checkIntercept({ intercept, when }: Trigger, fail: Fail): void {
+  if (!intercept) return;
+  const foreign = when.type === 'website' ? (['error'] as const) : (['status', 'body', 'headers'] as const);
+  const misplaced = foreign.find((key) => intercept[key] !== undefined);
+  if (misplaced)
+    fail(
+      ['intercept', misplaced],
+      `is only valid on ${when.type === 'website' ? "action triggers; use 'status'" : "website triggers; use 'error'"}`,
+    );
+  const answers = intercept.status !== undefined || intercept.error !== undefined;
+  if (!answers && (intercept.body !== undefined || intercept.headers))
+    fail(['intercept'], "'body' and 'headers' need a 'status'");
+  if (answers && intercept.drop) fail(['intercept'], "cannot both answer and 'drop' the response");
+  if (!answers && !intercept.drop && intercept.latency_ms === undefined)
+    fail(['intercept'], "needs one of 'status', 'error', 'latency_ms' and 'drop'");
+}
+
+function checkAction(trigger: Trigger, action: Action, config: TriggerConfig, names: Names, fail: Fail): void {
+  checkUse(trigger, templatesOf(action), [], fail);
+  if (action.type === 'tool') checkName('tool', action.tool, names, ['tool'], fail);
+  if (action.type === 'http') checkName('website', action.app, names, ['app'], fail);
+  if (action.type !== 'notify') checkSteps(action.verify, names, ['verify'], fail);
+  if (action.delay && trigger.barrier) fail(['delay'], "a delayed action can't run under a barrier");
+  if (action.type !== 'nl') return;
+
+  const executor = executorOf(config, action.executor);
+  if (!executor && action.executor === undefined) fail([], 'nl actions require an executor');
+  if (!executor)
+    fail(
+      [],
+      `executor ${pythonRepr(action.executor)} is not a registered executor name${suggestion(String(action.executor), Object.keys(config.executors))}`,
+    );
+  if (executor.hours && trigger.barrier) fail([], "an executor with working hours can't run under a barrier");
+  if (trigger.when.type !== 'time' && trigger.when.roles?.includes(executor.role)) {
+    fail(
+      [],
+      `when.roles names ${pythonRepr(executor.role)}, whom this action instructs, so its calls would provoke it again`,
+    );
+  }
+}

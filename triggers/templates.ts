@@ -1,0 +1,123 @@
+import { isObject } from './issues.ts';
+import { type CallPart, type CallPath, parseCallPath, readPath } from './paths.ts';
+import { pythonJson, pythonRepr, pythonStr } from './python.ts';
+
+export interface Placeholder {
+  /** `args.to`, or a binding's name. */
+  name: string;
+  optional: boolean;
+  /** Absent for a check binding. */
+  source?: CallPath;
+}
+
+/** What placeholders stand for, by name. */
+export type Values = Record<string, unknown>;
+
+export class TemplateError extends Error {}
+
+const PLACEHOLDER = /\$\{([^{}]*)\}/g;
+const WHOLE = /^\$\{([^{}]*)\}$/;
+const SHAPES = 'write ${args.<path>}, ${result.<path>} or ${<binding>}';
+
+function parsePlaceholder(inner: string): Placeholder {
+  const optional = inner.endsWith('?');
+  const name = optional ? inner.slice(0, -1) : inner;
+  if (name === 'args' || name === 'result') return { name, optional, source: { part: name, steps: [] } };
+  if (/^(args|result)\.$/.test(name)) throw new Error(`\${${inner}} has an empty path`);
+  if (/^\w+$/.test(name)) return { name, optional };
+  let cause = 'it must be a check binding name, or start with args or result';
+  try {
+    const source = parseCallPath(name);
+    if (source) return { name, optional, source };
+  } catch (error) {
+    cause = (error as Error).message;
+  }
+  throw new Error(`\${${inner}} is not a placeholder: ${cause}`);
+}
+
+function stringsIn(value: unknown): string[] {
+  if (typeof value === 'string') return [value];
+  return typeof value === 'object' && value !== null ? Object.values(value).flatMap(stringsIn) : [];
+}
+
+/** Every placeholder at any depth. Throws on text that starts like one and is not. */
+export const placeholdersIn = (template: unknown): Placeholder[] =>
+  stringsIn(template).flatMap((text) => {
+    const stray = /\$\{.{0,30}/s.exec(text.replace(PLACEHOLDER, ' '));
+    if (stray) throw new Error(`${pythonRepr(stray[0])} is not a placeholder: ${SHAPES}`);
+    return [...text.matchAll(PLACEHOLDER)].map((match) => parsePlaceholder(match[1] as string));
+  });
+
+export const mentionsCall = (text: string): boolean => /\$\{(args|result)\b/.test(text);
+
+/** Only what the placeholders name, so that nothing else of a call is ever stored. */
+export const pickValues = (placeholders: Placeholder[], call: Partial<Record<CallPart, unknown>>): Values =>
+  Object.fromEntries(
+    placeholders.flatMap(({ name, source }) => (source ? [[name, readPath(call[source.part], source.steps)]] : [])),
+  );
+
+const DROPPED = Symbol('dropped');
+const LITERAL = Symbol('literal');
+
+const lostDigits = (value: unknown): boolean =>
+  typeof value === 'object' && value !== null
+    ? Object.values(value).some(lostDigits)
+    : Number.isInteger(value) && !Number.isSafeInteger(value);
+
+function resolve({ name, optional, source }: Placeholder, values: Values): unknown {
+  const value = Object.hasOwn(values, name) ? values[name] : null;
+  if (lostDigits(value)) throw new TemplateError(`\${${name}} holds an integer beyond 2^53, which would be rounded`);
+  if (value != null) return value;
+  if (optional) return DROPPED;
+  if (source) throw new TemplateError(`unresolved placeholder \${${name}}`);
+  return LITERAL;
+}
+
+/** Values go in once: a value that itself looks like a placeholder stays text. */
+export const renderText = (template: string, values: Values, encode = (text: string): string => text): string =>
+  template.replace(PLACEHOLDER, (written, inner) => {
+    const value = resolve(parsePlaceholder(inner), values);
+    if (value === LITERAL) return written;
+    return value === DROPPED ? '' : encode(typeof value === 'string' ? value : pythonJson(value));
+  });
+
+function renderValue(template: unknown, values: Values): unknown {
+  if (Array.isArray(template))
+    return template.map((item) => renderValue(item, values)).filter((item) => item !== DROPPED);
+  if (isObject(template)) {
+    const members = Object.entries(template).map(([key, item]) => [key, renderValue(item, values)]);
+    return Object.fromEntries(members.filter(([, item]) => item !== DROPPED));
+  }
+  if (typeof template !== 'string') return template;
+  const whole = WHOLE.exec(template);
+  if (!whole) return renderText(template, values);
+  const placeholder = parsePlaceholder(whole[1] as string);
+  const value = resolve(placeholder, values);
+  if (value === LITERAL) return template;
+  return placeholder.source || value === DROPPED ? value : pythonStr(value);
+}
+
+export function render(template: unknown, values: Values): unknown {
+  const rendered = renderValue(template, values);
+  return rendered === DROPPED ? undefined : rendered;
+}
+
+/** A lone surrogate, which JSON can carry and a URL cannot, becomes U+FFFD. */
+const encodeSegment = (text: string): string => encodeURIComponent(text.replace(/\p{Surrogate}/gu, '\ufffd'));
+
+/** A path and query in which each value stays one path segment or one query value. */
+export function renderTarget(path: string, query: unknown, values: Values): string {
+  const rendered = renderText(path, values, encodeSegment).replace(/[^\x21-\x7e]+/g, encodeSegment);
+  const written = path.replace(PLACEHOLDER, '\0').split('?')[0]?.split('/') ?? [];
+  for (const [index, segment] of rendered.split('?')[0]?.split('/').entries() ?? []) {
+    if (written[index]?.includes('\0') && /^\.{0,2}$/.test(segment)) {
+      throw new TemplateError(`a value in ${path} is empty, "." or "..", so it would not stay one path segment`);
+    }
+  }
+  const pairs = Object.entries(render(query ?? {}, values) as Values).flatMap(([key, value]) =>
+    [value]
+      .flat()
+      .map((item) => `${encodeSegment(key)}=${encodeSegment(typeof item === 'string' ? item : JSON.stringify(item))}`),
+  );
+  return pairs.length === 0 ? rendered : `${rendered}${rendered.includes('?') ? '&' : '?'}${pairs.join('&')}`;
+}

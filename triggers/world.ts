@@ -1,0 +1,133 @@
+import type { Env } from './env.ts';
+import type { Upstream } from './schema/env.ts';
+
+export interface CardExtension {
+  uri: string;
+  params?: {
+    endpoint?: string;
+    methods?: Record<string, { method?: string; endpoint?: string }>;
+    routes?: { method: string; path: string; name: string }[];
+    state?: { path?: string };
+    stagecue?: Abilities;
+  } | null;
+}
+
+/** What an upstream says that it does for us. */
+export interface Abilities {
+  rollouts?: boolean;
+  idempotency?: boolean;
+}
+
+/** An upstream's /.well-known/agent-env.json. */
+export interface Card {
+  url?: string;
+  additionalInterfaces?: { url: string }[] | null;
+  capabilities?: { extensions?: CardExtension[] | null } | null;
+}
+
+export const CARD_PATH = '/.well-known/agent-env.json';
+export const WEBSITE_EXTENSION = 'urn:agentenv:website/v1';
+export const CLOCK_EXTENSION = 'urn:agentenv:clock/v1';
+
+export const extensionParams = (card: Card | null | undefined, uri: string): CardExtension['params'] =>
+  card?.capabilities?.extensions?.find((extension) => extension.uri === uri)?.params;
+
+export interface Tool {
+  name: string;
+  description?: string;
+  inputSchema: { type: 'object' };
+  annotations?: { readOnlyHint?: boolean; idempotentHint?: boolean };
+  _meta?: Record<string, unknown>;
+}
+
+export interface ToolResult {
+  content: { type: string; text?: string }[];
+  isError?: boolean;
+}
+
+export const resultText = (result: ToolResult): string =>
+  result.content.flatMap((block) => (block.type === 'text' ? [block.text] : [])).join('\n');
+
+export interface ServerTools {
+  name: string;
+  tools: Tool[];
+  abilities: Abilities;
+}
+
+export interface OfferedTool {
+  tool: Tool;
+  server: ServerTools;
+}
+
+export interface Catalog {
+  servers: ServerTools[];
+  /** Where two servers offer one name, the first has it. */
+  byName: Map<string, OfferedTool>;
+  /** Servers that have not answered yet. */
+  undiscovered: string[];
+}
+
+/** Who a call to an upstream is from. */
+export interface Caller {
+  role?: string;
+  /** Triggers and executors act for the world; everyone else is the agent. */
+  forWorld: boolean;
+  session?: string;
+  idempotencyKey?: string;
+}
+
+export interface SiteCall {
+  method: string;
+  /** The path and query, encoded. */
+  target: string;
+  body?: unknown;
+  caller: Caller;
+  /** Sends the upstream's control token. */
+  control?: boolean;
+  timeoutMs: number;
+}
+
+export interface SiteAnswer {
+  status: number;
+  text: string;
+}
+
+/** An env's sites and MCP servers, as both the gateway and the activities call them. */
+export interface World {
+  /** Null when the upstream has none. Rejects while the card is unreachable and was never read. */
+  card(upstream: Upstream): Promise<Card | null>;
+  /** The card if it has been read, without waiting. */
+  knownCard(upstream: Upstream): Card | null | undefined;
+  callSite(env: Env, upstream: Upstream, call: SiteCall): Promise<SiteAnswer>;
+  /** `fresh` asks the servers again instead of trusting what they listed before. */
+  catalog(env: Env, fresh?: boolean): Promise<Catalog>;
+  /** Asks the servers again before it gives up on a name. */
+  findTool(env: Env, name: string): Promise<{ offered?: OfferedTool; undiscovered: string[] }>;
+  callTool(env: Env, offered: OfferedTool, args: object, caller: Caller, timeoutMs: number): Promise<ToolResult>;
+  close(): Promise<void>;
+}
+
+/** The headers by which a site learns who is calling. The gateway lets no client send them. */
+export function callerHeaders(env: Env, upstream: Upstream, caller: Caller): Record<string, string> {
+  const headers: Record<string, string> = {};
+  if (caller.role) headers['agentenv-role'] = caller.role;
+  if (upstream.roleKey) headers['agentenv-role-key'] = upstream.roleKey;
+  if (env.setup.rollout) headers['agentenv-rollout'] = env.id;
+  if (caller.forWorld) headers['agentenv-actor'] = 'world';
+  if (caller.idempotencyKey) headers['idempotency-key'] = caller.idempotencyKey;
+  return headers;
+}
+
+/** Puts a rollout's id in the site's `rolloutParam`, in place of any value that the caller chose. */
+export function withRolloutParam(env: Env, { rolloutParam }: Upstream, target: string): string {
+  if (!rolloutParam || !env.setup.rollout) return target;
+  const [path, ...query] = target.split('?');
+  const kept = query
+    .join('?')
+    .split('&')
+    .filter((pair) => pair && !new URLSearchParams(pair).has(rolloutParam));
+  return `${path}?${[`${rolloutParam}=${env.id}`, ...kept].join('&')}`;
+}
+
+/** A server's card and control routes sit beside its /mcp endpoint. */
+export const serverRoot = (server: Upstream): Upstream => ({ ...server, url: server.url.replace(/\/mcp\/?$/, '') });
