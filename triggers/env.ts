@@ -8,6 +8,8 @@ import { parseInstant } from './time/instants.ts';
 export interface Setup extends Pick<EnvDocument, 'roles' | 'clock' | 'permissions' | 'record' | 'open_svc'> {
   websites: Record<string, Upstream>;
   servers: Record<string, Upstream>;
+  /** The roles and executors that the document gave, which a later document may take back. */
+  declared: Partial<TriggerConfig>;
   rollout?: RolloutSetup;
 }
 

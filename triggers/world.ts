@@ -131,3 +131,9 @@ export function withRolloutParam(env: Env, { rolloutParam }: Upstream, target: s
 
 /** A server's card and control routes sit beside its /mcp endpoint. */
 export const serverRoot = (server: Upstream): Upstream => ({ ...server, url: server.url.replace(/\/mcp\/?$/, '') });
+
+/** The upstream is up, but cannot say what it offers. */
+export class CardUnavailable extends Error {}
+
+/** The call is known not to have been acted on. */
+export class NotSent extends Error {}

@@ -5,7 +5,7 @@ import { flow } from './flow.ts';
 import { CHECK_INDEX, type Entry, type Incident, type Plan } from './journal.ts';
 import { Ledger } from './ledger.ts';
 import { placeFirstMark, restartMarks } from './marks.ts';
-import type { Effects, EngineState, Job, Release, Summary, TriggerState } from './state.ts';
+import { armed, type Effects, type EngineState, type Job, type Release, type Summary, type TriggerState } from './state.ts';
 import { progressOf, releaseOf, runningJobs, summaryOf } from './views.ts';
 
 /** Decides what fires and when, from an env's journal alone. It reads no clock and does no I/O. */
@@ -99,7 +99,7 @@ function handle(ledger: Ledger, entry: Entry): void {
 }
 
 function register(ledger: Ledger, plan: Plan): void {
-  const trigger: TriggerState = { plan, status: 'armed', fires: [], firesBegun: 0, fireCount: 0, failureCount: 0 };
+  const trigger = armed(plan);
   ledger.add(trigger);
   ledger.log('added', plan.id);
   if (plan.schedule) placeFirstMark(ledger, trigger);
@@ -127,7 +127,8 @@ function recordIncident(ledger: Ledger, { kind, detail, triggers }: Incident): v
   for (const id of triggers.length > 0 ? triggers : [null]) {
     const trigger = id === null ? undefined : ledger.byId.get(id);
     if (trigger && kind === 'eval_error') ledger.countFailure(trigger);
-    ledger.log(kind, id, { detail });
+    // Nothing is known to have happened to a trigger, so the firing log stays as it was.
+    if (kind !== 'gateway_lost') ledger.log(kind, id, { detail });
     ledger.problem(kind, id, detail);
   }
 }

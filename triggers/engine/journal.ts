@@ -93,6 +93,8 @@ export type IncidentKind =
   | 'gateway_lost'
   | 'eval_error'
   | 'body_too_large'
+  | 'body_unread'
+  | 'clock_not_synced'
   | 'site_not_restored';
 
 /** Something that went wrong outside the engine, and makes the run unfit for grading. */

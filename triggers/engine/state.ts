@@ -53,6 +53,8 @@ export interface TriggerState {
   draws?: Record<string, number>;
 }
 
+export const armed = (plan: Plan): TriggerState => ({ plan, status: 'armed', fires: [], firesBegun: 0, fireCount: 0, failureCount: 0 });
+
 export interface Problem {
   kind: string;
   trigger_id: string | null;
@@ -109,6 +111,8 @@ export interface TriggerProgress {
   resumes_at: string | null;
   next_mark: string | null;
   waits: { resumes_at: string }[];
+  /** For triggers with `nth` or `probability`. */
+  match_count?: number;
 }
 
 export interface Summary {

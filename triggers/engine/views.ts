@@ -33,6 +33,7 @@ export function progressOf(trigger: TriggerState): TriggerProgress {
     resumes_at: waits[0]?.resumes_at ?? null,
     next_mark: trigger.nextMark === undefined ? null : formatInstant(trigger.nextMark),
     waits,
+    ...((trigger.plan.nth || trigger.plan.chance) && { match_count: trigger.matches ?? 0 }),
   };
 }
 

@@ -5,8 +5,8 @@ import { pythonEquals } from '../python.ts';
 import type { CallPattern } from '../schema/when.ts';
 import { type Call, succeeded, type ToolCall, type WebsiteCall } from './calls.ts';
 
-/** When a clause can be judged: from the request line, from the caller, from the arguments, or from the answer. */
-export type Stage = 'target' | 'caller' | 'args' | 'answer';
+/** What a clause needs to know of a call. One that fails at `target` was about something else. */
+export type Stage = 'target' | 'caller' | 'status' | 'args' | 'result';
 
 /** One condition of a pattern, which can say why a call failed it. */
 export interface Clause {
@@ -75,7 +75,7 @@ const roleClause = (roles: string[]): Clause => ({
 
 const successClause = (isTool: boolean): Clause => ({
   name: isTool ? 'result' : 'status',
-  stage: 'answer',
+  stage: 'status',
   wanted: isTool ? 'no error' : 'below 400',
   test: succeeded,
   got: (call) => (isTool ? 'an error' : String(site(call).status)),
@@ -87,7 +87,7 @@ export function clausesOf(pattern: CallPattern, watchedRoles: string[]): Clause[
   const { tool, app, method, op, path, status, where = {}, roles = watchedRoles } = pattern;
   const conditions = Object.entries(where).map(([key, predicate]) => {
     const { part, steps } = parseWhereKey(key);
-    return judged(`where.${key}`, part === 'args' ? 'args' : 'answer', predicate, (call) =>
+    return judged(`where.${key}`, part, predicate, (call) =>
       readPath(call[part], steps),
     );
   });
@@ -98,11 +98,10 @@ export function clausesOf(pattern: CallPattern, watchedRoles: string[]): Clause[
     path && judged('path', 'target', path, (call) => site(call).path, String),
     method !== undefined && { ...exact('method', method, (call) => site(call).method), stage: 'caller' as const },
     roleClause(roles),
-    ...conditions.filter(({ stage }) => stage === 'args'),
     status
-      ? judged('status', 'answer', status, (call) => site(call).status, String)
+      ? judged('status', 'status', status, (call) => site(call).status, String)
       : successClause(tool !== undefined),
-    ...conditions.filter(({ stage }) => stage === 'answer'),
+    ...conditions,
   ];
   return clauses.filter((clause) => typeof clause === 'object');
 }

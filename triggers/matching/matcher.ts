@@ -45,7 +45,7 @@ function watcherOf({ key, spec }: RegisteredTrigger, pattern: CallPattern, confi
     placeholders,
     readsArgs:
       clauses.some(({ stage }) => stage === 'args') || placeholders.some(({ source }) => source?.part === 'args'),
-    readsResult: pattern.capture !== undefined,
+    readsResult: clauses.some(({ stage }) => stage === 'result') || placeholders.some(({ source }) => source?.part === 'result'),
     pathTexts: pattern.path ? requiredTexts(pattern.path) : [],
   };
 }

@@ -1,0 +1,77 @@
+import { Context } from '@temporalio/activity';
+import { appendEntry, commitEffects, type JournalPage, readCheckpoint, readJournal, saveCheckpoint } from '../../store/envs/journal.ts';
+import { progressTopic, TRIGGERS_SPENT } from '../../store/envs/topics.ts';
+import type { Step } from '../../triggers/engine/journal.ts';
+import { type Effects, type EngineState, initialState } from '../../triggers/engine/state.ts';
+import { type RunnerServices, StepRunner, TURN_BUDGET_MS } from './runner.ts';
+
+/** All that the workflow needs done at one point, since each local activity costs a millisecond and a history event. */
+export interface Turn {
+  ref: string;
+  effects?: Effects;
+  /** The workflow's timer for this wall time has ended. */
+  tickAt?: number;
+  /** Entries after this one are wanted if `reads` is set, or if the turn adds any. */
+  after: number;
+  reads: boolean;
+}
+
+export interface TurnResult {
+  /** Null if the env is gone. */
+  page?: JournalPage | null;
+  tookMs: number;
+}
+
+export interface EnvActivities {
+  openEnv(ref: string): Promise<{ state: EngineState; page: JournalPage | null }>;
+  takeTurn(turn: Turn): Promise<TurnResult>;
+  awaitStep(ref: string, step: Step): Promise<void>;
+  saveCheckpoint(ref: string, state: EngineState): Promise<void>;
+}
+
+const HEARTBEAT_MS = 250;
+const SPENT_PER_MESSAGE = 500;
+
+export function createEnvActivities(services: RunnerServices): { activities: EnvActivities; drain(): Promise<void> } {
+  const { db, bus } = services;
+  const runner = new StepRunner(services);
+
+  async function carryOut(ref: string, { spent, jobs }: Effects): Promise<void> {
+    bus.publish(progressTopic(ref));
+    for (let from = 0; from < spent.length; from += SPENT_PER_MESSAGE) {
+      bus.publish(TRIGGERS_SPENT, JSON.stringify([ref, spent.slice(from, from + SPENT_PER_MESSAGE)]));
+    }
+    if (jobs.length === 0) return;
+    await new Promise((resolve) => {
+      const budget = setTimeout(resolve, TURN_BUDGET_MS);
+      void Promise.allSettled(jobs.map(({ steps }) => runner.start(ref, steps))).then(() => resolve(clearTimeout(budget)));
+    });
+  }
+
+  const activities: EnvActivities = {
+    async openEnv(ref) {
+      const state = (await readCheckpoint(db, ref)) ?? initialState();
+      return { state, page: await readJournal(db, ref, state.applied) };
+    },
+
+    async takeTurn({ ref, effects, tickAt, after, reads }) {
+      const startedAt = Date.now();
+      if (effects && !(await commitEffects(db, ref, effects))) return { page: null, tookMs: 0 };
+      if (effects) await carryOut(ref, effects);
+      // Never earlier than the timer was set for, whatever this machine's clock says.
+      if (tickAt !== undefined) await appendEntry(db, ref, { type: 'tick', at: Math.max(Date.now(), tickAt) });
+      const hasGrown = tickAt !== undefined || Boolean(effects?.jobs.length);
+      const page = reads || hasGrown ? await readJournal(db, ref, after) : undefined;
+      return { page, tookMs: Date.now() - startedAt };
+    },
+
+    async awaitStep(ref, step) {
+      const context = Context.current();
+      const heartbeat = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
+      await Promise.race([runner.finish(ref, step, context.cancellationSignal), context.cancelled]).finally(() => clearInterval(heartbeat));
+    },
+
+    saveCheckpoint: (ref, state) => saveCheckpoint(db, ref, state),
+  };
+  return { activities, drain: () => runner.drain() };
+}

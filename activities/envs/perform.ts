@@ -1,0 +1,69 @@
+import { hash } from 'node:crypto';
+import type { Note } from '../../store/envs/intents.ts';
+import { CHECK_INDEX, type Details, type StepEvent, type StepResult } from '../../triggers/engine/journal.ts';
+import { shorten } from '../../triggers/labels.ts';
+import { pythonLength } from '../../triggers/python.ts';
+import type { Action } from '../../triggers/schema/actions.ts';
+import type { WhenOf } from '../../triggers/schema/when.ts';
+import { prepare } from './actions/index.ts';
+import type { Prepared, StepContext } from './actions/kind.ts';
+import { runCheck } from './check.ts';
+import { Courier, type Delivery, reasonOf } from './deliver.ts';
+
+export interface Performed extends StepResult {
+  details: Details;
+}
+
+const MAX_DETAIL_LENGTH = 300;
+const NO_CHANGELOG = { changelog_id_before: null, changelog_id_after: null };
+
+/** Never rejects. `inherited` is the note of a worker that died holding the step. */
+export function perform(context: StepContext, inherited?: Note): Promise<Performed> {
+  return context.step.index === CHECK_INDEX ? performCheck(context) : performAction(context, inherited);
+}
+
+async function performCheck(context: StepContext): Promise<Performed> {
+  try {
+    const passed = await runCheck(context, (context.trigger.when as WhenOf<'state'>).check);
+    return { result: passed ? 'ok' : 'refused', events: [], details: {} };
+  } catch (error) {
+    const detail = shorten(reasonOf(error, context), MAX_DETAIL_LENGTH);
+    return { result: 'unavailable', events: ['eval_error'], details: { eval_error: { detail } } };
+  }
+}
+
+async function performAction(context: StepContext, inherited?: Note): Promise<Performed> {
+  const action = context.trigger.actions[context.step.index] as Action;
+  let prepared: Prepared;
+  try {
+    prepared = prepare(action, context);
+  } catch (error) {
+    const about = action.type === 'tool' ? { tool: action.tool } : {};
+    return report(context, { detail: {}, about }, { result: 'refused', reason: reasonOf(error, context), verifies: [] });
+  }
+  const check = action.type === 'notify' ? undefined : action.verify;
+  const role = action.type === 'tool' || action.type === 'http' ? action.as : undefined;
+  const courier = new Courier(context, prepared, check && (() => runCheck(context, check, role)));
+  return report(context, prepared, await (inherited ? courier.recover(inherited) : courier.deliver()));
+}
+
+function report(context: StepContext, action: Pick<Prepared, 'detail' | 'about' | 'traced'>, delivery: Delivery): Performed {
+  const { result, reason, text = '', verifies } = delivery;
+  const events: StepEvent[] = verifies.map((passed) => (passed ? 'verify_ok' : 'verify_failed'));
+  const details: Details = {};
+  if (result === 'ok') {
+    events.push('action_ok');
+    details.action_ok = { ...NO_CHANGELOG, detail: action.detail };
+  } else if (result === 'unverified') {
+    if (reason) details.verify_failed = { detail: shorten(reason, MAX_DETAIL_LENGTH) };
+  } else {
+    events.push('action_failed');
+    const detail = [reason, context.isSecret ? '' : text].filter(Boolean).join(': ');
+    details.action_failed = { detail: shorten(detail, MAX_DETAIL_LENGTH), ...action.about };
+  }
+  if (action.traced) {
+    const digest = { result_len: pythonLength(text), result_sha256: hash('sha256', text).slice(0, 16) };
+    details[action.traced.kind] = { ...action.traced.fields, ok: result === 'ok' || result === 'unverified', ...digest, ...NO_CHANGELOG };
+  }
+  return { result, events, traced: action.traced?.kind, details };
+}

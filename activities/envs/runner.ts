@@ -1,0 +1,138 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from 'pino';
+import { Counter, type Registry } from 'prom-client';
+import type { Bus } from '../../store/bus.ts';
+import type { Database } from '../../store/database.ts';
+import { type Claim, type Claimed, claimStep, finishStep, readNote, readValues, writeNote } from '../../store/envs/intents.ts';
+import { type Step, stepId } from '../../triggers/engine/journal.ts';
+import type { World } from '../../triggers/world.ts';
+import { Lease } from './lease.ts';
+import { type Performed, perform } from './perform.ts';
+import { retrying } from './retry.ts';
+import { createSpecReader, type ReadSpec } from './specs.ts';
+
+export interface RunnerServices {
+  db: Database;
+  bus: Bus;
+  world: World;
+  log: Logger;
+  metrics: Registry;
+}
+
+/** How long a turn waits for its steps. It is all that a slow action can add to another trigger's barrier. */
+export const TURN_BUDGET_MS = 40;
+const LOOK_AGAIN_MS = 250;
+const DRAIN_MS = 5000;
+
+const slowStepTopic = (ref: string): string => `slow-step ${ref}`;
+
+/**
+ * Runs steps apart from the activities that ask for them. Temporal may run an activity again, or give it up,
+ * while a call is in flight; the intent row decides who sends, and the outcome goes to the journal either way.
+ */
+export class StepRunner {
+  private readonly services: RunnerServices;
+  private readonly readSpec: ReadSpec;
+  private readonly running = new Set<Promise<unknown>>();
+  /** Steps that this process owns, which it must never take over from itself. */
+  private readonly owned = new Set<string>();
+  private readonly stopping = new AbortController();
+  private readonly outcomes: Counter<'result'>;
+
+  constructor(services: RunnerServices) {
+    this.services = services;
+    this.readSpec = createSpecReader(services.db);
+    const help = 'Actions and state checks that ended, by result';
+    this.outcomes = new Counter({ name: 'stagecue_steps_total', help, labelNames: ['result'], registers: [services.metrics] });
+  }
+
+  /** Runs the steps in order for as long as they succeed and the turn lasts, unless someone else has the first. */
+  start(ref: string, steps: Step[], takeOver = false): Promise<Claim> {
+    const run = this.run(ref, steps, takeOver).finally(() => this.running.delete(run));
+    this.running.add(run);
+    return run;
+  }
+
+  /** Resolves once the step has an outcome, running it here if nobody else is. */
+  async finish(ref: string, step: Step, signal: AbortSignal): Promise<void> {
+    for (let takeOver = false; ; takeOver = true) {
+      const word = this.services.bus.next(slowStepTopic(ref), LOOK_AGAIN_MS);
+      const claim = this.owned.has(`${ref}/${stepId(step)}`) ? 'taken' : await this.start(ref, [step], takeOver);
+      if (claim === 'over') return;
+      if (claim === 'taken') await word;
+      signal.throwIfAborted();
+    }
+  }
+
+  async drain(): Promise<void> {
+    await Promise.race([Promise.allSettled(this.running), sleep(DRAIN_MS, null, { ref: false })]);
+    this.stopping.abort();
+  }
+
+  private async run(ref: string, steps: Step[], takeOver: boolean): Promise<Claim> {
+    const { db, bus } = this.services;
+    const lease = new Lease(db, ref);
+    const turnEnds = performance.now() + TURN_BUDGET_MS;
+    let askedAt = performance.now();
+    const claimed = await this.persist(() => claimStep(db, ref, steps[0] as Step, lease.owner, takeOver));
+    if (claimed.claim === 'taken' || claimed.claim === 'over') return claimed.claim;
+    const keys = steps.map((step) => `${ref}/${stepId(step)}`);
+    let held = '';
+    try {
+      for (const [position, step] of steps.entries()) {
+        this.owned.delete(held);
+        held = keys[position] as string;
+        this.owned.add(held);
+        lease.hold(askedAt);
+        const startedAt = Date.now();
+        const { details, ...result } = await this.perform(ref, step, held, lease, claimed);
+        askedAt = performance.now();
+        const following = result.result === 'ok' && askedAt < turnEnds ? steps[position + 1] : undefined;
+        const next = following && { fire: following.fire, index: following.index };
+        const outcome = { type: 'outcome' as const, key: step.key, fire: step.fire, index: step.index, ...result, next, at: Date.now() };
+        details.timing = { started_at: startedAt, duration_ms: outcome.at - startedAt };
+        const continues = await this.persist(() => finishStep(db, ref, lease.owner, outcome, details));
+        this.outcomes.inc({ result: result.result });
+        if (!continues) break;
+      }
+    } finally {
+      this.owned.delete(held);
+      lease.release();
+      if (performance.now() >= turnEnds) bus.publish(slowStepTopic(ref));
+    }
+    return claimed.claim;
+  }
+
+  private async perform(ref: string, step: Step, key: string, lease: Lease, { claim, envVersion }: Claimed): Promise<Performed> {
+    const { db, bus, world, log } = this.services;
+    const spec = await this.persist(() => this.readSpec(ref, step.key, envVersion));
+    if (!spec) return { result: 'refused', events: [], details: {} };
+    const { env, trigger, usesValues } = spec;
+    const performed = await perform(
+      {
+        db,
+        bus,
+        world,
+        env,
+        trigger,
+        step,
+        key,
+        values: usesValues ? await this.persist(() => readValues(db, ref, step)) : {},
+        isSecret: usesValues && trigger.when.type === 'website',
+        signal: lease.signal,
+        confirmLease: () => lease.confirm(),
+        leaveNote: (note) => this.persist(() => writeNote(db, ref, lease.owner, note)),
+      },
+      claim === 'abandoned' ? await this.persist(() => readNote(db, ref, step)) : undefined,
+    );
+    if (performed.result !== 'ok' && performed.events.length > 0) {
+      log.warn({ env: env.id, trigger: trigger.id, action: step.index, result: performed.result }, 'A step failed; the firing log has the cause');
+    }
+    return performed;
+  }
+
+  /** An outcome that is known must reach the journal, however long Postgres is away. */
+  private persist<T>(query: () => Promise<T>): Promise<T> {
+    return retrying(query, { forMs: Number.POSITIVE_INFINITY, signal: this.stopping.signal });
+  }
+}

@@ -1,0 +1,115 @@
+import { Client } from '@modelcontextprotocol/sdk/client/index.js';
+import { StreamableHTTPClientTransport, StreamableHTTPError } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
+import {
+  CallToolResultSchema,
+  ErrorCode,
+  ListToolsResultSchema,
+  McpError,
+  ToolListChangedNotificationSchema,
+} from '@modelcontextprotocol/sdk/types.js';
+import type { Upstream } from '../../triggers/schema/env.ts';
+import { type Abilities, NotSent, type Tool, type ToolResult } from '../../triggers/world.ts';
+import { CallTimeout, type HttpClient } from './http.ts';
+
+export interface Listing {
+  tools: Tool[];
+  abilities: Abilities;
+}
+
+const CONNECT_TIMEOUT_MS = 5000;
+const LONGEST_CALL_MS = 3600_000;
+const MAX_TOOL_PAGES = 1000;
+
+/** A server that restarted no longer knows our session. The spec says 404; many servers say 400. */
+const lostSession = (error: unknown): boolean => error instanceof StreamableHTTPError && (error.code === 404 || error.code === 400);
+
+/** One session with one MCP server, opened when it is needed and again after the server restarts. */
+export class McpServer {
+  /** The last list that the server gave. */
+  listing: Listing | undefined;
+  private session: Promise<Client> | undefined;
+  private listingNow: Promise<Listing> | undefined;
+  private readonly upstream: Upstream;
+  private readonly http: HttpClient;
+
+  constructor(upstream: Upstream, http: HttpClient) {
+    this.upstream = upstream;
+    this.http = http;
+  }
+
+  list(): Promise<Listing> {
+    this.listingNow ??= this.inSession(async (client) => {
+      const tools: Tool[] = [];
+      let cursor: string | undefined;
+      for (let page = 0; page === 0 || (cursor && page < MAX_TOOL_PAGES); page++) {
+        const listed = await client.request({ method: 'tools/list', params: { cursor } }, ListToolsResultSchema, { timeout: CONNECT_TIMEOUT_MS });
+        tools.push(...listed.tools);
+        cursor = listed.nextCursor;
+      }
+      this.listing = { tools, abilities: client.getServerCapabilities()?.experimental?.stagecue ?? {} };
+      return this.listing;
+    }).finally(() => {
+      this.listingNow = undefined;
+    });
+    return this.listingNow;
+  }
+
+  async call(name: string, args: object, meta: Record<string, unknown>, timeoutMs: number): Promise<ToolResult> {
+    const params = { name, arguments: args as Record<string, unknown>, _meta: meta };
+    try {
+      return await this.inSession((client) => client.request({ method: 'tools/call', params }, CallToolResultSchema, { timeout: timeoutMs }));
+    } catch (error) {
+      if (!(error instanceof McpError) || error.code === ErrorCode.ConnectionClosed) throw error;
+      if (error.code === ErrorCode.RequestTimeout) throw new CallTimeout(`no answer within ${timeoutMs / 1000} s`);
+      // The server answered with a protocol error, such as bad arguments.
+      return { isError: true, content: [{ type: 'text', text: error.message }] };
+    }
+  }
+
+  async close(): Promise<void> {
+    const { session } = this;
+    this.session = undefined;
+    await session?.then((client) => client.close()).catch(() => {});
+  }
+
+  private async inSession<T>(use: (client: Client) => Promise<T>, again = true): Promise<T> {
+    this.session ??= this.connect();
+    const { session } = this;
+    const client = await session.catch((cause) => {
+      if (this.session === session) this.session = undefined;
+      throw new NotSent(`could not open a session with the MCP server: ${cause.message}`);
+    });
+    try {
+      return await use(client);
+    } catch (error) {
+      if (lostSession(error) && again) {
+        // Not closed: other calls on it must each learn for themselves that they were refused.
+        if (this.session === session) this.session = undefined;
+        return this.inSession(use, false);
+      }
+      const wasRefused = error instanceof StreamableHTTPError && Number(error.code) >= 300 && Number(error.code) < 500;
+      throw wasRefused ? new NotSent(`the MCP server answered ${error.code}`) : error;
+    }
+  }
+
+  private async connect(): Promise<Client> {
+    const { url, controlToken, roleKey } = this.upstream;
+    const headers = { ...(controlToken && { authorization: `Bearer ${controlToken}` }), ...(roleKey && { 'agentenv-role-key': roleKey }) };
+    const client = new Client({ name: 'stagecue', version: '1' });
+    const relist = (): void => void this.list().catch(() => {});
+    client.setNotificationHandler(ToolListChangedNotificationSchema, relist);
+    const transport = new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers }, fetch: (to, init) => this.fetch(to, init) });
+    await client.connect(transport, { timeout: CONNECT_TIMEOUT_MS });
+    // A server that restarted may offer other tools.
+    if (this.listing) setImmediate(relist);
+    return client;
+  }
+
+  /** The SDK lets a call whose stream breaks wait out its timeout. Reading each answer whole makes that call fail at once. */
+  private async fetch(url: string | URL, init: RequestInit = {}): Promise<Response> {
+    if (init.method !== 'POST') return fetch(url, init);
+    const headers = Object.fromEntries(new Headers(init.headers));
+    const answer = await this.http.send(String(url), '', { method: 'POST', headers, body: init.body as string, timeoutMs: LONGEST_CALL_MS });
+    return new Response(answer.body.length > 0 ? answer.body : null, { status: answer.status, headers: answer.headers as Record<string, string> });
+  }
+}

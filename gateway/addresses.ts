@@ -1,0 +1,67 @@
+import type { Env } from '../triggers/env.ts';
+import { Refusal } from '../triggers/issues.ts';
+import { DEFAULT_ENV } from '../triggers/schema/env.ts';
+
+export interface SiteAddress {
+  /** Only `website` traffic provokes triggers. */
+  route: 'website' | 'svc';
+  name: string;
+  /** What was taken off the front of the path. Empty under a site's own host name. */
+  prefix: string;
+  /** The rest, query included. It may be empty, or start with `?`. */
+  rest: string;
+}
+
+export interface Address {
+  envId: string;
+  /** The URL without `/envs/<id>`. */
+  url: string;
+  site?: SiteAddress;
+}
+
+const ROUTED = /^(\/envs\/([^/?]*))?(\/(website|svc)\/([^/?]*))?(?=[/?]|$)/;
+
+/** Where envs and their sites are found, in both directions. */
+export class Addresses {
+  /** As agents and people reach the gateway. */
+  publicUrl = '';
+  /** As sites and servers reach it. */
+  internalUrl = '';
+  private readonly hostSuffix: string;
+
+  constructor(hostSuffix: string) {
+    this.hostSuffix = `.${hostSuffix.toLowerCase()}`;
+  }
+
+  parse(url: string, host = ''): Address {
+    if (url[0] !== '/') throw new Refusal('the request target must be a path; the gateway is not a forward proxy');
+    const hostname = host.includes('--') ? host.toLowerCase().replace(/:\d+$/, '') : '';
+    if (hostname.endsWith(this.hostSuffix)) {
+      const [name = '', ...envId] = hostname.slice(0, -this.hostSuffix.length).split('--');
+      if (envId.length > 0) return { envId: envId.join('--'), url, site: { route: 'website', name, prefix: '', rest: url } };
+    }
+    const [prefix = '', envPrefix = '', envId = DEFAULT_ENV, , route, name = ''] = ROUTED.exec(url) ?? [];
+    if (!route) return { envId, url: url.slice(envPrefix.length) };
+    if (name.includes('%') && /%2f/i.test(name)) throw new Refusal("an encoded slash cannot be part of a site's name");
+    return { envId, url, site: { route: route as SiteAddress['route'], name, prefix, rest: url.slice(prefix.length) } };
+  }
+
+  envUrl({ id }: Env, base = this.publicUrl): string {
+    return id === DEFAULT_ENV ? base : `${base}/envs/${id}`;
+  }
+
+  clockUrl(env: Env): string {
+    return `${this.envUrl(env, this.internalUrl)}/clock/time`;
+  }
+
+  /** Each site under the env's prefix, and at the root of a host name of its own. */
+  siteUrls(env: Env): { sites: Record<string, string>; hosts: Record<string, string> } {
+    const { protocol, port } = new URL(this.publicUrl);
+    const each = (url: (app: string) => string): Record<string, string> =>
+      Object.fromEntries(Object.keys(env.setup.websites).map((app) => [app, url(app)]));
+    return {
+      sites: each((app) => `${this.envUrl(env)}/website/${app}/`),
+      hosts: each((app) => `${protocol}//${app}--${env.id}${this.hostSuffix}${port && `:${port}`}/`),
+    };
+  }
+}

@@ -1,0 +1,116 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { readHead } from '../../store/envs/logs.ts';
+import { progressTopic, waitFor } from '../../store/envs/topics.ts';
+import type { Release } from '../../triggers/engine/state.ts';
+import { envWorkflowId } from '../../triggers/env.ts';
+import { type Appended, appendedSignal, ENV_WORKFLOW, releaseQuery } from '../../workflows/env-messages.ts';
+import type { GatewayServices } from '../context.ts';
+
+/** Temporal counts as down once a signal has failed for this long. The sweeper takes over from there. */
+const GIVE_UP_MS = 2000;
+const RETRY_MS = 100;
+const QUERY_TIMEOUT_MS = 5000;
+const MAX_SIGNAL_CHARACTERS = 100_000;
+
+interface Outbox extends Appended {
+  onOutage?: (cause: string) => void;
+  /** Told whether the signal that covers them got through. */
+  listeners: ((delivered: boolean) => void)[];
+}
+
+/** A gateway's calls to env workflows. */
+export class WorkflowLink {
+  /** What waits behind the signal in flight, for each env that has one. */
+  private readonly outboxes = new Map<string, { sending: Outbox | undefined; next: Outbox | undefined }>();
+  private failingSince: number | undefined;
+  private lastFailure = 0;
+  private readonly services: GatewayServices;
+
+  constructor(services: GatewayServices) {
+    this.services = services;
+  }
+
+  /** Starts the workflow if need be. An env has one signal in flight, and the next carries all that came meanwhile. */
+  signal(ref: string, { head, entries }: Appended, onOutage?: Outbox['onOutage']): void {
+    const isIdle = !this.outboxes.has(ref);
+    const outbox = this.outboxes.get(ref) ?? { sending: undefined, next: undefined };
+    this.outboxes.set(ref, outbox);
+    outbox.next ??= { head, entries: [], listeners: [] };
+    outbox.next.head = Math.max(outbox.next.head, head);
+    outbox.next.entries.push(...entries);
+    outbox.next.onOutage ??= onOutage;
+    if (isIdle) void this.sendAll(ref, outbox);
+  }
+
+  /** Whether the signal for entry `seq` got through. Ask in the same turn of the event loop as `signal`. */
+  delivered(ref: string, seq: number): Promise<boolean> {
+    const { sending, next } = this.outboxes.get(ref) ?? {};
+    const covering = sending && sending.head >= seq ? sending : next;
+    return new Promise((resolve) => (covering ? covering.listeners.push(resolve) : resolve(true)));
+  }
+
+  query(ref: string): Promise<Release> {
+    const { temporal } = this.services;
+    return temporal.withDeadline(Date.now() + QUERY_TIMEOUT_MS, () => temporal.workflow.getHandle(envWorkflowId(ref)).query(releaseQuery));
+  }
+
+  /** Whether the workflow's commits reach entry `seq` before the deadline. */
+  caughtUp(ref: string, seq: number, deadline: number): Promise<boolean> {
+    const { db, bus } = this.services;
+    return waitFor(bus, progressTopic(ref), deadline, async () => ((await readHead(db, ref))?.applied ?? seq) >= seq);
+  }
+
+  /** For a deleted env: the workflow looks at its journal, finds it gone, and ends. */
+  async dismiss(ref: string): Promise<void> {
+    const { temporal } = this.services;
+    const handle = temporal.workflow.getHandle(envWorkflowId(ref));
+    await temporal
+      .withDeadline(Date.now() + GIVE_UP_MS, () => handle.signal(appendedSignal, { head: Number.MAX_SAFE_INTEGER, entries: [] }))
+      .catch((error) => {
+        if (error.name !== 'WorkflowNotFoundError') throw error;
+      });
+  }
+
+  private async sendAll(ref: string, outbox: { sending: Outbox | undefined; next: Outbox | undefined }): Promise<void> {
+    while (outbox.next) {
+      const sending = outbox.next;
+      Object.assign(outbox, { sending, next: undefined });
+      const failure = await this.send(ref, sending);
+      if (failure !== undefined) sending.onOutage?.(failure);
+      for (const listener of sending.listeners) listener(failure === undefined);
+    }
+    this.outboxes.delete(ref);
+  }
+
+  /** Gives the cause if it failed. */
+  private async send(ref: string, { head, entries }: Appended): Promise<string | undefined> {
+    const { temporal, taskQueue } = this.services;
+    const appended = { head, entries: JSON.stringify(entries).length <= MAX_SIGNAL_CHARACTERS ? entries : [] };
+    for (;;) {
+      const askedAt = Date.now();
+      try {
+        await temporal.withDeadline(askedAt + QUERY_TIMEOUT_MS, () =>
+          temporal.workflow.signalWithStart(ENV_WORKFLOW, {
+            workflowId: envWorkflowId(ref),
+            taskQueue,
+            args: [ref],
+            signal: appendedSignal,
+            signalArgs: [appended],
+            // How long a dead worker's open task holds the env up.
+            workflowTaskTimeout: '2s',
+            staticSummary: `Triggers of env ${ref.split('.')[0]}`,
+          }),
+        );
+        this.failingSince = undefined;
+        return undefined;
+      } catch (error) {
+        if (askedAt - this.lastFailure > GIVE_UP_MS) this.failingSince = undefined;
+        this.lastFailure = Date.now();
+        this.failingSince ??= askedAt;
+        const { message, cause } = error as Error;
+        if (Date.now() - this.failingSince >= GIVE_UP_MS) return cause instanceof Error ? cause.message : message;
+        await sleep(RETRY_MS);
+      }
+    }
+  }
+}

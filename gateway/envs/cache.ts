@@ -1,0 +1,169 @@
+import { randomUUID } from 'node:crypto';
+import { EventEmitter } from 'node:events';
+import { keepAlive, unknownEnv } from '../../store/envs/envs.ts';
+import { type EnvChanges, GATEWAY_LEASE_MS, readChanges, removeGateway, reportGateway } from '../../store/envs/gateways.ts';
+import { ENVS_CHANGED, FLUSH_WANTED, GATEWAY_SYNCED, TRIGGERS_SPENT } from '../../store/envs/topics.ts';
+import { Refusal } from '../../triggers/issues.ts';
+import type { GatewayServices } from '../context.ts';
+import { coalesced, within } from '../timing.ts';
+import { ServedEnv } from './served-env.ts';
+
+export const SYNC_EVERY_MS = 1000;
+/** The most that a request waits for Postgres here. */
+const SYNC_WAIT_MS = 500;
+const UNKNOWN_ENV_WAIT_MS = 3000;
+
+interface Attendance {
+  open: number;
+  /** It stays on the list for a moment after the last call, so that a busy env does not rewrite it for each one. */
+  keepUntil: number;
+  listed: Promise<unknown> | undefined;
+}
+
+/**
+ * Every env, in memory, so that unmatched traffic needs neither Postgres nor Temporal and outlives both.
+ * A lease in Postgres says how far this copy has got, and whose calls the gateway has in hand.
+ */
+export class EnvCache {
+  /** Emits an env's ref when it changes. */
+  readonly changes: EventEmitter = new EventEmitter().setMaxListeners(0);
+  readonly sync: () => Promise<void> = coalesced(() => this.syncOnce());
+  private readonly id = randomUUID();
+  private readonly byId = new Map<string, ServedEnv>();
+  private readonly byRef = new Map<string, ServedEnv>();
+  private readonly attending = new Map<string, Attendance>();
+  private seen = 0;
+  private trustedUntil = 0;
+  /** Postgres did not answer in time, so requests stop waiting for it until it does. */
+  private isCutOff = false;
+  private isStopped = false;
+  private stops: (() => void)[] = [];
+  private readonly services: GatewayServices;
+  private readonly diesWithPostgres: boolean;
+
+  constructor(services: GatewayServices, diesWithPostgres: boolean) {
+    this.services = services;
+    this.diesWithPostgres = diesWithPostgres;
+  }
+
+  get isCurrent(): boolean {
+    return Date.now() < this.trustedUntil;
+  }
+
+  async start(): Promise<void> {
+    const { bus } = this.services;
+    const syncSoon = (): void => void this.sync().catch(() => {});
+    const timer = setInterval(() => {
+      syncSoon();
+      this.reportUse().catch(() => {});
+    }, SYNC_EVERY_MS);
+    this.stops = [
+      () => clearInterval(timer),
+      bus.subscribe(ENVS_CHANGED, syncSoon),
+      bus.subscribe(FLUSH_WANTED, (ref) => {
+        const attendance = this.attending.get(ref);
+        if (attendance) attendance.keepUntil = 0;
+        syncSoon();
+      }),
+      bus.subscribe(TRIGGERS_SPENT, (message) => {
+        const [ref, keys] = JSON.parse(message);
+        for (const key of keys) this.byRef.get(ref)?.spent.add(key);
+      }),
+    ];
+    await this.sync();
+  }
+
+  /** A gateway that could not store everything keeps its row, so that the envs it attended are marked. */
+  async stop(storedEverything: boolean): Promise<void> {
+    for (const stop of this.stops) stop();
+    this.isStopped = true;
+    await this.sync();
+    if (storedEverything) await removeGateway(this.services.db, this.id);
+  }
+
+  /** The env, if this copy can be trusted without asking. */
+  peek(id: string): ServedEnv | undefined {
+    return this.isCurrent || this.isCutOff ? this.byId.get(id) : undefined;
+  }
+
+  /** Asks Postgres first if the lease has run out, or if another gateway may have just made the env. */
+  async get(id: string): Promise<ServedEnv> {
+    if (!this.peek(id)) await this.syncBriefly(this.byId.has(id) ? SYNC_WAIT_MS : UNKNOWN_ENV_WAIT_MS);
+    const served = this.byId.get(id);
+    if (served) return served;
+    throw this.isCutOff ? new Refusal(`env '${id}' is not known here, and Postgres is unreachable`, { status: 503 }) : unknownEnv(id);
+  }
+
+  all(): ServedEnv[] {
+    return [...this.byId.values()];
+  }
+
+  /**
+   * Says in Postgres that this gateway has work in hand for an env, until `leave`. Settling waits for that to end,
+   * and if the gateway dies first the env is marked. Resolves once it is said.
+   */
+  attend(ref: string): Promise<unknown> | undefined {
+    const known = this.attending.get(ref);
+    if (known) {
+      known.open++;
+      return known.listed;
+    }
+    const attendance: Attendance = { open: 1, keepUntil: 0, listed: undefined };
+    this.attending.set(ref, attendance);
+    attendance.listed = this.syncBriefly(SYNC_WAIT_MS).then(() => {
+      attendance.listed = undefined;
+    });
+    return attendance.listed;
+  }
+
+  leave(ref: string): void {
+    const attendance = this.attending.get(ref) as Attendance;
+    attendance.open--;
+    attendance.keepUntil = Date.now() + SYNC_EVERY_MS;
+  }
+
+  private async syncBriefly(ms: number): Promise<void> {
+    if (this.isCutOff) return;
+    const synced = this.sync().then(() => true, () => false);
+    this.isCutOff = !(await within(ms, synced));
+  }
+
+  private async syncOnce(): Promise<void> {
+    if (this.isStopped) return;
+    const { db, bus } = this.services;
+    const askedAt = Date.now();
+    for (const [ref, { open, keepUntil }] of this.attending) if (open === 0 && keepUntil <= askedAt) this.attending.delete(ref);
+    // The lease first: a writer then either waits for this gateway, or has committed before the read below.
+    await reportGateway(db, { id: this.id, seen: this.seen, attending: [...this.attending.keys()], diesWithPostgres: this.diesWithPostgres });
+    bus.publish(GATEWAY_SYNCED);
+    const changes = await readChanges(db, this.seen);
+    this.trustedUntil = askedAt + GATEWAY_LEASE_MS;
+    this.isCutOff = false;
+    if (changes.version === this.seen) return;
+    this.apply(changes);
+    this.sync().catch(() => {});
+  }
+
+  private apply({ version, envs, living }: EnvChanges): void {
+    const alive = living && new Set(living);
+    for (const [ref, { env }] of alive ? this.byRef : []) {
+      if (alive?.has(ref)) continue;
+      this.byRef.delete(ref);
+      this.byId.delete(env.id);
+    }
+    for (const changed of envs) {
+      const served = this.byRef.get(changed.ref) ?? new ServedEnv(changed);
+      served.update(changed);
+      this.byRef.set(changed.ref, served);
+      this.byId.set(changed.id, served);
+      this.changes.emit(changed.ref);
+    }
+    this.seen = version;
+  }
+
+  private async reportUse(): Promise<void> {
+    const used = this.all().filter(({ wasUsed, env }) => wasUsed && env.setup.rollout);
+    for (const served of used) served.wasUsed = false;
+    if (used.length > 0) await keepAlive(this.services.db, used.map(({ env }) => env.ref));
+  }
+}

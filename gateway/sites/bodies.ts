@@ -1,0 +1,148 @@
+import type { IncomingMessage } from 'node:http';
+import { parse as parseForm } from 'node:querystring';
+import { promisify } from 'node:util';
+import { brotliDecompress, unzip } from 'node:zlib';
+import busboy from 'busboy';
+import { isObject, nestsDeeperThan } from '../../triggers/issues.ts';
+import { jsonOrText } from '../../triggers/paths.ts';
+import type { Reading } from '../detection/watch.ts';
+import { within } from '../timing.ts';
+import { hasBody } from './proxy.ts';
+
+export const MAX_ARGS_BYTES = 8 * 1024 * 1024;
+export const MAX_CAPTURE_BYTES = 1024 * 1024;
+export const MAX_BODY_DEPTH = 200;
+const MAX_FIELDS = 100_000;
+/** How long args are awaited from a client that is still sending when the site has answered. */
+const LATE_BODY_MS = 2000;
+
+const DECODERS: Record<string, (body: Buffer, options: { maxOutputLength: number }) => Promise<Buffer>> = {
+  gzip: promisify(unzip),
+  deflate: promisify(unzip),
+  br: promisify(brotliDecompress),
+};
+
+const tooLarge = (what: string, limit: number): Reading['lack'] => ({
+  kind: 'body_too_large',
+  detail: `${what} was too large to read (over ${limit} bytes), so a fire may have been missed`,
+});
+
+const unread = (detail: string): Reading['lack'] => ({ kind: 'body_unread', detail: `${detail}, so a fire may have been missed` });
+
+const mediaType = ({ headers }: IncomingMessage): string => headers['content-type']?.split(';')[0]?.trim().toLowerCase() ?? '';
+
+export const isJson = (message: IncomingMessage): boolean => /^application\/json$|\+json$/.test(mediaType(message));
+
+const formFields = (text: string): object => parseForm(text, '&', '=', { maxKeys: 0 });
+
+/** Reads a message whole if it is within the limit. Otherwise puts back what it took, and gives undefined. */
+export function readWhole(message: IncomingMessage, limit: number): Promise<Buffer | undefined> {
+  if (Number(message.headers['content-length']) > limit || message.destroyed) return Promise.resolve(undefined);
+  return new Promise((resolve) => {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    const take = (chunk: Buffer): void => {
+      chunks.push(chunk);
+      size += chunk.length;
+      if (size <= limit) return;
+      message.off('data', take).pause().unshift(Buffer.concat(chunks.splice(0)));
+      resolve(undefined);
+    };
+    message.on('data', take);
+    message.once('end', () => resolve(Buffer.concat(chunks))).once('close', () => resolve(undefined));
+  });
+}
+
+async function parseBody(message: IncomingMessage, body: Buffer, limit: number, what: string): Promise<Reading> {
+  const encoding = message.headers['content-encoding']?.toLowerCase() ?? 'identity';
+  let plain = body;
+  try {
+    if (encoding !== 'identity') plain = await (DECODERS[encoding] as (typeof DECODERS)[string])(body, { maxOutputLength: limit });
+  } catch (error) {
+    return { value: null, lack: error instanceof RangeError ? tooLarge(what, limit) : unread(`${what} could not be decompressed`) };
+  }
+  const text = new TextDecoder().decode(plain);
+  const value = isJson(message) ? jsonOrText(text) : formFields(text);
+  return nestsDeeperThan(value, MAX_BODY_DEPTH) ? { value: null, lack: unread(`${what} nests deeper than ${MAX_BODY_DEPTH} levels`) } : { value };
+}
+
+/** `body` is undefined if the response was too large to hold, or was cut off. */
+export async function resultOf(response: IncomingMessage, body: Buffer | undefined): Promise<Reading> {
+  if (!isJson(response) || body?.length === 0) return { value: null };
+  const what = 'a JSON response';
+  if (!body || body.length > MAX_CAPTURE_BYTES) return { value: null, lack: tooLarge(what, MAX_CAPTURE_BYTES) };
+  return parseBody(response, body, MAX_CAPTURE_BYTES, what);
+}
+
+/** Takes a request's args from its body as the bytes go by to the site. */
+export class ArgsReader {
+  /** Whether the body is of a kind that holds args. */
+  readonly readsBody: boolean;
+  private readonly request: IncomingMessage;
+  private readonly query: string;
+  private readonly isMultipart: boolean;
+  private body: Promise<Reading> = Promise.resolve({ value: null });
+
+  constructor(request: IncomingMessage, query: string) {
+    this.request = request;
+    this.query = query;
+    const type = mediaType(request);
+    this.isMultipart = type === 'multipart/form-data';
+    this.readsBody = hasBody(request) && (this.isMultipart || isJson(request) || type === 'application/x-www-form-urlencoded');
+  }
+
+  /** Call in the same turn of the event loop as whatever consumes the body. */
+  listen(): void {
+    if (this.readsBody) this.body = this.isMultipart ? textFields(this.request) : wholeBody(this.request);
+  }
+
+  /** `patienceMs` is for the rest of the body to come. */
+  async read(patienceMs = LATE_BODY_MS): Promise<Reading> {
+    const body = this.request.readableEnded || !this.readsBody ? await this.body : await within(patienceMs, this.body);
+    const { value, lack } = body ?? { value: null, lack: unread('a request body had not arrived whole, or was too large to hold') };
+    return { value: { ...formFields(this.query.slice(1)), ...(isObject(value) && value) }, lack };
+  }
+}
+
+function wholeBody(request: IncomingMessage): Promise<Reading> {
+  const what = 'a request body';
+  return new Promise((resolve) => {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    const finish = (): void => resolve(parseBody(request, Buffer.concat(chunks), MAX_ARGS_BYTES, what));
+    const take = (chunk: Buffer): void => {
+      chunks.push(chunk);
+      size += chunk.length;
+      if (size <= MAX_ARGS_BYTES) return;
+      request.off('data', take).off('end', finish);
+      resolve({ value: null, lack: tooLarge(what, MAX_ARGS_BYTES) });
+    };
+    if (Number(request.headers['content-length']) > MAX_ARGS_BYTES) resolve({ value: null, lack: tooLarge(what, MAX_ARGS_BYTES) });
+    else request.on('data', take).once('end', finish);
+  });
+}
+
+/** Files stream past unread, so an upload of any size costs no memory. */
+function textFields(request: IncomingMessage): Promise<Reading> {
+  return new Promise<Reading>((resolve) => {
+    const fields: Record<string, string | string[]> = Object.create(null);
+    const parser = busboy({ headers: request.headers, defParamCharset: 'utf8', limits: { fieldSize: MAX_ARGS_BYTES, fields: MAX_FIELDS } });
+    const feed = (chunk: Buffer): void => void parser.write(chunk);
+    const stop = (lack?: Reading['lack']): void => {
+      request.off('data', feed);
+      resolve({ value: { ...fields }, lack });
+    };
+    const overflow = (): void => stop(tooLarge("a form's text", MAX_ARGS_BYTES));
+    let size = 0;
+    parser.on('field', (name, value, { valueTruncated }) => {
+      size += (name?.length ?? 0) + value.length;
+      const earlier = fields[name];
+      if (valueTruncated || size > MAX_ARGS_BYTES) overflow();
+      else if (Array.isArray(earlier)) earlier.push(value);
+      else fields[name] = earlier === undefined ? value : [earlier, value];
+    });
+    parser.on('fieldsLimit', overflow).on('error', () => stop()).on('close', () => stop());
+    request.on('data', feed).once('end', () => parser.end());
+    // A form that busboy refuses to start on, for want of a boundary, has no fields.
+  }).catch(() => ({ value: null }));
+}

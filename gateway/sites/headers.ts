@@ -1,0 +1,94 @@
+import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
+
+/** How the client sees a site, and where the site really is. */
+export interface Mount {
+  upstream: URL;
+  /** The upstream URL's own path, without a trailing slash. */
+  basePath: string;
+  proto: string;
+  host: string;
+  prefix: string;
+}
+
+const HOP_BY_HOP = new Set(['connection', 'keep-alive', 'proxy-authenticate', 'proxy-authorization', 'proxy-connection', 'te', 'trailer', 'upgrade']);
+/** Without these the site could read part of a body as another request. */
+const FRAMING = new Set(['content-length', 'transfer-encoding']);
+const OURS_TO_WRITE = new Set(['transfer-encoding', 'date', 'server']);
+const LOOPBACK = new Set(['localhost', '127.0.0.1', '[::1]', '0.0.0.0']);
+
+const first = (value: string | string[] | undefined): string | undefined => value && String(value).split(',')[0]?.trim();
+
+function namedInConnection({ connection }: IncomingHttpHeaders): string[] {
+  return !connection || connection === 'keep-alive' ? [] : connection.toLowerCase().split(/\s*,\s*/).filter((name) => !FRAMING.has(name));
+}
+
+export function mountOf({ headers }: IncomingMessage, upstream: URL, prefix: string): Mount {
+  // A client that serves the site at a root of its own says so, and may say which.
+  const root = first(headers['agentenv-site-root']);
+  const origin = root && /^https?:/.test(root) ? URL.parse(root) : null;
+  return {
+    upstream,
+    basePath: upstream.pathname === '/' ? '' : upstream.pathname.replace(/\/$/, ''),
+    proto: origin?.protocol.slice(0, -1) ?? (first(headers['x-forwarded-proto']) === 'https' ? 'https' : 'http'),
+    host: origin?.host ?? (first(headers['x-forwarded-host']) || headers.host || upstream.host),
+    prefix: root ? '' : prefix,
+  };
+}
+
+/** The client's headers, less those that are the connection's or only ours to send, plus `own`. */
+export function requestHeaders(given: IncomingHttpHeaders, mount: Mount, own: Record<string, string>): IncomingHttpHeaders {
+  const dropped = namedInConnection(given);
+  for (const name in given) {
+    const isOurs = name.startsWith('agentenv') && /^agentenv[-_]/.test(name);
+    if (isOurs || HOP_BY_HOP.has(name) || dropped.includes(name) || name === 'expect' || name === 'x-forwarded-prefix') continue;
+    own[name] ??= given[name] as string;
+  }
+  own.host = mount.upstream.host;
+  own['x-forwarded-host'] = mount.host;
+  own['x-forwarded-proto'] = mount.proto;
+  if (mount.prefix) own['x-forwarded-prefix'] = mount.prefix;
+  return own;
+}
+
+const isUnder = (path: string, prefix: string): boolean => path.startsWith(prefix) && /^([/?#]|$)/.test(path.slice(prefix.length));
+
+/** A path of the site's, as the client must ask for it. A site that honours X-Forwarded-Prefix has done this itself. */
+function publicPath(path: string, { prefix, basePath }: Mount): string {
+  if (prefix && isUnder(path, prefix)) return path;
+  const inSite = basePath && isUnder(path, basePath) ? path.slice(basePath.length) : path;
+  return prefix + (inSite.startsWith('/') ? inSite : `/${inSite}`);
+}
+
+export function rewriteLocation(location: string, mount: Mount): string {
+  if (/^\/(?!\/)/.test(location)) return publicPath(location, mount);
+  const url = /^(https?:)?\/\//i.test(location) ? URL.parse(location, mount.upstream.href) : null;
+  const { upstream } = mount;
+  const isLoopbackAlias = url?.port === upstream.port && LOOPBACK.has(url.hostname) && LOOPBACK.has(upstream.hostname);
+  const isSite = url?.host === upstream.host || isLoopbackAlias;
+  // The gateway's own host may be meant for another of its sites.
+  const isPublicRoot = url?.host === mount.host && !/^\/(envs|website|svc)\//.test(url.pathname);
+  if (!url || !(isSite || isPublicRoot)) return location;
+  return `${mount.proto}://${mount.host}${publicPath(url.pathname + url.search + url.hash, mount)}`;
+}
+
+/** Scopes a cookie to its own site, so that sites and rollouts that share the gateway's origin keep theirs apart. */
+export function rewriteCookie(cookie: string, mount: Mount): string {
+  const hostOnly = cookie.replace(/;\s*domain\s*=[^;]*/gi, '');
+  // Browsers take such a cookie only with Path=/.
+  if (/^\s*__Host-/i.test(cookie)) return hostOnly;
+  const scoped = (path: string): string => (path === '/' && mount.prefix) || publicPath(path, mount);
+  return hostOnly.replace(/(;\s*path\s*=\s*)(\/[^;]*)/gi, (_, name, path) => name + scoped(path.trim()));
+}
+
+/** In the site's own order and spelling, as a flat list of names and values. */
+export function responseHeaders({ headers, rawHeaders }: IncomingMessage, mount: Mount): string[] {
+  const dropped = namedInConnection(headers);
+  const kept: string[] = [];
+  for (let at = 0; at < rawHeaders.length; at += 2) {
+    const [name, value] = [rawHeaders[at] as string, rawHeaders[at + 1] as string];
+    const lower = name.toLowerCase();
+    if (HOP_BY_HOP.has(lower) || OURS_TO_WRITE.has(lower) || dropped.includes(lower)) continue;
+    kept.push(name, lower === 'location' ? rewriteLocation(value, mount) : lower === 'set-cookie' ? rewriteCookie(value, mount) : value);
+  }
+  return kept;
+}

@@ -1,0 +1,116 @@
+// The only file that knows http-proxy.
+import http, { type ClientRequest, type IncomingMessage, type ServerResponse } from 'node:http';
+import https from 'node:https';
+import type { Duplex, Readable } from 'node:stream';
+import httpProxy, { type ServerOptions } from 'http-proxy';
+
+export interface Destination {
+  origin: URL;
+  /** The path and query, sent exactly as they are. */
+  target: string;
+}
+
+export interface Forwarding {
+  /** Rejects if the site gives no answer. */
+  response: Promise<IncomingMessage>;
+  abort(): void;
+}
+
+type Options = ServerOptions & { onRequest(request: ClientRequest): void };
+
+const CONNECT_TIMEOUT_MS = 10_000;
+/** Shorter than sites keep idle connections, so that a request rarely meets one as it closes. */
+const IDLE_SOCKET_MS = 1500;
+const REPEATABLE = new Set(['GET', 'HEAD', 'OPTIONS']);
+
+export const hasBody = ({ headers }: IncomingMessage): boolean =>
+  headers['transfer-encoding'] !== undefined || (headers['content-length'] ?? '0') !== '0';
+
+export class SiteProxy {
+  private readonly server = httpProxy.createProxyServer({ selfHandleResponse: true, ignorePath: true });
+  private readonly agents: Record<string, http.Agent> = {
+    'http:': new http.Agent({ keepAlive: true, timeout: IDLE_SOCKET_MS }),
+    'https:': new https.Agent({ keepAlive: true, timeout: IDLE_SOCKET_MS }),
+  };
+
+  constructor() {
+    this.server.on('proxyReq', (request, _incoming, _response, options) => (options as Options).onRequest(request));
+    this.server.on('proxyReqWs', (request, _incoming, _socket, options) => (options as Options).onRequest(request));
+  }
+
+  /** Sends `incoming` with the headers that it has now. `body` stands in for one that has been read already. */
+  forward(incoming: IncomingMessage, outgoing: ServerResponse, destination: Destination, body?: Readable): Forwarding {
+    const encoding = incoming.headers['transfer-encoding'];
+    let request: ClientRequest | undefined;
+    let isAborted = false;
+
+    const response = new Promise<IncomingMessage>((resolve, reject) => {
+      const send = (agent: http.Agent | false): void => {
+        const onRequest = (sent: ClientRequest): void => {
+          request = sent;
+          // http-proxy would collapse double slashes, and send a chunked DELETE's body unframed.
+          sent.path = destination.target;
+          if (encoding) sent.setHeader('transfer-encoding', encoding).removeHeader('content-length');
+          if (sent.socket?.connecting) limitConnecting(sent);
+          let isAnswered = false;
+          sent.once('response', (answer) => {
+            isAnswered = true;
+            resolve(answer);
+          });
+          sent.on('error', (error) => {
+            // The site closed a kept connection just as we used it. Only a read can be sent again.
+            const repeats = sent.reusedSocket && !isAnswered && !isAborted && REPEATABLE.has(sent.method) && !hasBody(incoming);
+            if (repeats) send(false);
+            else reject(error);
+          });
+          if (isAborted) sent.destroy();
+        };
+        const options: Options = { target: targetOf(destination), agent, buffer: body, onRequest };
+        this.server.web(incoming, outgoing, options, (error) => request ?? reject(error));
+      };
+      send(this.agents[destination.origin.protocol] as http.Agent);
+    });
+
+    return {
+      response,
+      abort() {
+        isAborted = true;
+        request?.destroy();
+      },
+    };
+  }
+
+  upgrade(incoming: IncomingMessage, socket: Duplex, head: Buffer, destination: Destination): void {
+    const refuse = (): void => void (socket.writable && socket.end('HTTP/1.1 502 Bad Gateway\r\nConnection: close\r\nContent-Length: 0\r\n\r\n'));
+    const onRequest = (sent: ClientRequest): void => {
+      sent.path = destination.target;
+      socket.once('close', () => sent.destroy());
+      sent.once('upgrade', (_answer, upstream) => socket.once('close', () => upstream.destroy()));
+      // Only the status of an answer that does not upgrade: its body would be a page that no trigger saw.
+      queueMicrotask(() =>
+        sent.removeAllListeners('response').once('response', ({ statusCode = 502 }) => {
+          const status = statusCode < 400 ? 502 : statusCode;
+          socket.end(`HTTP/1.1 ${status} ${http.STATUS_CODES[status]}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n`);
+          sent.destroy();
+        }),
+      );
+    };
+    const options: Options = { target: targetOf(destination), onRequest };
+    this.server.ws(incoming, socket, head, options, refuse);
+  }
+
+  close(): void {
+    for (const agent of Object.values(this.agents)) agent.destroy();
+  }
+}
+
+const targetOf = ({ origin }: Destination): ServerOptions['target'] => ({
+  protocol: origin.protocol,
+  hostname: origin.hostname.replace(/^\[|\]$/g, ''),
+  port: origin.port,
+});
+
+function limitConnecting(request: ClientRequest): void {
+  const timer = setTimeout(() => request.destroy(new Error('connecting timed out')), CONNECT_TIMEOUT_MS);
+  request.socket?.once('connect', () => clearTimeout(timer)).once('close', () => clearTimeout(timer));
+}

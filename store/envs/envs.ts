@@ -1,0 +1,164 @@
+import type { EntryBody } from '../../triggers/engine/journal.ts';
+import type { Env, Live, RegisteredTrigger, Setup } from '../../triggers/env.ts';
+import { Refusal } from '../../triggers/issues.ts';
+import { type Database, type Queryable, transaction } from '../database.ts';
+import { appendBatch, serialise } from './journal.ts';
+
+export interface EnvChange {
+  setup?: Setup;
+  live?: Live;
+  add?: RegisteredTrigger[];
+  remove?: number[];
+  entries?: EntryBody[];
+  /** The wall time of the entries. */
+  at?: number;
+}
+
+export interface Changed {
+  env: Env;
+  /** The last entry that the change appended, if any. */
+  head?: number;
+}
+
+const ENV_COLUMNS = 'ref, id, version, setup, live';
+
+export const unknownEnv = (id: string): Refusal => new Refusal(`unknown env '${id}'`, { status: 404 });
+
+export async function readEnv(db: Queryable, ref: string): Promise<Env | undefined> {
+  return (await db.query(`select ${ENV_COLUMNS} from envs where ref = $1 and deleted_at is null`, [ref])).rows[0];
+}
+
+export async function findEnv(db: Queryable, id: string): Promise<Env | undefined> {
+  return (await db.query(`select ${ENV_COLUMNS} from envs where id = $1 and deleted_at is null`, [id])).rows[0];
+}
+
+export async function findRollout(db: Queryable, parent: string, creationKey: string): Promise<Env | undefined> {
+  const sql = `select ${ENV_COLUMNS} from envs where parent = $1 and creation_key = $2 and deleted_at is null`;
+  return (await db.query(sql, [parent, creationKey])).rows[0];
+}
+
+export async function readTriggers(db: Queryable, ref: string, key?: number): Promise<RegisteredTrigger[]> {
+  const sql = 'select key, spec, declared from triggers where env = $1 and key between $2 and $3 order by key';
+  return (await db.query(sql, [ref, key ?? 0, key ?? 2 ** 31 - 1])).rows;
+}
+
+async function write(tx: Queryable, env: Env, change: EnvChange): Promise<Changed> {
+  const { setup = env.setup, live = env.live, add = [], remove = [], entries = [], at = Date.now() } = change;
+  if (remove.length > 0) {
+    await tx.query(
+      `with forgotten as (delete from fire_values where env = $1 and key = any($2))
+       delete from triggers where env = $1 and key = any($2)`,
+      [env.ref, remove],
+    );
+  }
+  if (add.length > 0) {
+    await tx.query(
+      `insert into triggers (env, key, id, spec, declared)
+       select $1, * from unnest($2::integer[], $3::text[], $4::json[], $5::boolean[])`,
+      [env.ref, add.map(({ key }) => key), add.map(({ spec }) => spec.id), add.map(({ spec }) => JSON.stringify(spec)), add.map(({ declared }) => declared)],
+    );
+  }
+  const stamped = entries.map((entry) => serialise({ entry: { ...entry, at } }));
+  const first = entries.length > 0 ? await appendBatch(tx, env.ref, stamped) : null;
+  // Last, since every env's changes queue for this one row.
+  const { rows } = await tx.query(
+    `with counter as (update env_versions set version = version + 1 returning version)
+     update envs set version = counter.version, setup = $2, live = $3,
+       triggers_version = case when $4 then counter.version else triggers_version end
+     from counter where ref = $1 returning counter.version`,
+    [env.ref, JSON.stringify(setup), JSON.stringify(live), add.length + remove.length > 0],
+  );
+  return { env: { ...env, setup, live, version: rows[0].version }, head: first === null ? undefined : first.entry + entries.length - 1 };
+}
+
+/** Changes an env, its triggers and its journal together or not at all. `decide` sees the env under its lock. */
+export function changeEnv(
+  db: Database,
+  { ref, id }: Pick<Env, 'ref' | 'id'>,
+  decide: (env: Env, tx: Queryable) => EnvChange | Promise<EnvChange>,
+): Promise<Changed> {
+  return transaction(db, async (tx) => {
+    await tx.query('select from env_heads where env = $1 for update', [ref]);
+    const env = await readEnv(tx, ref);
+    if (!env) throw unknownEnv(id);
+    return write(tx, env, await decide(env, tx));
+  });
+}
+
+/** Undefined if the id, or the parent's creation key, is taken. */
+export function createEnv(
+  db: Database,
+  env: Env,
+  change: EnvChange,
+  origin?: { parent: string; creationKey?: string },
+): Promise<Changed | undefined> {
+  return transaction(db, async (tx) => {
+    const { rowCount } = await tx.query(
+      `with created as (
+         insert into envs (ref, id, parent, creation_key, version, triggers_version, setup, live)
+         values ($1, $2, $3, $4, 0, 0, '{}', '{}') on conflict do nothing returning ref)
+       insert into env_heads (env, ttl, expires_at)
+       select ref, make_interval(secs => $5), now() + make_interval(secs => $5) from created`,
+      [env.ref, env.id, origin?.parent, origin?.creationKey, env.setup.rollout?.ttlSeconds],
+    );
+    return rowCount ? write(tx, env, change) : undefined;
+  });
+}
+
+/** Hides an env and its rollouts, and stops their triggers. Gives the version that says so. */
+export function markDeleted(db: Database, ref: string): Promise<number> {
+  return transaction(db, async (tx) => {
+    const family = 'select ref from envs where (ref = $1 or parent = $1) and deleted_at is null';
+    await tx.query(`select from env_heads where env in (${family}) order by env for update`, [ref]);
+    const { rows } = await tx.query(
+      `with stopped as (delete from triggers where env in (${family})),
+            hidden as (update envs set deleted_at = now() where ref in (${family}))
+       update env_versions set version = version + 1, last_deletion = version + 1 returning version`,
+      [ref],
+    );
+    return rows[0].version;
+  });
+}
+
+/** Deleted envs that are still to be cleaned up: those of one family, or any that have waited `olderThanSeconds`. */
+export async function readDeleted(db: Queryable, which: { family: string } | { olderThanSeconds: number }): Promise<Env[]> {
+  const [condition, value] =
+    'family' in which
+      ? ['deleted_at is not null and (ref = $1 or parent = $1)', which.family]
+      : ['deleted_at < now() - make_interval(secs => $1) order by random() limit 50', which.olderThanSeconds];
+  return (await db.query(`select ${ENV_COLUMNS} from envs where ${condition}`, [value])).rows;
+}
+
+const ENV_TABLES = ['checkpoints', 'triggers', 'journal', 'fire_values', 'intents', 'events', 'trajectory', 'holds', 'notifications'];
+
+/** Frees everything but the env's own row. Its workflow ends when it finds the journal gone. */
+export function deleteEnvData(db: Database, ref: string): Promise<void> {
+  return transaction(db, async (tx) => {
+    await tx.query('delete from env_heads where env = $1', [ref]);
+    for (const table of ENV_TABLES) await tx.query(`delete from ${table} where env = $1`, [ref]);
+  });
+}
+
+export async function deleteEnvRow(db: Queryable, ref: string): Promise<void> {
+  await db.query('delete from envs where ref = $1', [ref]);
+}
+
+export async function keepAlive(db: Queryable, refs: string[]): Promise<void> {
+  // Locked in order, as markDeleted does, so that the two cannot deadlock.
+  await db.query(
+    `update env_heads set expires_at = now() + ttl
+     where env in (select env from env_heads where env = any($1) and ttl is not null order by env for update)`,
+    [refs],
+  );
+}
+
+export async function readExpired(db: Queryable, graceSeconds: number): Promise<Env[]> {
+  const { rows } = await db.query(
+    `select ${ENV_COLUMNS} from envs join env_heads on env = ref
+     where deleted_at is null and greatest(expires_at, pg_postmaster_start_time()) < now() - make_interval(secs => $1)
+       and expires_at is not null
+     limit 50`,
+    [graceSeconds],
+  );
+  return rows;
+}

@@ -1,0 +1,99 @@
+import type { Env, RegisteredTrigger } from '../../triggers/env.ts';
+import type { Bus } from '../bus.ts';
+import { type Database, type Queryable, transaction } from '../database.ts';
+import { appendEntry } from './journal.ts';
+import { ENVS_CHANGED, GATEWAY_SYNCED, waitFor } from './topics.ts';
+
+/** A gateway trusts its copy of the envs for this long after it last asked. */
+export const GATEWAY_LEASE_MS = 3000;
+const LEASE = `interval '${GATEWAY_LEASE_MS} ms'`;
+const LONGEST_WAIT_MS = 10_000;
+
+export interface GatewayReport {
+  id: string;
+  seen: number;
+  attending: string[];
+  diesWithPostgres: boolean;
+}
+
+export async function reportGateway(db: Queryable, { id, seen, attending, diesWithPostgres }: GatewayReport): Promise<void> {
+  await db.query({
+    name: 'report-gateway',
+    text: `insert into gateways values ($1, $2, now(), $3, $4)
+           on conflict (id) do update set seen = $2, renewed_at = now(), attending = $3`,
+    values: [id, seen, attending, diesWithPostgres],
+  });
+}
+
+export async function removeGateway(db: Queryable, id: string): Promise<void> {
+  await db.query('delete from gateways where id = $1', [id]);
+}
+
+export interface EnvChanges {
+  version: number;
+  /** `triggers` is null where they are as before. */
+  envs: (Env & { triggers: (RegisteredTrigger & { spent: boolean })[] | null })[];
+  /** Every env that exists, if any was deleted. */
+  living: string[] | null;
+}
+
+/** One statement, so one snapshot. */
+export async function readChanges(db: Queryable, seen: number): Promise<EnvChanges> {
+  const { rows } = await db.query({
+    name: 'read-changes',
+    text: `select version,
+             case when last_deletion > $1 then array(select ref from envs where deleted_at is null) end as living,
+             (select coalesce(json_agg(changed), '[]') from (
+                select ref, id, version, setup, live,
+                  case when triggers_version > $1 then (
+                    select coalesce(json_agg(registered order by key), '[]')
+                    from (select key, spec, declared, spent from triggers where env = ref) registered
+                  ) end as triggers
+                from envs where version > $1 and deleted_at is null) changed
+             ) as envs
+           from env_versions`,
+    values: [seen],
+  });
+  return rows[0];
+}
+
+/** Tells the gateways of a change, and waits until each has it or has lost its lease. */
+export async function spreadVersion(db: Queryable, bus: Bus, version: number): Promise<void> {
+  bus.publish(ENVS_CHANGED);
+  await waitFor(bus, GATEWAY_SYNCED, Date.now() + LONGEST_WAIT_MS, async () => {
+    const behind = await db.query(`select from gateways where seen < $1 and renewed_at > now() - ${LEASE}`, [version]);
+    return behind.rowCount === 0;
+  });
+}
+
+export async function databaseTime(db: Queryable): Promise<string> {
+  return (await db.query('select now()::text as now')).rows[0].now;
+}
+
+/** Whether every gateway has reported since `since`, and none holds anything for the env. */
+export async function gatewaysAreClear(db: Queryable, ref: string, since: string): Promise<boolean> {
+  const { rowCount } = await db.query('select from gateways where renewed_at < $2 or $1 = any(attending)', [ref, since]);
+  return rowCount === 0;
+}
+
+/**
+ * Forgets gateways that stopped without saying so, and marks the envs whose detections they may have held.
+ * One that last reported before Postgres restarted may have served any env meanwhile. Gives those envs.
+ */
+export async function buryLostGateways(db: Database): Promise<string[]> {
+  const lost = `greatest(renewed_at, pg_postmaster_start_time()) < now() - ${LEASE}`;
+  if ((await db.query(`select from gateways where ${lost}`)).rowCount === 0) return [];
+  return transaction(db, async (tx) => {
+    const { rows } = await tx.query(
+      `with lost as (delete from gateways where ${lost} returning *)
+       select distinct ref from envs, lost
+       where deleted_at is null and (ref = any(attending) or (
+         not dies_with_postgres and renewed_at < pg_postmaster_start_time() and created_at < pg_postmaster_start_time()
+         and exists (select from triggers where env = ref and not spent)))
+       order by ref`,
+    );
+    const detail = 'a gateway stopped abruptly while it served this env, so a detection may have been lost';
+    for (const { ref } of rows) await appendEntry(tx, ref, { type: 'incident', kind: 'gateway_lost', detail, triggers: [], at: Date.now() });
+    return rows.map(({ ref }) => ref);
+  });
+}

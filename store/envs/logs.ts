@@ -1,0 +1,96 @@
+import type { Details } from '../../triggers/engine/journal.ts';
+import type { Summary, TriggerProgress } from '../../triggers/engine/state.ts';
+import type { Trigger } from '../../triggers/schema/trigger.ts';
+import { type Database, type Queryable, transaction } from '../database.ts';
+
+export interface Head {
+  head: number;
+  applied: number;
+  /** How many events the firing log holds, and how many lines the trajectory. */
+  events: number;
+  traced: number;
+  summary: Summary | null;
+  expiresAt: Date | null;
+}
+
+export interface FiringEvent {
+  seq: number;
+  ts: string;
+  kind: string;
+  trigger_id: string | null;
+  virtual_time?: string;
+  [field: string]: unknown;
+}
+
+export interface TrajectoryLine {
+  event_type: string;
+  event_id: string;
+  timestamp_utc: string;
+  [field: string]: unknown;
+}
+
+export interface TriggerRow {
+  key: number;
+  spec: Trigger;
+  /** Null until the workflow has seen the trigger. */
+  progress: TriggerProgress | null;
+}
+
+export async function readHead(db: Queryable, ref: string): Promise<Head | undefined> {
+  const { rows } = await db.query({
+    name: 'read-head',
+    text: `select head, applied, logged - log_base as events, traced, summary, expires_at as "expiresAt"
+           from env_heads where env = $1`,
+    values: [ref],
+  });
+  return rows[0];
+}
+
+/** Reads that agree with each other, as of one instant. */
+export const inSnapshot = <T>(db: Database, read: (tx: Queryable) => Promise<T>): Promise<T> =>
+  transaction(db, async (tx) => {
+    await tx.query('set transaction isolation level repeatable read, read only');
+    return read(tx);
+  });
+
+export async function readTriggerRows(db: Queryable, ref: string): Promise<TriggerRow[]> {
+  return (await db.query('select key, spec, progress from triggers where env = $1 order by key', [ref])).rows;
+}
+
+const complete = <T extends object>(fields: T, kind: string, details: Details | null): T => ({ ...fields, ...details?.[kind], ...fields });
+
+const detailsOf = (table: string): string => `(select details from journal where env = $1 and seq = ${table}.source) as details`;
+
+/** Events `after + 1` to `through`, by their `seq`. */
+export async function readEvents(db: Queryable, ref: string, after: number, through: number): Promise<FiringEvent[]> {
+  const { rows } = await db.query(
+    `select number - log_base as seq, fields, ${detailsOf('events')} from env_heads join events using (env)
+     where env = $1 and number > log_base + $2 and number <= log_base + $3 order by number`,
+    [ref, after, through],
+  );
+  return rows.map(({ seq, fields, details }) => complete({ seq, ...fields }, fields.kind, details));
+}
+
+/** The ids of the triggers that one entry set firing. */
+export async function readDetectedBy(db: Queryable, ref: string, seq: number): Promise<string[]> {
+  const { rows } = await db.query('select fields from events where env = $1 and entry = $2 order by number', [ref, seq]);
+  return rows.flatMap(({ fields }) => (fields.kind === 'detected' ? [fields.trigger_id] : []));
+}
+
+/** Lines `after + 1` to `through`. */
+export async function readTrajectory(db: Queryable, ref: string, after: number, through: number): Promise<TrajectoryLine[]> {
+  const { rows } = await db.query(
+    `select number, fields, ${detailsOf('trajectory')} from trajectory
+     where env = $1 and number > $2 and number <= $3 order by number`,
+    [ref, after, through],
+  );
+  return rows.map(({ number, fields, details }) =>
+    complete({ event_type: fields.event_type, event_id: `event_${number}`, ...fields }, fields.event_type, details),
+  );
+}
+
+/** For a reset, under the env's lock. The workflow clears the firing log itself. */
+export async function deleteRecords(tx: Queryable, ref: string): Promise<void> {
+  for (const table of ['trajectory', 'holds', 'notifications', 'intents']) await tx.query(`delete from ${table} where env = $1`, [ref]);
+  await tx.query('update env_heads set traced = 0 where env = $1', [ref]);
+}

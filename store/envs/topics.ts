@@ -1,0 +1,26 @@
+import type { Bus } from '../bus.ts';
+
+/** Some env's setup, triggers, clock or rules changed. */
+export const ENVS_CHANGED = 'envs-changed';
+/** A gateway reported what it has seen and what it holds. */
+export const GATEWAY_SYNCED = 'gateway-synced';
+/** Message: an env's ref. Gateways that hold nothing for it should say so now. */
+export const FLUSH_WANTED = 'flush-wanted';
+/** Message: JSON of [ref, keys] for triggers that can never fire again. */
+export const TRIGGERS_SPENT = 'triggers-spent';
+
+/** The env's workflow committed something. */
+export const progressTopic = (ref: string): string => `progress ${ref}`;
+
+const FIRST_PAUSE_MS = 10;
+const LONGEST_PAUSE_MS = 250;
+
+/** Tries `probe` at each word on the topic, with backoff as the fallback. Gives its last answer at the deadline. */
+export async function waitFor<T>(bus: Bus, topic: string, deadline: number, probe: () => Promise<T>): Promise<T> {
+  for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(pause * 2, LONGEST_PAUSE_MS)) {
+    const word = bus.next(topic, pause);
+    const answer = await probe();
+    if (answer || Date.now() >= deadline) return answer;
+    await word;
+  }
+}

@@ -1,0 +1,12 @@
+import { continueAsNew, setHandler } from '@temporalio/workflow';
+import { EnvDriver } from './env-driver.ts';
+import { appendedSignal, releaseQuery } from './env-messages.ts';
+
+/** One for each env. It ends when the env is deleted. */
+export async function envWorkflow(ref: string): Promise<void> {
+  const driver = new EnvDriver(ref);
+  setHandler(appendedSignal, (appended) => driver.hear(appended));
+  setHandler(releaseQuery, () => driver.release);
+
+  if ((await driver.run()) === 'history is long') await continueAsNew<typeof envWorkflow>(ref);
+}
