@@ -1,0 +1,86 @@
+import { Server } from '@modelcontextprotocol/sdk/server/index.js';
+import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/streamableHttp.js';
+import {
+  CallToolRequestSchema,
+  type CallToolResult,
+  ErrorCode,
+  ListToolsRequestSchema,
+  McpError,
+} from '@modelcontextprotocol/sdk/types.js';
+import { AjvJsonSchemaValidator } from '@modelcontextprotocol/sdk/validation/ajv';
+import type { Context } from 'koa';
+import { checkRole } from '../api/call.ts';
+import { errorReply, JSON_TYPE, type Reply } from '../api/reply.ts';
+import type { Tool } from '../api/tools.ts';
+import { wallTime } from '../clock.ts';
+import { InvalidParams } from '../errors.ts';
+import { readBody } from '../http/body.ts';
+import type { Endpoint } from '../http/dispatch.ts';
+import { SENT } from '../http/pages.ts';
+import { trustedRole, type Visit } from '../http/visit.ts';
+import { isObject, type JsonObject } from '../json.ts';
+import type { Runtime } from '../runtime.ts';
+import { STAGECUE_FEATURES } from './card.ts';
+
+function resultOf({ status, type, body = '' }: Reply): CallToolResult {
+  const text = body.toString();
+  const content = [{ type: 'text' as const, text }];
+  if (status >= 400) return { content, isError: true };
+  const value: unknown = type === JSON_TYPE ? JSON.parse(text) : undefined;
+  return isObject(value) ? { content, structuredContent: value } : { content };
+}
+
+function metaValue(meta: JsonObject, name: string): string | undefined {
+  const value = meta[`agentenv.io/${name}`] ?? undefined;
+  if (value === undefined || typeof value === 'string') return value;
+  throw new InvalidParams(`_meta["agentenv.io/${name}"] must be a string`);
+}
+
+/** MCP over streamable HTTP, with no sessions: every call says for itself who makes it. */
+export function createMcpEndpoint(runtime: Runtime): Endpoint {
+  const { name, tools, universes, callRoute } = runtime;
+  const listing = tools.map((tool) => ({
+    ...tool.listing,
+    annotations: { readOnlyHint: tool.route.method === 'GET' },
+  }));
+  const serverOptions = {
+    capabilities: { tools: {}, experimental: { stagecue: STAGECUE_FEATURES } },
+    // Shared, since making one costs more than all the rest of a call.
+    jsonSchemaValidator: new AjvJsonSchemaValidator(),
+  };
+
+  async function call(tool: Tool, args: JsonObject, meta: JsonObject, ctx: Context, visit: Visit): Promise<Reply> {
+    const claimedRole = metaValue(meta, 'role');
+    const role = claimedRole ? trustedRole(claimedRole, ctx, runtime) : visit.role;
+    checkRole(tool.route, role);
+    const rollout = metaValue(meta, 'rollout') ?? visit.rollout;
+    const universe = universes.open(rollout);
+    const sameUniverse = universe === visit.universe;
+    return callRoute(tool.route, tool.bind(args), {
+      ...visit,
+      universe,
+      role,
+      time: (sameUniverse && visit.time) || ((await universe.clock?.read()) ?? wallTime()).time,
+      session: sameUniverse ? visit.session : undefined,
+      actor: (metaValue(meta, 'actor') ?? visit.actor) === 'world' ? 'world' : 'agent',
+      idempotencyKey: metaValue(meta, 'idempotencyKey') ?? visit.idempotencyKey,
+    });
+  }
+
+  return async (ctx, visit) => {
+    const { value: message } = await readBody(ctx);
+    const server = new Server({ name, version: '1.0' }, serverOptions);
+    server.setRequestHandler(ListToolsRequestSchema, () => ({ tools: listing }));
+    server.setRequestHandler(CallToolRequestSchema, async ({ params }) => {
+      const tool = tools.find(({ route }) => route.name === params.name);
+      if (!tool) throw new McpError(ErrorCode.InvalidParams, `unknown tool: ${params.name}`);
+      return resultOf(await call(tool, params.arguments ?? {}, params._meta ?? {}, ctx, visit).catch(errorReply));
+    });
+    const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: undefined, enableJsonResponse: true });
+    ctx.respond = false;
+    ctx.res.once('close', () => void server.close());
+    await server.connect(transport);
+    await transport.handleRequest(ctx.req, ctx.res, message);
+    return SENT;
+  };
+}
