@@ -38,7 +38,8 @@ export class Access {
     if (env.setup.roles?.[role]?.open === true) return role;
     const key = request.headers['agentenv-role-key'];
     if (typeof key === 'string' && matchesHash(key, sha256(this.roleKey(env, role)))) return role;
-    const cause = key === undefined ? 'needs its key in AgentEnv-Role-Key' : 'does not go with the key in AgentEnv-Role-Key';
+    const cause =
+      key === undefined ? 'needs its key in AgentEnv-Role-Key' : 'does not go with the key in AgentEnv-Role-Key';
     throw new Refusal(`role '${shorten(role, 200)}' ${cause}, unless the env declares it open`, { status: 403 });
   }
 

@@ -38,7 +38,8 @@ export class Addresses {
     const hostname = host.includes('--') ? host.toLowerCase().replace(/:\d+$/, '') : '';
     if (hostname.endsWith(this.hostSuffix)) {
       const [name = '', ...envId] = hostname.slice(0, -this.hostSuffix.length).split('--');
-      if (envId.length > 0) return { envId: envId.join('--'), url, site: { route: 'website', name, prefix: '', rest: url } };
+      if (envId.length > 0)
+        return { envId: envId.join('--'), url, site: { route: 'website', name, prefix: '', rest: url } };
     }
     const [prefix = '', envPrefix = '', envId = DEFAULT_ENV, , route, name = ''] = ROUTED.exec(url) ?? [];
     if (!route) return { envId, url: url.slice(envPrefix.length) };

@@ -2,7 +2,7 @@
 export function within<T>(ms: number, promise: Promise<T>): Promise<T | undefined> {
   return new Promise((resolve, reject) => {
     // setTimeout fires at once when given more than it can count.
-    const timer = setTimeout(resolve, Math.min(Math.max(ms, 0), 2 ** 31 - 1));
+    const timer = setTimeout(() => resolve(undefined), Math.min(Math.max(ms, 0), 2 ** 31 - 1));
     promise.then(resolve, reject).finally(() => clearTimeout(timer));
   });
 }

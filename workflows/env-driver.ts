@@ -101,7 +101,13 @@ export class EnvDriver {
       engine.apply(entry);
     }
     const effects = engine.applied > before ? engine.takeEffects() : undefined;
-    const turn: Turn = { ref, effects, after: engine.applied, tickAt: this.nextEvent.rungFor, reads: this.mustRead || this.head > engine.applied };
+    const turn: Turn = {
+      ref,
+      effects,
+      after: engine.applied,
+      tickAt: this.nextEvent.rungFor,
+      reads: this.mustRead || this.head > engine.applied,
+    };
     this.mustRead = false;
     if (turn.tickAt !== undefined) this.nextEvent.set(null);
     this.take(await local.takeTurn.executeWithOptions({ summary: summarise(effects) }, [turn]));
@@ -135,7 +141,9 @@ export class EnvDriver {
 
 function summarise(effects: Effects | undefined): string {
   if (!effects) return 'read the journal';
-  const logged = effects.events.slice(-5).map(({ fields }) => [fields.trigger_id, fields.kind].filter(Boolean).join(': '));
+  const logged = effects.events
+    .slice(-5)
+    .map(({ fields }) => [fields.trigger_id, fields.kind].filter(Boolean).join(': '));
   const labels = effects.jobs.length > 0 ? effects.jobs.slice(0, 5).map(({ label }) => label) : logged;
   return temporalSummary(labels.join('; ') || 'nothing fired');
 }

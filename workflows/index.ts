@@ -1,1 +1,1 @@
-export {};
+export { envWorkflow } from './env.ts';

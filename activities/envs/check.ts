@@ -15,19 +15,35 @@ export const isLasting = (error: unknown): boolean =>
 /** A site that fails has not said that the check is false. */
 class SiteFailed extends Error {}
 
-function call(context: StepContext, { tool, args = {}, http }: CheckStep, values: Values, role: string | undefined): Promise<Answer> {
+function call(
+  context: StepContext,
+  { tool, args = {}, http }: CheckStep,
+  values: Values,
+  role: string | undefined,
+): Promise<Answer> {
   const caller = { role: http?.as ?? role, forWorld: true };
   if (!http) return callTool(context, tool as string, render(args, values) as object, caller, DEFAULT_TIMEOUT_SECONDS);
   const { app, method = 'GET', path, query, body } = http;
   const target = renderTarget(path, query, values);
-  return callSite(context, app, { method, target, body: render(body, values), caller, timeoutMs: DEFAULT_TIMEOUT_SECONDS * 1000 });
+  return callSite(context, app, {
+    method,
+    target,
+    body: render(body, values),
+    caller,
+    timeoutMs: DEFAULT_TIMEOUT_SECONDS * 1000,
+  });
 }
 
 /** Rejects if the check could not be run. Checks only read, so one that gets no answer is sent again. */
 export function runCheck(context: StepContext, check: Check, role?: string): Promise<boolean> {
-  const mayRetry = (error: unknown): boolean => !isLasting(error) && !(error instanceof CallTimeout || error instanceof SiteFailed);
+  const mayRetry = (error: unknown): boolean =>
+    !isLasting(error) && !(error instanceof CallTimeout || error instanceof SiteFailed);
   return passesCheck(check, context.values, async (step, values) => {
-    const answer = await retrying(() => call(context, step, values, role), { forMs: PATIENCE_MS, signal: context.signal, mayRetry });
+    const answer = await retrying(() => call(context, step, values, role), {
+      forMs: PATIENCE_MS,
+      signal: context.signal,
+      mayRetry,
+    });
     if (answer.result === 'unavailable') throw new SiteFailed(answer.reason);
     return answer.result === 'ok' ? answer.text : undefined;
   });

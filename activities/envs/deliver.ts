@@ -83,7 +83,12 @@ export class Courier {
       const passed = await this.verify();
       return { ...answer, result: passed ? 'ok' : 'unverified', verifies: [passed] };
     } catch (error) {
-      return { ...answer, result: 'unverified', reason: `the verify could not be run: ${reasonOf(error, this.context)}`, verifies: [false] };
+      return {
+        ...answer,
+        result: 'unverified',
+        reason: `the verify could not be run: ${reasonOf(error, this.context)}`,
+        verifies: [false],
+      };
     }
   }
 

@@ -1,5 +1,12 @@
 import { Context } from '@temporalio/activity';
-import { appendEntry, commitEffects, type JournalPage, readCheckpoint, readJournal, saveCheckpoint } from '../../store/envs/journal.ts';
+import {
+  appendEntry,
+  commitEffects,
+  type JournalPage,
+  readCheckpoint,
+  readJournal,
+  saveCheckpoint,
+} from '../../store/envs/journal.ts';
 import { progressTopic, TRIGGERS_SPENT } from '../../store/envs/topics.ts';
 import type { Step } from '../../triggers/engine/journal.ts';
 import { type Effects, type EngineState, initialState } from '../../triggers/engine/state.ts';
@@ -44,7 +51,9 @@ export function createEnvActivities(services: RunnerServices): { activities: Env
     if (jobs.length === 0) return;
     await new Promise((resolve) => {
       const budget = setTimeout(resolve, TURN_BUDGET_MS);
-      void Promise.allSettled(jobs.map(({ steps }) => runner.start(ref, steps))).then(() => resolve(clearTimeout(budget)));
+      void Promise.allSettled(jobs.map(({ steps }) => runner.start(ref, steps))).then(() =>
+        resolve(clearTimeout(budget)),
+      );
     });
   }
 
@@ -68,7 +77,9 @@ export function createEnvActivities(services: RunnerServices): { activities: Env
     async awaitStep(ref, step) {
       const context = Context.current();
       const heartbeat = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
-      await Promise.race([runner.finish(ref, step, context.cancellationSignal), context.cancelled]).finally(() => clearInterval(heartbeat));
+      await Promise.race([runner.finish(ref, step, context.cancellationSignal), context.cancelled]).finally(() =>
+        clearInterval(heartbeat),
+      );
     },
 
     saveCheckpoint: (ref, state) => saveCheckpoint(db, ref, state),

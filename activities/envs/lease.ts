@@ -45,7 +45,8 @@ export class Lease {
 
   private async renew(): Promise<void> {
     const askedAt = performance.now();
-    if (await renewLease(this.db, this.ref, this.owner)) this.safeUntil = Math.max(this.safeUntil, askedAt + LEASE_MS / 2);
+    if (await renewLease(this.db, this.ref, this.owner))
+      this.safeUntil = Math.max(this.safeUntil, askedAt + LEASE_MS / 2);
     else this.lost.abort();
   }
 }

@@ -39,7 +39,11 @@ async function performAction(context: StepContext, inherited?: Note): Promise<Pe
     prepared = prepare(action, context);
   } catch (error) {
     const about = action.type === 'tool' ? { tool: action.tool } : {};
-    return report(context, { detail: {}, about }, { result: 'refused', reason: reasonOf(error, context), verifies: [] });
+    return report(
+      context,
+      { detail: {}, about },
+      { result: 'refused', reason: reasonOf(error, context), verifies: [] },
+    );
   }
   const check = action.type === 'notify' ? undefined : action.verify;
   const role = action.type === 'tool' || action.type === 'http' ? action.as : undefined;
@@ -47,7 +51,11 @@ async function performAction(context: StepContext, inherited?: Note): Promise<Pe
   return report(context, prepared, await (inherited ? courier.recover(inherited) : courier.deliver()));
 }
 
-function report(context: StepContext, action: Pick<Prepared, 'detail' | 'about' | 'traced'>, delivery: Delivery): Performed {
+function report(
+  context: StepContext,
+  action: Pick<Prepared, 'detail' | 'about' | 'traced'>,
+  delivery: Delivery,
+): Performed {
   const { result, reason, text = '', verifies } = delivery;
   const events: StepEvent[] = verifies.map((passed) => (passed ? 'verify_ok' : 'verify_failed'));
   const details: Details = {};
@@ -63,7 +71,12 @@ function report(context: StepContext, action: Pick<Prepared, 'detail' | 'about' 
   }
   if (action.traced) {
     const digest = { result_len: pythonLength(text), result_sha256: hash('sha256', text).slice(0, 16) };
-    details[action.traced.kind] = { ...action.traced.fields, ok: result === 'ok' || result === 'unverified', ...digest, ...NO_CHANGELOG };
+    details[action.traced.kind] = {
+      ...action.traced.fields,
+      ok: result === 'ok' || result === 'unverified',
+      ...digest,
+      ...NO_CHANGELOG,
+    };
   }
   return { result, events, traced: action.traced?.kind, details };
 }

@@ -6,7 +6,11 @@ export const PATIENCE_MS = 5000;
 /** Tries again, with backoff, for as long as `mayRetry` says so and the time lasts. */
 export async function retrying<T>(
   attempt: () => Promise<T>,
-  { forMs, signal, mayRetry = () => true }: { forMs: number; signal: AbortSignal; mayRetry?: (error: unknown) => boolean },
+  {
+    forMs,
+    signal,
+    mayRetry = () => true,
+  }: { forMs: number; signal: AbortSignal; mayRetry?: (error: unknown) => boolean },
 ): Promise<T> {
   const deadline = Date.now() + forMs;
   for (let pause = 25; ; pause = Math.min(pause * 2, 400)) {

@@ -3,7 +3,16 @@ import type { Logger } from 'pino';
 import { Counter, type Registry } from 'prom-client';
 import type { Bus } from '../../store/bus.ts';
 import type { Database } from '../../store/database.ts';
-import { type Claim, type Claimed, claimStep, finishStep, readNote, readValues, writeNote } from '../../store/envs/intents.ts';
+import { readTriggers } from '../../store/envs/envs.ts';
+import {
+  type Claim,
+  type Claimed,
+  claimStep,
+  finishStep,
+  readNote,
+  readValues,
+  writeNote,
+} from '../../store/envs/intents.ts';
 import { type Step, stepId } from '../../triggers/engine/journal.ts';
 import type { World } from '../../triggers/world.ts';
 import { Lease } from './lease.ts';
@@ -43,7 +52,12 @@ export class StepRunner {
     this.services = services;
     this.readSpec = createSpecReader(services.db);
     const help = 'Actions and state checks that ended, by result';
-    this.outcomes = new Counter({ name: 'stagecue_steps_total', help, labelNames: ['result'], registers: [services.metrics] });
+    this.outcomes = new Counter({
+      name: 'stagecue_steps_total',
+      help,
+      labelNames: ['result'],
+      registers: [services.metrics],
+    });
   }
 
   /** Runs the steps in order for as long as they succeed and the turn lasts, unless someone else has the first. */
@@ -89,7 +103,15 @@ export class StepRunner {
         askedAt = performance.now();
         const following = result.result === 'ok' && askedAt < turnEnds ? steps[position + 1] : undefined;
         const next = following && { fire: following.fire, index: following.index };
-        const outcome = { type: 'outcome' as const, key: step.key, fire: step.fire, index: step.index, ...result, next, at: Date.now() };
+        const outcome = {
+          type: 'outcome' as const,
+          key: step.key,
+          fire: step.fire,
+          index: step.index,
+          ...result,
+          next,
+          at: Date.now(),
+        };
         details.timing = { started_at: startedAt, duration_ms: outcome.at - startedAt };
         const continues = await this.persist(() => finishStep(db, ref, lease.owner, outcome, details));
         this.outcomes.inc({ result: result.result });
@@ -103,7 +125,13 @@ export class StepRunner {
     return claimed.claim;
   }
 
-  private async perform(ref: string, step: Step, key: string, lease: Lease, { claim, envVersion }: Claimed): Promise<Performed> {
+  private async perform(
+    ref: string,
+    step: Step,
+    key: string,
+    lease: Lease,
+    { claim, envVersion }: Claimed,
+  ): Promise<Performed> {
     const { db, bus, world, log } = this.services;
     const spec = await this.persist(() => this.readSpec(ref, step.key, envVersion));
     if (!spec) return { result: 'refused', events: [], details: {} };
@@ -121,12 +149,16 @@ export class StepRunner {
         isSecret: usesValues && trigger.when.type === 'website',
         signal: lease.signal,
         confirmLease: () => lease.confirm(),
+        isAbandoned: async () => (await this.persist(() => readTriggers(db, ref, step.key))).length === 0,
         leaveNote: (note) => this.persist(() => writeNote(db, ref, lease.owner, note)),
       },
       claim === 'abandoned' ? await this.persist(() => readNote(db, ref, step)) : undefined,
     );
     if (performed.result !== 'ok' && performed.events.length > 0) {
-      log.warn({ env: env.id, trigger: trigger.id, action: step.index, result: performed.result }, 'A step failed; the firing log has the cause');
+      log.warn(
+        { env: env.id, trigger: trigger.id, action: step.index, result: performed.result },
+        'A step failed; the firing log has the cause',
+      );
     }
     return performed;
   }

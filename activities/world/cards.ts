@@ -20,7 +20,9 @@ const params = z.looseObject({
 const cardSchema = z.looseObject({
   url: text,
   additionalInterfaces: optional(z.array(z.looseObject({ url: z.string() }))),
-  capabilities: z.looseObject({ extensions: optional(z.array(z.looseObject({ uri: z.string(), params: optional(params) }))) }),
+  capabilities: z.looseObject({
+    extensions: optional(z.array(z.looseObject({ uri: z.string(), params: optional(params) }))),
+  }),
 });
 
 interface Known {

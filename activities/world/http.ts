@@ -48,7 +48,12 @@ export function createHttpClient(): HttpClient {
       request.on('error', fail).once('response', (response: IncomingMessage) => {
         getRawBody(response, { limit: MAX_ANSWER_BYTES }).then(
           (answer) => resolve({ status: response.statusCode as number, headers: response.headers, body: answer }),
-          (error) => fail(new Error(error.status === 413 ? `the answer is over ${MAX_ANSWER_BYTES} bytes` : 'the answer was cut off')),
+          (error) =>
+            fail(
+              new Error(
+                error.status === 413 ? `the answer is over ${MAX_ANSWER_BYTES} bytes` : 'the answer was cut off',
+              ),
+            ),
         );
       });
       request.end(body);

@@ -17,11 +17,16 @@ const callMeta = (env: Env, { role, session, forWorld, idempotencyKey }: Caller)
 });
 
 function merge(names: string[], listings: (Listing | undefined)[]): Catalog {
-  const catalog: Catalog = { servers: [], byName: new Map(), undiscovered: names.filter((_, index) => !listings[index]) };
+  const catalog: Catalog = {
+    servers: [],
+    byName: new Map(),
+    undiscovered: names.filter((_, index) => !listings[index]),
+  };
   for (const [index, name] of names.entries()) {
     const server = { name, tools: [], abilities: {}, ...listings[index] };
     catalog.servers.push(server);
-    for (const tool of server.tools) if (!catalog.byName.has(tool.name)) catalog.byName.set(tool.name, { tool, server });
+    for (const tool of server.tools)
+      if (!catalog.byName.has(tool.name)) catalog.byName.set(tool.name, { tool, server });
   }
   return catalog;
 }

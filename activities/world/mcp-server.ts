@@ -21,7 +21,8 @@ const LONGEST_CALL_MS = 3600_000;
 const MAX_TOOL_PAGES = 1000;
 
 /** A server that restarted no longer knows our session. The spec says 404; many servers say 400. */
-const lostSession = (error: unknown): boolean => error instanceof StreamableHTTPError && (error.code === 404 || error.code === 400);
+const lostSession = (error: unknown): boolean =>
+  error instanceof StreamableHTTPError && (error.code === 404 || error.code === 400);
 
 /** One session with one MCP server, opened when it is needed and again after the server restarts. */
 export class McpServer {
@@ -42,7 +43,9 @@ export class McpServer {
       const tools: Tool[] = [];
       let cursor: string | undefined;
       for (let page = 0; page === 0 || (cursor && page < MAX_TOOL_PAGES); page++) {
-        const listed = await client.request({ method: 'tools/list', params: { cursor } }, ListToolsResultSchema, { timeout: CONNECT_TIMEOUT_MS });
+        const listed = await client.request({ method: 'tools/list', params: { cursor } }, ListToolsResultSchema, {
+          timeout: CONNECT_TIMEOUT_MS,
+        });
         tools.push(...listed.tools);
         cursor = listed.nextCursor;
       }
@@ -57,7 +60,9 @@ export class McpServer {
   async call(name: string, args: object, meta: Record<string, unknown>, timeoutMs: number): Promise<ToolResult> {
     const params = { name, arguments: args as Record<string, unknown>, _meta: meta };
     try {
-      return await this.inSession((client) => client.request({ method: 'tools/call', params }, CallToolResultSchema, { timeout: timeoutMs }));
+      return await this.inSession((client) =>
+        client.request({ method: 'tools/call', params }, CallToolResultSchema, { timeout: timeoutMs }),
+      );
     } catch (error) {
       if (!(error instanceof McpError) || error.code === ErrorCode.ConnectionClosed) throw error;
       if (error.code === ErrorCode.RequestTimeout) throw new CallTimeout(`no answer within ${timeoutMs / 1000} s`);
@@ -94,11 +99,17 @@ export class McpServer {
 
   private async connect(): Promise<Client> {
     const { url, controlToken, roleKey } = this.upstream;
-    const headers = { ...(controlToken && { authorization: `Bearer ${controlToken}` }), ...(roleKey && { 'agentenv-role-key': roleKey }) };
+    const headers = {
+      ...(controlToken && { authorization: `Bearer ${controlToken}` }),
+      ...(roleKey && { 'agentenv-role-key': roleKey }),
+    };
     const client = new Client({ name: 'stagecue', version: '1' });
     const relist = (): void => void this.list().catch(() => {});
     client.setNotificationHandler(ToolListChangedNotificationSchema, relist);
-    const transport = new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers }, fetch: (to, init) => this.fetch(to, init) });
+    const transport = new StreamableHTTPClientTransport(new URL(url), {
+      requestInit: { headers },
+      fetch: (to, init) => this.fetch(to, init),
+    });
     await client.connect(transport, { timeout: CONNECT_TIMEOUT_MS });
     // A server that restarted may offer other tools.
     if (this.listing) setImmediate(relist);
@@ -109,7 +120,15 @@ export class McpServer {
   private async fetch(url: string | URL, init: RequestInit = {}): Promise<Response> {
     if (init.method !== 'POST') return fetch(url, init);
     const headers = Object.fromEntries(new Headers(init.headers));
-    const answer = await this.http.send(String(url), '', { method: 'POST', headers, body: init.body as string, timeoutMs: LONGEST_CALL_MS });
-    return new Response(answer.body.length > 0 ? answer.body : null, { status: answer.status, headers: answer.headers as Record<string, string> });
+    const answer = await this.http.send(String(url), '', {
+      method: 'POST',
+      headers,
+      body: init.body as string,
+      timeoutMs: LONGEST_CALL_MS,
+    });
+    return new Response(answer.body.length > 0 ? answer.body : null, {
+      status: answer.status,
+      headers: answer.headers as Record<string, string>,
+    });
   }
 }

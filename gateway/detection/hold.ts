@@ -22,7 +22,9 @@ export async function hold(
   stored: Promise<Position | undefined>,
 ): Promise<number | undefined> {
   const startedAt = Date.now();
-  const seconds = Math.max(...watchers.map(({ trigger }) => trigger.barrier?.timeout_seconds ?? DEFAULT_BARRIER_SECONDS));
+  const seconds = Math.max(
+    ...watchers.map(({ trigger }) => trigger.barrier?.timeout_seconds ?? DEFAULT_BARRIER_SECONDS),
+  );
   const idsOf = (list: Watcher[]): string[] => list.map(({ trigger }) => trigger.id).sort();
   const keys = watchers.filter(({ trigger }) => trigger.barrier).map(({ key }) => key);
   const deadline = startedAt + seconds * 1000;
@@ -31,7 +33,12 @@ export async function hold(
   const verdict = seq === undefined ? undefined : await barriers.wait(env.ref, seq, keys, deadline);
   const released = verdict?.ending === 'released';
   if (seq !== undefined && keys.length > 0) {
-    const span = { started_at: formatWallTime(startedAt), held_ms: Date.now() - startedAt, released, trigger_ids: idsOf(watchers) };
+    const span = {
+      started_at: formatWallTime(startedAt),
+      held_ms: Date.now() - startedAt,
+      released,
+      trigger_ids: idsOf(watchers),
+    };
     void recorder.record(env, { hold: [seq, span] });
   }
   if (released) return seq;
@@ -39,9 +46,19 @@ export async function hold(
   let reported: Promise<unknown>;
   if (verdict?.ending === 'timeout') {
     const trigger_ids = idsOf(watchers.filter(({ key, trigger }) => !trigger.barrier || verdict.held.includes(key)));
-    const fields = { source: 'trigger_engine', at: watchers[0]?.beforeCall ? 'before_call' : 'provoking_call', trigger_ids, timeout_s: seconds };
+    const fields = {
+      source: 'trigger_engine',
+      at: watchers[0]?.beforeCall ? 'before_call' : 'provoking_call',
+      trigger_ids,
+      timeout_s: seconds,
+    };
     void recorder.record(env, { line: traceLine(env, 'trigger_barrier_timeout', fields) });
-    reported = recorder.report(env, 'barrier_timeout', `the barrier timed out after ${seconds} s, and the call went on before the fire had ended`, trigger_ids);
+    reported = recorder.report(
+      env,
+      'barrier_timeout',
+      `the barrier timed out after ${seconds} s, and the call went on before the fire had ended`,
+      trigger_ids,
+    );
   } else {
     const detail = `${verdict ? 'Temporal' : 'Postgres'} is unreachable, so the barrier let the call go on; the trigger fires when it is back`;
     reported = recorder.report(env, 'outage', detail, idsOf(watchers));

@@ -72,7 +72,11 @@ export class Recorder {
     if (entry) this.entries.inc({ kind: entry.type === 'incident' ? entry.kind : entry.type });
     const isFull = this.held.items >= this.limits.items || this.held.characters + size > this.limits.characters;
     if (isFull && entry?.type !== 'incident') {
-      if (queue.lost++ === 0) this.services.log.error({ env: env.id }, 'The buffer is full: detections are being lost until Postgres is back');
+      if (queue.lost++ === 0)
+        this.services.log.error(
+          { env: env.id },
+          'The buffer is full: detections are being lost until Postgres is back',
+        );
       return Promise.resolve(undefined);
     }
     this.held.items++;
@@ -103,7 +107,10 @@ export class Recorder {
     while (this.queues.size > 0 && Date.now() < deadline) await sleep(10);
     this.isStopped = true;
     for (const { env, waiting } of this.queues.values()) {
-      this.services.log.error({ env: env.id, lost: waiting.length }, 'Stopping with detections that could not be stored');
+      this.services.log.error(
+        { env: env.id, lost: waiting.length },
+        'Stopping with detections that could not be stored',
+      );
     }
     return this.queues.size === 0;
   }
@@ -125,7 +132,11 @@ export class Recorder {
     await nextTurn();
     while ((waiting.length > 0 || queue.lost > 0) && !this.isStopped) {
       if (queue.lost > 0) {
-        void this.report(env, 'detections_lost', `${queue.lost} detections or log lines were lost: the buffer overflowed while Postgres was unreachable`);
+        void this.report(
+          env,
+          'detections_lost',
+          `${queue.lost} detections or log lines were lost: the buffer overflowed while Postgres was unreachable`,
+        );
         queue.lost = 0;
       }
       let characters = 0;
@@ -149,7 +160,11 @@ export class Recorder {
       try {
         return await appendBatch(this.services.db, env.ref, items, { id, again });
       } catch (error) {
-        if (!again) this.services.log.warn({ env: env.id }, `Postgres is unreachable (${(error as Error).message}); detections wait in memory`);
+        if (!again)
+          this.services.log.warn(
+            { env: env.id },
+            `Postgres is unreachable (${(error as Error).message}); detections wait in memory`,
+          );
         await sleep(RETRY_MS);
       }
     }
@@ -168,7 +183,10 @@ export class Recorder {
     }
     const detection = entries.find(({ type }) => type === 'detection');
     if (entries.length > 0) {
-      const onOutage = detection && ((cause: string) => void this.report(env, 'outage', `Temporal is unreachable (${cause}); detections fire when it is back`));
+      const onOutage =
+        detection &&
+        ((cause: string) =>
+          void this.report(env, 'outage', `Temporal is unreachable (${cause}); detections fire when it is back`));
       this.workflows.signal(env.ref, { head: (entries.at(-1) as Entry).seq, entries }, onOutage);
     }
     if (detection && Date.now() - detection.at > OUTAGE_MS) {

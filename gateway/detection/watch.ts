@@ -77,7 +77,11 @@ export class Watch {
   /** Resolves when the answer may go out. */
   async afterCall(readers: Readers): Promise<void> {
     try {
-      await this.fire(this.narrow(this.watchers, this.call, 'status'), succeeded(this.call) ? this.checks : [], readers);
+      await this.fire(
+        this.narrow(this.watchers, this.call, 'status'),
+        succeeded(this.call) ? this.checks : [],
+        readers,
+      );
     } catch (error) {
       this.reportError(this.watchers, error);
     }
@@ -85,11 +89,16 @@ export class Watch {
 
   /** For a write that was still answering when its triggers fired. */
   async checkAgain(): Promise<void> {
-    if (this.checks.length > 0 && succeeded(this.call)) await this.gateway.recorder.briefly(this.env, STORE_WAIT_MS, this.record([], this.checks, this.call));
+    if (this.checks.length > 0 && succeeded(this.call))
+      await this.gateway.recorder.briefly(this.env, STORE_WAIT_MS, this.record([], this.checks, this.call));
   }
 
   /** `seq` is set if the workflow is known to have dealt with the detection. */
-  private async fire(candidates: Watcher[], checks: number[], readers: Readers): Promise<{ watchers: Watcher[]; seq?: number }> {
+  private async fire(
+    candidates: Watcher[],
+    checks: number[],
+    readers: Readers,
+  ): Promise<{ watchers: Watcher[]; seq?: number }> {
     // A copy, since the env keeps the original among its recent calls and must not keep values.
     const call = { ...this.call };
     let watchers = candidates;
@@ -114,16 +123,35 @@ export class Watch {
 
   private record(watchers: Watcher[], checks: number[], call: Call): Promise<Position | undefined> {
     const provoking = provokingOf(call);
-    const keys = (cancels: boolean): number[] => watchers.filter((watcher) => watcher.cancels === cancels).map(({ key }) => key);
+    const keys = (cancels: boolean): number[] =>
+      watchers.filter((watcher) => watcher.cancels === cancels).map(({ key }) => key);
     const label = shorten(callLabel(provoking), MAX_LABEL_LENGTH);
     const fired =
       call.source === 'tool'
         ? { provoking_tool: call.tool }
-        : { provoking_tool: null, provoking_request: { app: call.app, method: call.method, path: call.path, status: call.status ?? null } };
+        : {
+            provoking_tool: null,
+            provoking_request: { app: call.app, method: call.method, path: call.path, status: call.status ?? null },
+          };
     return this.gateway.recorder.record(this.env, {
-      entry: { type: 'detection', label, role: call.role, fires: keys(false), cancels: keys(true), checks, at: Date.now() },
-      details: { detected: { provoking }, cancelled: { provoking }, chain_stopped: { provoking }, trigger_fired: fired },
-      values: watchers.flatMap(({ key, placeholders }) => (placeholders.length > 0 ? [[key, pickValues(placeholders, call)]] : [])),
+      entry: {
+        type: 'detection',
+        label,
+        role: call.role,
+        fires: keys(false),
+        cancels: keys(true),
+        checks,
+        at: Date.now(),
+      },
+      details: {
+        detected: { provoking },
+        cancelled: { provoking },
+        chain_stopped: { provoking },
+        trigger_fired: fired,
+      },
+      values: watchers.flatMap(({ key, placeholders }) =>
+        placeholders.length > 0 ? [[key, pickValues(placeholders, call)]] : [],
+      ),
     });
   }
 
@@ -144,6 +172,11 @@ export class Watch {
     // Any other error's text might quote the call.
     const cause = error instanceof RegexTimeout ? error.message : (error as Error).name;
     const detail = shorten(`matching failed, so a fire may have been missed: ${cause}`, 300);
-    void this.gateway.recorder.report(this.env, 'eval_error', detail, watchers.map(({ trigger }) => trigger.id));
+    void this.gateway.recorder.report(
+      this.env,
+      'eval_error',
+      detail,
+      watchers.map(({ trigger }) => trigger.id),
+    );
   }
 }

@@ -51,7 +51,9 @@ export class WorkflowLink {
 
   query(ref: string): Promise<Release> {
     const { temporal } = this.services;
-    return temporal.withDeadline(Date.now() + QUERY_TIMEOUT_MS, () => temporal.workflow.getHandle(envWorkflowId(ref)).query(releaseQuery));
+    return temporal.withDeadline(Date.now() + QUERY_TIMEOUT_MS, () =>
+      temporal.workflow.getHandle(envWorkflowId(ref)).query(releaseQuery),
+    );
   }
 
   /** Whether the workflow's commits reach entry `seq` before the deadline. */
@@ -65,7 +67,9 @@ export class WorkflowLink {
     const { temporal } = this.services;
     const handle = temporal.workflow.getHandle(envWorkflowId(ref));
     await temporal
-      .withDeadline(Date.now() + GIVE_UP_MS, () => handle.signal(appendedSignal, { head: Number.MAX_SAFE_INTEGER, entries: [] }))
+      .withDeadline(Date.now() + GIVE_UP_MS, () =>
+        handle.signal(appendedSignal, { head: Number.MAX_SAFE_INTEGER, entries: [] }),
+      )
       .catch((error) => {
         if (error.name !== 'WorkflowNotFoundError') throw error;
       });

@@ -1,7 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import { keepAlive, unknownEnv } from '../../store/envs/envs.ts';
-import { type EnvChanges, GATEWAY_LEASE_MS, readChanges, removeGateway, reportGateway } from '../../store/envs/gateways.ts';
+import {
+  type EnvChanges,
+  GATEWAY_LEASE_MS,
+  readChanges,
+  removeGateway,
+  reportGateway,
+} from '../../store/envs/gateways.ts';
 import { ENVS_CHANGED, FLUSH_WANTED, GATEWAY_SYNCED, TRIGGERS_SPENT } from '../../store/envs/topics.ts';
 import { Refusal } from '../../triggers/issues.ts';
 import type { GatewayServices } from '../context.ts';
@@ -91,7 +97,9 @@ export class EnvCache {
     if (!this.peek(id)) await this.syncBriefly(this.byId.has(id) ? SYNC_WAIT_MS : UNKNOWN_ENV_WAIT_MS);
     const served = this.byId.get(id);
     if (served) return served;
-    throw this.isCutOff ? new Refusal(`env '${id}' is not known here, and Postgres is unreachable`, { status: 503 }) : unknownEnv(id);
+    throw this.isCutOff
+      ? new Refusal(`env '${id}' is not known here, and Postgres is unreachable`, { status: 503 })
+      : unknownEnv(id);
   }
 
   all(): ServedEnv[] {
@@ -124,7 +132,10 @@ export class EnvCache {
 
   private async syncBriefly(ms: number): Promise<void> {
     if (this.isCutOff) return;
-    const synced = this.sync().then(() => true, () => false);
+    const synced = this.sync().then(
+      () => true,
+      () => false,
+    );
     this.isCutOff = !(await within(ms, synced));
   }
 
@@ -132,9 +143,15 @@ export class EnvCache {
     if (this.isStopped) return;
     const { db, bus } = this.services;
     const askedAt = Date.now();
-    for (const [ref, { open, keepUntil }] of this.attending) if (open === 0 && keepUntil <= askedAt) this.attending.delete(ref);
+    for (const [ref, { open, keepUntil }] of this.attending)
+      if (open === 0 && keepUntil <= askedAt) this.attending.delete(ref);
     // The lease first: a writer then either waits for this gateway, or has committed before the read below.
-    await reportGateway(db, { id: this.id, seen: this.seen, attending: [...this.attending.keys()], diesWithPostgres: this.diesWithPostgres });
+    await reportGateway(db, {
+      id: this.id,
+      seen: this.seen,
+      attending: [...this.attending.keys()],
+      diesWithPostgres: this.diesWithPostgres,
+    });
     bus.publish(GATEWAY_SYNCED);
     const changes = await readChanges(db, this.seen);
     this.trustedUntil = askedAt + GATEWAY_LEASE_MS;
@@ -164,6 +181,10 @@ export class EnvCache {
   private async reportUse(): Promise<void> {
     const used = this.all().filter(({ wasUsed, env }) => wasUsed && env.setup.rollout);
     for (const served of used) served.wasUsed = false;
-    if (used.length > 0) await keepAlive(this.services.db, used.map(({ env }) => env.ref));
+    if (used.length > 0)
+      await keepAlive(
+        this.services.db,
+        used.map(({ env }) => env.ref),
+      );
   }
 }

@@ -27,9 +27,13 @@ const tooLarge = (what: string, limit: number): Reading['lack'] => ({
   detail: `${what} was too large to read (over ${limit} bytes), so a fire may have been missed`,
 });
 
-const unread = (detail: string): Reading['lack'] => ({ kind: 'body_unread', detail: `${detail}, so a fire may have been missed` });
+const unread = (detail: string): Reading['lack'] => ({
+  kind: 'body_unread',
+  detail: `${detail}, so a fire may have been missed`,
+});
 
-const mediaType = ({ headers }: IncomingMessage): string => headers['content-type']?.split(';')[0]?.trim().toLowerCase() ?? '';
+const mediaType = ({ headers }: IncomingMessage): string =>
+  headers['content-type']?.split(';')[0]?.trim().toLowerCase() ?? '';
 
 export const isJson = (message: IncomingMessage): boolean => /^application\/json$|\+json$/.test(mediaType(message));
 
@@ -45,7 +49,10 @@ export function readWhole(message: IncomingMessage, limit: number): Promise<Buff
       chunks.push(chunk);
       size += chunk.length;
       if (size <= limit) return;
-      message.off('data', take).pause().unshift(Buffer.concat(chunks.splice(0)));
+      message
+        .off('data', take)
+        .pause()
+        .unshift(Buffer.concat(chunks.splice(0)));
       resolve(undefined);
     };
     message.on('data', take);
@@ -57,13 +64,19 @@ async function parseBody(message: IncomingMessage, body: Buffer, limit: number, 
   const encoding = message.headers['content-encoding']?.toLowerCase() ?? 'identity';
   let plain = body;
   try {
-    if (encoding !== 'identity') plain = await (DECODERS[encoding] as (typeof DECODERS)[string])(body, { maxOutputLength: limit });
+    if (encoding !== 'identity')
+      plain = await (DECODERS[encoding] as (typeof DECODERS)[string])(body, { maxOutputLength: limit });
   } catch (error) {
-    return { value: null, lack: error instanceof RangeError ? tooLarge(what, limit) : unread(`${what} could not be decompressed`) };
+    return {
+      value: null,
+      lack: error instanceof RangeError ? tooLarge(what, limit) : unread(`${what} could not be decompressed`),
+    };
   }
   const text = new TextDecoder().decode(plain);
   const value = isJson(message) ? jsonOrText(text) : formFields(text);
-  return nestsDeeperThan(value, MAX_BODY_DEPTH) ? { value: null, lack: unread(`${what} nests deeper than ${MAX_BODY_DEPTH} levels`) } : { value };
+  return nestsDeeperThan(value, MAX_BODY_DEPTH)
+    ? { value: null, lack: unread(`${what} nests deeper than ${MAX_BODY_DEPTH} levels`) }
+    : { value };
 }
 
 /** `body` is undefined if the response was too large to hold, or was cut off. */
@@ -88,7 +101,8 @@ export class ArgsReader {
     this.query = query;
     const type = mediaType(request);
     this.isMultipart = type === 'multipart/form-data';
-    this.readsBody = hasBody(request) && (this.isMultipart || isJson(request) || type === 'application/x-www-form-urlencoded');
+    this.readsBody =
+      hasBody(request) && (this.isMultipart || isJson(request) || type === 'application/x-www-form-urlencoded');
   }
 
   /** Call in the same turn of the event loop as whatever consumes the body. */
@@ -99,7 +113,10 @@ export class ArgsReader {
   /** `patienceMs` is for the rest of the body to come. */
   async read(patienceMs = LATE_BODY_MS): Promise<Reading> {
     const body = this.request.readableEnded || !this.readsBody ? await this.body : await within(patienceMs, this.body);
-    const { value, lack } = body ?? { value: null, lack: unread('a request body had not arrived whole, or was too large to hold') };
+    const { value, lack } = body ?? {
+      value: null,
+      lack: unread('a request body had not arrived whole, or was too large to hold'),
+    };
     return { value: { ...formFields(this.query.slice(1)), ...(isObject(value) && value) }, lack };
   }
 }
@@ -117,7 +134,8 @@ function wholeBody(request: IncomingMessage): Promise<Reading> {
       request.off('data', take).off('end', finish);
       resolve({ value: null, lack: tooLarge(what, MAX_ARGS_BYTES) });
     };
-    if (Number(request.headers['content-length']) > MAX_ARGS_BYTES) resolve({ value: null, lack: tooLarge(what, MAX_ARGS_BYTES) });
+    if (Number(request.headers['content-length']) > MAX_ARGS_BYTES)
+      resolve({ value: null, lack: tooLarge(what, MAX_ARGS_BYTES) });
     else request.on('data', take).once('end', finish);
   });
 }
@@ -126,7 +144,11 @@ function wholeBody(request: IncomingMessage): Promise<Reading> {
 function textFields(request: IncomingMessage): Promise<Reading> {
   return new Promise<Reading>((resolve) => {
     const fields: Record<string, string | string[]> = Object.create(null);
-    const parser = busboy({ headers: request.headers, defParamCharset: 'utf8', limits: { fieldSize: MAX_ARGS_BYTES, fields: MAX_FIELDS } });
+    const parser = busboy({
+      headers: request.headers,
+      defParamCharset: 'utf8',
+      limits: { fieldSize: MAX_ARGS_BYTES, fields: MAX_FIELDS },
+    });
     const feed = (chunk: Buffer): void => void parser.write(chunk);
     const stop = (lack?: Reading['lack']): void => {
       request.off('data', feed);
@@ -141,7 +163,10 @@ function textFields(request: IncomingMessage): Promise<Reading> {
       else if (Array.isArray(earlier)) earlier.push(value);
       else fields[name] = earlier === undefined ? value : [earlier, value];
     });
-    parser.on('fieldsLimit', overflow).on('error', () => stop()).on('close', () => stop());
+    parser
+      .on('fieldsLimit', overflow)
+      .on('error', () => stop())
+      .on('close', () => stop());
     request.on('data', feed).once('end', () => parser.end());
     // A form that busboy refuses to start on, for want of a boundary, has no fields.
   }).catch(() => ({ value: null }));

@@ -4,7 +4,14 @@ import { type Env, isExecutorRole } from '../../triggers/env.ts';
 import { Refusal } from '../../triggers/issues.ts';
 import { shorten } from '../../triggers/labels.ts';
 import type { Upstream } from '../../triggers/schema/env.ts';
-import { CARD_PATH, type Card, CardUnavailable, callerHeaders, serverRoot, withRolloutParam } from '../../triggers/world.ts';
+import {
+  CARD_PATH,
+  type Card,
+  CardUnavailable,
+  callerHeaders,
+  serverRoot,
+  withRolloutParam,
+} from '../../triggers/world.ts';
 import type { SiteAddress } from '../addresses.ts';
 import type { GatewayContext } from '../context.ts';
 import { type Mount, mountOf, requestHeaders } from './headers.ts';
@@ -39,7 +46,8 @@ export async function awaitCard({ world }: GatewayContext, upstream: Upstream): 
   try {
     return await world.card(upstream);
   } catch (error) {
-    if (error instanceof CardUnavailable) throw new Refusal(`website card unavailable: ${error.message}`, { status: 503 });
+    if (error instanceof CardUnavailable)
+      throw new Refusal(`website card unavailable: ${error.message}`, { status: 503 });
     return undefined;
   }
 }
@@ -63,7 +71,10 @@ export function admit(
   if (address.route === 'svc' && (isClosed || (isControl && !isCard)) && !isOperator) access.requireToken(request);
 
   const forOperator = isOperator && address.route === 'svc';
-  const headers = callerHeaders(env, upstream, { role, forWorld: forOperator || isExecutorRole(env.live.config, role) });
+  const headers = callerHeaders(env, upstream, {
+    role,
+    forWorld: forOperator || isExecutorRole(env.live.config, role),
+  });
   if (!forOperator) headers['agentenv-gateway'] = '1';
   const mount = mountOf(request, parsedUrls.memo(upstream.url), address.prefix);
   if (isOperator && isControl && upstream.controlToken) headers.authorization = `Bearer ${upstream.controlToken}`;

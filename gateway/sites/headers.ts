@@ -10,16 +10,31 @@ export interface Mount {
   prefix: string;
 }
 
-const HOP_BY_HOP = new Set(['connection', 'keep-alive', 'proxy-authenticate', 'proxy-authorization', 'proxy-connection', 'te', 'trailer', 'upgrade']);
+const HOP_BY_HOP = new Set([
+  'connection',
+  'keep-alive',
+  'proxy-authenticate',
+  'proxy-authorization',
+  'proxy-connection',
+  'te',
+  'trailer',
+  'upgrade',
+]);
 /** Without these the site could read part of a body as another request. */
 const FRAMING = new Set(['content-length', 'transfer-encoding']);
 const OURS_TO_WRITE = new Set(['transfer-encoding', 'date', 'server']);
 const LOOPBACK = new Set(['localhost', '127.0.0.1', '[::1]', '0.0.0.0']);
 
-const first = (value: string | string[] | undefined): string | undefined => value && String(value).split(',')[0]?.trim();
+const first = (value: string | string[] | undefined): string | undefined =>
+  value && String(value).split(',')[0]?.trim();
 
 function namedInConnection({ connection }: IncomingHttpHeaders): string[] {
-  return !connection || connection === 'keep-alive' ? [] : connection.toLowerCase().split(/\s*,\s*/).filter((name) => !FRAMING.has(name));
+  return !connection || connection === 'keep-alive'
+    ? []
+    : connection
+        .toLowerCase()
+        .split(/\s*,\s*/)
+        .filter((name) => !FRAMING.has(name));
 }
 
 export function mountOf({ headers }: IncomingMessage, upstream: URL, prefix: string): Mount {
@@ -36,11 +51,16 @@ export function mountOf({ headers }: IncomingMessage, upstream: URL, prefix: str
 }
 
 /** The client's headers, less those that are the connection's or only ours to send, plus `own`. */
-export function requestHeaders(given: IncomingHttpHeaders, mount: Mount, own: Record<string, string>): IncomingHttpHeaders {
+export function requestHeaders(
+  given: IncomingHttpHeaders,
+  mount: Mount,
+  own: Record<string, string>,
+): IncomingHttpHeaders {
   const dropped = namedInConnection(given);
   for (const name in given) {
     const isOurs = name.startsWith('agentenv') && /^agentenv[-_]/.test(name);
-    if (isOurs || HOP_BY_HOP.has(name) || dropped.includes(name) || name === 'expect' || name === 'x-forwarded-prefix') continue;
+    if (isOurs || HOP_BY_HOP.has(name) || dropped.includes(name) || name === 'expect' || name === 'x-forwarded-prefix')
+      continue;
     own[name] ??= given[name] as string;
   }
   own.host = mount.upstream.host;
@@ -50,7 +70,8 @@ export function requestHeaders(given: IncomingHttpHeaders, mount: Mount, own: Re
   return own;
 }
 
-const isUnder = (path: string, prefix: string): boolean => path.startsWith(prefix) && /^([/?#]|$)/.test(path.slice(prefix.length));
+const isUnder = (path: string, prefix: string): boolean =>
+  path.startsWith(prefix) && /^([/?#]|$)/.test(path.slice(prefix.length));
 
 /** A path of the site's, as the client must ask for it. A site that honours X-Forwarded-Prefix has done this itself. */
 function publicPath(path: string, { prefix, basePath }: Mount): string {
@@ -88,7 +109,14 @@ export function responseHeaders({ headers, rawHeaders }: IncomingMessage, mount:
     const [name, value] = [rawHeaders[at] as string, rawHeaders[at + 1] as string];
     const lower = name.toLowerCase();
     if (HOP_BY_HOP.has(lower) || OURS_TO_WRITE.has(lower) || dropped.includes(lower)) continue;
-    kept.push(name, lower === 'location' ? rewriteLocation(value, mount) : lower === 'set-cookie' ? rewriteCookie(value, mount) : value);
+    kept.push(
+      name,
+      lower === 'location'
+        ? rewriteLocation(value, mount)
+        : lower === 'set-cookie'
+          ? rewriteCookie(value, mount)
+          : value,
+    );
   }
   return kept;
 }

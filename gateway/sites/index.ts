@@ -24,7 +24,12 @@ export class Sites {
   }
 
   /** Rejects with a Refusal only before anything has been written. */
-  async serve(served: ServedEnv, address: SiteAddress, request: IncomingMessage, response: ServerResponse): Promise<void> {
+  async serve(
+    served: ServedEnv,
+    address: SiteAddress,
+    request: IncomingMessage,
+    response: ServerResponse,
+  ): Promise<void> {
     const { gateway } = this;
     const { env } = served;
     const site = upstreamAt(env, address);
@@ -33,7 +38,12 @@ export class Sites {
     const admission = admit(gateway, env, address, site, card, request);
     const { role, path, mount } = admission;
 
-    if (address.rest[0] !== '/' && request.method === 'GET' && request.headers.accept?.includes('text/html') && mount.prefix) {
+    if (
+      address.rest[0] !== '/' &&
+      request.method === 'GET' &&
+      request.headers.accept?.includes('text/html') &&
+      mount.prefix
+    ) {
       // Without the slash, a browser would resolve the page's relative links outside the site.
       response.writeHead(307, { location: `${mount.prefix}/${path.query}` }).end();
       return;
@@ -42,7 +52,13 @@ export class Sites {
     const isRecorded = env.setup.record ?? env.setup.rollout !== undefined;
     if (!isWatched && !isRecorded) return this.pass(admission, request, response);
 
-    const call: WebsiteCall = { source: 'website', app: address.name, method: request.method as string, path: path.decoded, role };
+    const call: WebsiteCall = {
+      source: 'website',
+      app: address.name,
+      method: request.method as string,
+      path: path.decoded,
+      role,
+    };
     if (isRecorded || served.matcher.usesOperations) call.op = operationOf(card, call.method, call.path);
     const watch = isWatched ? watchCall(gateway, served, call) : undefined;
     if (!watch && !isRecorded) return this.pass(admission, request, response);
@@ -50,8 +66,21 @@ export class Sites {
     const trace: Visit['trace'] = (intercept) => {
       if (!isRecorded) return undefined;
       const { app, method, op, status } = call;
-      const fields = { route: address.route, service: app, method, path: call.path, op, status, role, intercepted: intercept && true };
-      return gateway.recorder.briefly(env, STORE_WAIT_MS, gateway.recorder.record(env, { line: traceLine(env, 'http_request', fields) }));
+      const fields = {
+        route: address.route,
+        service: app,
+        method,
+        path: call.path,
+        op,
+        status,
+        role,
+        intercepted: intercept && true,
+      };
+      return gateway.recorder.briefly(
+        env,
+        STORE_WAIT_MS,
+        gateway.recorder.record(env, { line: traceLine(env, 'http_request', fields) }),
+      );
     };
     try {
       await gateway.envs.attend(env.ref);
@@ -62,7 +91,13 @@ export class Sites {
   }
 
   /** WebSockets never provoke triggers. */
-  async upgrade({ env }: ServedEnv, address: SiteAddress, request: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
+  async upgrade(
+    { env }: ServedEnv,
+    address: SiteAddress,
+    request: IncomingMessage,
+    socket: Duplex,
+    head: Buffer,
+  ): Promise<void> {
     const site = upstreamAt(env, address);
     const card = await awaitCard(this.gateway, site.upstream);
     const { destination } = admit(this.gateway, env, address, site, card, request);
@@ -75,7 +110,11 @@ export class Sites {
     this.proxy.close();
   }
 
-  private async pass({ card, destination, mount }: Admission, request: IncomingMessage, response: ServerResponse): Promise<void> {
+  private async pass(
+    { card, destination, mount }: Admission,
+    request: IncomingMessage,
+    response: ServerResponse,
+  ): Promise<void> {
     if (card === undefined || response.destroyed) return sendFailure(response);
     const forwarding = this.proxy.forward(request, response, destination);
     response.once('close', () => response.writableFinished || forwarding.abort());

@@ -34,7 +34,11 @@ export function sitePathOf(rest: string): SitePath {
   const queryAt = target.indexOf('?');
   const raw = (queryAt < 0 ? target : target.slice(0, queryAt)) || '/';
   const encoded = DOT_SEGMENT.test(raw) ? resolveDots(raw) : raw;
-  return { encoded, decoded: encoded.includes('%') ? percentDecode(encoded) : encoded, query: queryAt < 0 ? '' : target.slice(queryAt) };
+  return {
+    encoded,
+    decoded: encoded.includes('%') ? percentDecode(encoded) : encoded,
+    query: queryAt < 0 ? '' : target.slice(queryAt),
+  };
 }
 
 /** The ways in which servers may read a path: decoded again, with backslashes, matrix parameters, or as `//host/path`. */
@@ -64,10 +68,21 @@ function reservedBy(card: Card): Reserved {
     ...Object.values(params?.methods ?? {}).map(({ endpoint }) => endpoint),
   ]);
   const paths = (urls: (string | undefined)[]): string[] =>
-    urls.flatMap((url) => (url && percentDecode(URL.parse(url, 'http://site')?.pathname ?? '').toLowerCase().replace(/\/$/, '')) || []);
+    urls.flatMap(
+      (url) =>
+        (url &&
+          percentDecode(URL.parse(url, 'http://site')?.pathname ?? '')
+            .toLowerCase()
+            .replace(/\/$/, '')) ||
+        [],
+    );
   const ownsStatePath = extensionParams(card, WEBSITE_EXTENSION)?.routes?.some(({ path }) => path === STATE_PATH);
   return {
-    exact: paths([CARD_PATH, ownsStatePath ? undefined : STATE_PATH, extensionParams(card, WEBSITE_EXTENSION)?.state?.path]),
+    exact: paths([
+      CARD_PATH,
+      ownsStatePath ? undefined : STATE_PATH,
+      extensionParams(card, WEBSITE_EXTENSION)?.state?.path,
+    ]),
     withSubpaths: paths([RPC_PATH, card.url, ...(card.additionalInterfaces ?? []).map(({ url }) => url), ...endpoints]),
   };
 }
@@ -82,6 +97,8 @@ export function isControlPath(decoded: string, card: Card | null, route: 'websit
   return readings(decoded).some((reading) => {
     const path = reading.endsWith('/') ? reading.slice(0, -1) : reading;
     if (exact.includes(path) || (!card && route === 'svc' && path === STATE_PATH)) return true;
-    return withSubpaths.some((root) => path.startsWith(root) && (path.length === root.length || path[root.length] === '/'));
+    return withSubpaths.some(
+      (root) => path.startsWith(root) && (path.length === root.length || path[root.length] === '/'),
+    );
   });
 }

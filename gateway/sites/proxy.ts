@@ -59,7 +59,8 @@ export class SiteProxy {
           });
           sent.on('error', (error) => {
             // The site closed a kept connection just as we used it. Only a read can be sent again.
-            const repeats = sent.reusedSocket && !isAnswered && !isAborted && REPEATABLE.has(sent.method) && !hasBody(incoming);
+            const repeats =
+              sent.reusedSocket && !isAnswered && !isAborted && REPEATABLE.has(sent.method) && !hasBody(incoming);
             if (repeats) send(false);
             else reject(error);
           });
@@ -81,7 +82,10 @@ export class SiteProxy {
   }
 
   upgrade(incoming: IncomingMessage, socket: Duplex, head: Buffer, destination: Destination): void {
-    const refuse = (): void => void (socket.writable && socket.end('HTTP/1.1 502 Bad Gateway\r\nConnection: close\r\nContent-Length: 0\r\n\r\n'));
+    const refuse = (): void =>
+      void (
+        socket.writable && socket.end('HTTP/1.1 502 Bad Gateway\r\nConnection: close\r\nContent-Length: 0\r\n\r\n')
+      );
     const onRequest = (sent: ClientRequest): void => {
       sent.path = destination.target;
       socket.once('close', () => sent.destroy());
@@ -90,7 +94,9 @@ export class SiteProxy {
       queueMicrotask(() =>
         sent.removeAllListeners('response').once('response', ({ statusCode = 502 }) => {
           const status = statusCode < 400 ? 502 : statusCode;
-          socket.end(`HTTP/1.1 ${status} ${http.STATUS_CODES[status]}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n`);
+          socket.end(
+            `HTTP/1.1 ${status} ${http.STATUS_CODES[status]}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n`,
+          );
           sent.destroy();
         }),
       );

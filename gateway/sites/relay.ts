@@ -27,7 +27,9 @@ export function relay(answer: IncomingMessage, response: ServerResponse, mount: 
 }
 
 export function sendFailure(response: ServerResponse): void {
-  response.writeHead(502, { 'content-type': 'application/json' }).end(JSON.stringify({ error: 'Proxy request failed' }));
+  response
+    .writeHead(502, { 'content-type': 'application/json' })
+    .end(JSON.stringify({ error: 'Proxy request failed' }));
 }
 
 export function sendIntercept(response: ServerResponse, { status, body, headers = {} }: Intercept): void {

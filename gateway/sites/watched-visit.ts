@@ -50,14 +50,17 @@ export async function serveWatched(proxy: SiteProxy, visit: Visit): Promise<void
   call.status = answer?.statusCode ?? intercept?.status ?? 502;
 
   const whole = answer && watch && (await readForTriggers(answer, visit));
-  const readers: Readers = { args: () => args.read(), result: () => (answer ? resultOf(answer, whole) : { value: intercept?.body }) };
+  const readers: Readers = {
+    args: () => args.read(),
+    result: () => (answer ? resultOf(answer, whole) : { value: intercept?.body }),
+  };
   const holdsStatus = watch?.watchers.some(({ trigger, readsResult }) => trigger.barrier ?? readsResult);
   const isStillWriting = answer && watch && !whole && isWrite(call) && !intercept?.drop;
   const traced = visit.trace(intercept);
   await Promise.all([traced, (!isStillWriting || holdsStatus) && watch?.afterCall(readers)]);
 
   if (intercept?.drop) response.destroy();
-  else if (!answer) (intercept ? sendIntercept(response, intercept) : sendFailure(response));
+  else if (!answer) intercept ? sendIntercept(response, intercept) : sendFailure(response);
   else if (whole) relayWhole(answer, whole, response, mount);
   else relay(answer, response, mount, isStillWriting ? { end: false } : undefined);
   if (!answer || !isStillWriting) return;
@@ -67,7 +70,11 @@ export async function serveWatched(proxy: SiteProxy, visit: Visit): Promise<void
   response.end();
 }
 
-async function awaitAnswer(forwarding: Forwarding, request: IncomingMessage, response: ServerResponse): Promise<IncomingMessage | undefined> {
+async function awaitAnswer(
+  forwarding: Forwarding,
+  request: IncomingMessage,
+  response: ServerResponse,
+): Promise<IncomingMessage | undefined> {
   const answer = forwarding.response.catch(() => undefined);
   const letGo = (): void => {
     if (response.writableFinished) return;

@@ -55,7 +55,13 @@ async function write(tx: Queryable, env: Env, change: EnvChange): Promise<Change
     await tx.query(
       `insert into triggers (env, key, id, spec, declared)
        select $1, * from unnest($2::integer[], $3::text[], $4::json[], $5::boolean[])`,
-      [env.ref, add.map(({ key }) => key), add.map(({ spec }) => spec.id), add.map(({ spec }) => JSON.stringify(spec)), add.map(({ declared }) => declared)],
+      [
+        env.ref,
+        add.map(({ key }) => key),
+        add.map(({ spec }) => spec.id),
+        add.map(({ spec }) => JSON.stringify(spec)),
+        add.map(({ declared }) => declared),
+      ],
     );
   }
   const stamped = entries.map((entry) => serialise({ entry: { ...entry, at } }));
@@ -68,7 +74,10 @@ async function write(tx: Queryable, env: Env, change: EnvChange): Promise<Change
      from counter where ref = $1 returning counter.version`,
     [env.ref, JSON.stringify(setup), JSON.stringify(live), add.length + remove.length > 0],
   );
-  return { env: { ...env, setup, live, version: rows[0].version }, head: first === null ? undefined : first.entry + entries.length - 1 };
+  return {
+    env: { ...env, setup, live, version: rows[0].version },
+    head: first === null ? undefined : first.entry + entries.length - 1,
+  };
 }
 
 /** Changes an env, its triggers and its journal together or not at all. `decide` sees the env under its lock. */
@@ -121,7 +130,10 @@ export function markDeleted(db: Database, ref: string): Promise<number> {
 }
 
 /** Deleted envs that are still to be cleaned up: those of one family, or any that have waited `olderThanSeconds`. */
-export async function readDeleted(db: Queryable, which: { family: string } | { olderThanSeconds: number }): Promise<Env[]> {
+export async function readDeleted(
+  db: Queryable,
+  which: { family: string } | { olderThanSeconds: number },
+): Promise<Env[]> {
   const [condition, value] =
     'family' in which
       ? ['deleted_at is not null and (ref = $1 or parent = $1)', which.family]
@@ -129,7 +141,17 @@ export async function readDeleted(db: Queryable, which: { family: string } | { o
   return (await db.query(`select ${ENV_COLUMNS} from envs where ${condition}`, [value])).rows;
 }
 
-const ENV_TABLES = ['checkpoints', 'triggers', 'journal', 'fire_values', 'intents', 'events', 'trajectory', 'holds', 'notifications'];
+const ENV_TABLES = [
+  'checkpoints',
+  'triggers',
+  'journal',
+  'fire_values',
+  'intents',
+  'events',
+  'trajectory',
+  'holds',
+  'notifications',
+];
 
 /** Frees everything but the env's own row. Its workflow ends when it finds the journal gone. */
 export function deleteEnvData(db: Database, ref: string): Promise<void> {

@@ -16,7 +16,10 @@ export interface GatewayReport {
   diesWithPostgres: boolean;
 }
 
-export async function reportGateway(db: Queryable, { id, seen, attending, diesWithPostgres }: GatewayReport): Promise<void> {
+export async function reportGateway(
+  db: Queryable,
+  { id, seen, attending, diesWithPostgres }: GatewayReport,
+): Promise<void> {
   await db.query({
     name: 'report-gateway',
     text: `insert into gateways values ($1, $2, now(), $3, $4)
@@ -72,7 +75,10 @@ export async function databaseTime(db: Queryable): Promise<string> {
 
 /** Whether every gateway has reported since `since`, and none holds anything for the env. */
 export async function gatewaysAreClear(db: Queryable, ref: string, since: string): Promise<boolean> {
-  const { rowCount } = await db.query('select from gateways where renewed_at < $2 or $1 = any(attending)', [ref, since]);
+  const { rowCount } = await db.query('select from gateways where renewed_at < $2 or $1 = any(attending)', [
+    ref,
+    since,
+  ]);
   return rowCount === 0;
 }
 
@@ -93,7 +99,8 @@ export async function buryLostGateways(db: Database): Promise<string[]> {
        order by ref`,
     );
     const detail = 'a gateway stopped abruptly while it served this env, so a detection may have been lost';
-    for (const { ref } of rows) await appendEntry(tx, ref, { type: 'incident', kind: 'gateway_lost', detail, triggers: [], at: Date.now() });
+    for (const { ref } of rows)
+      await appendEntry(tx, ref, { type: 'incident', kind: 'gateway_lost', detail, triggers: [], at: Date.now() });
     return rows.map(({ ref }) => ref);
   });
 }

@@ -21,7 +21,13 @@ export interface Claimed {
   envVersion: number | null;
 }
 
-export async function claimStep(db: Queryable, ref: string, step: Step, owner: string, takeOver: boolean): Promise<Claimed> {
+export async function claimStep(
+  db: Queryable,
+  ref: string,
+  step: Step,
+  owner: string,
+  takeOver: boolean,
+): Promise<Claimed> {
   const { rows } = await db.query({
     name: 'claim-step',
     text: `select claim_step($1, $2, $3, $4, '${LEASE}', $5) as claim, (select version from envs where ref = $1) as "envVersion"`,
@@ -68,7 +74,9 @@ export async function readNote(db: Queryable, ref: string, step: Step): Promise<
 
 /** The running actions that have instructed an executor role. */
 export async function readCauses(db: Queryable, ref: string, role: string): Promise<NonNullable<Note['causedBy']>[]> {
-  const { rows } = await db.query('select note from intents where env = $1 and note is not null order by key, step', [ref]);
+  const { rows } = await db.query('select note from intents where env = $1 and note is not null order by key, step', [
+    ref,
+  ]);
   return rows.flatMap(({ note }) => (note.executorRole === role ? [note.causedBy] : []));
 }
 

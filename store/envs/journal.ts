@@ -56,7 +56,9 @@ export async function appendBatch(
   { id = randomUUID() as string, again = false } = {},
 ): Promise<Position | null> {
   const entries = items.filter((item) => item.entry);
-  const values = entries.flatMap((item, index) => item.values.map(([key, text]) => ({ position: index + 1, key, text })));
+  const values = entries.flatMap((item, index) =>
+    item.values.map(([key, text]) => ({ position: index + 1, key, text })),
+  );
   const holds = items.flatMap(({ hold }) => (hold ? [hold] : []));
   const { rows } = await db.query({
     name: 'append-batch',

@@ -57,9 +57,14 @@ export async function readTriggerRows(db: Queryable, ref: string): Promise<Trigg
   return (await db.query('select key, spec, progress from triggers where env = $1 order by key', [ref])).rows;
 }
 
-const complete = <T extends object>(fields: T, kind: string, details: Details | null): T => ({ ...fields, ...details?.[kind], ...fields });
+const complete = <T extends object>(fields: T, kind: string, details: Details | null): T => ({
+  ...fields,
+  ...details?.[kind],
+  ...fields,
+});
 
-const detailsOf = (table: string): string => `(select details from journal where env = $1 and seq = ${table}.source) as details`;
+const detailsOf = (table: string): string =>
+  `(select details from journal where env = $1 and seq = ${table}.source) as details`;
 
 /** Events `after + 1` to `through`, by their `seq`. */
 export async function readEvents(db: Queryable, ref: string, after: number, through: number): Promise<FiringEvent[]> {
@@ -73,12 +78,20 @@ export async function readEvents(db: Queryable, ref: string, after: number, thro
 
 /** The ids of the triggers that one entry set firing. */
 export async function readDetectedBy(db: Queryable, ref: string, seq: number): Promise<string[]> {
-  const { rows } = await db.query('select fields from events where env = $1 and entry = $2 order by number', [ref, seq]);
+  const { rows } = await db.query('select fields from events where env = $1 and entry = $2 order by number', [
+    ref,
+    seq,
+  ]);
   return rows.flatMap(({ fields }) => (fields.kind === 'detected' ? [fields.trigger_id] : []));
 }
 
 /** Lines `after + 1` to `through`. */
-export async function readTrajectory(db: Queryable, ref: string, after: number, through: number): Promise<TrajectoryLine[]> {
+export async function readTrajectory(
+  db: Queryable,
+  ref: string,
+  after: number,
+  through: number,
+): Promise<TrajectoryLine[]> {
   const { rows } = await db.query(
     `select number, fields, ${detailsOf('trajectory')} from trajectory
      where env = $1 and number > $2 and number <= $3 order by number`,
@@ -91,6 +104,7 @@ export async function readTrajectory(db: Queryable, ref: string, after: number, 
 
 /** For a reset, under the env's lock. The workflow clears the firing log itself. */
 export async function deleteRecords(tx: Queryable, ref: string): Promise<void> {
-  for (const table of ['trajectory', 'holds', 'notifications', 'intents']) await tx.query(`delete from ${table} where env = $1`, [ref]);
+  for (const table of ['trajectory', 'holds', 'notifications', 'intents'])
+    await tx.query(`delete from ${table} where env = $1`, [ref]);
   await tx.query('update env_heads set traced = 0 where env = $1', [ref]);
 }

@@ -34,6 +34,10 @@ export async function takeNotifications(
        and not exists (select from notifications where ${mine} and take_id = $3)`,
     [ref, to, takeId, until],
   );
-  const { rows } = await db.query(`select item from notifications where ${mine} and take_id = $3 order by number`, [ref, to, takeId]);
+  const { rows } = await db.query(`select item from notifications where ${mine} and take_id = $3 order by number`, [
+    ref,
+    to,
+    takeId,
+  ]);
   return rows.map(({ item }) => item);
 }

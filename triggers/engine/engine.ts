@@ -5,7 +5,15 @@ import { flow } from './flow.ts';
 import { CHECK_INDEX, type Entry, type Incident, type Plan } from './journal.ts';
 import { Ledger } from './ledger.ts';
 import { placeFirstMark, restartMarks } from './marks.ts';
-import { armed, type Effects, type EngineState, type Job, type Release, type Summary, type TriggerState } from './state.ts';
+import {
+  armed,
+  type Effects,
+  type EngineState,
+  type Job,
+  type Release,
+  type Summary,
+  type TriggerState,
+} from './state.ts';
 import { progressOf, releaseOf, runningJobs, summaryOf } from './views.ts';
 
 /** Decides what fires and when, from an env's journal alone. It reads no clock and does no I/O. */

@@ -53,7 +53,14 @@ export interface TriggerState {
   draws?: Record<string, number>;
 }
 
-export const armed = (plan: Plan): TriggerState => ({ plan, status: 'armed', fires: [], firesBegun: 0, fireCount: 0, failureCount: 0 });
+export const armed = (plan: Plan): TriggerState => ({
+  plan,
+  status: 'armed',
+  fires: [],
+  firesBegun: 0,
+  fireCount: 0,
+  failureCount: 0,
+});
 
 export interface Problem {
   kind: string;

@@ -87,9 +87,7 @@ export function clausesOf(pattern: CallPattern, watchedRoles: string[]): Clause[
   const { tool, app, method, op, path, status, where = {}, roles = watchedRoles } = pattern;
   const conditions = Object.entries(where).map(([key, predicate]) => {
     const { part, steps } = parseWhereKey(key);
-    return judged(`where.${key}`, part, predicate, (call) =>
-      readPath(call[part], steps),
-    );
+    return judged(`where.${key}`, part, predicate, (call) => readPath(call[part], steps));
   });
   const clauses = [
     tool !== undefined && exact('tool', tool, (call) => (call as ToolCall).tool),

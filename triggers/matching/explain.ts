@@ -77,7 +77,9 @@ function explainTime({ after }: WhenOf<'time'>, progress: TriggerProgress, aroun
   const anchor = after === undefined ? undefined : around.progressById.get(after);
   const isWaiting = after !== undefined && progress.next_mark === null;
   const causes = [
-    isWaiting && !anchor && `Its anchor '${after}' is not a registered trigger${suggestion(after, [...around.progressById.keys()]) || '.'}`,
+    isWaiting &&
+      !anchor &&
+      `Its anchor '${after}' is not a registered trigger${suggestion(after, [...around.progressById.keys()]) || '.'}`,
     !around.clockIsSet && 'The clock is not set, so no time trigger can fire: PUT /clock/set-time.',
   ].filter(Boolean);
   if (causes.length > 0) return causes.join(' ');
@@ -92,10 +94,16 @@ function explainArmed({ when }: Trigger, progress: TriggerProgress, around: Surr
   if (when.type === 'time') return explainTime(when, progress, around);
   const roles = (when.roles ?? around.watchedRoles).join(' or ');
   if (isCallWhen(when)) {
-    const counted = progress.match_count === undefined ? '' : ` ${progress.match_count} have matched; 'nth' and 'probability' choose among them.`;
+    const counted =
+      progress.match_count === undefined
+        ? ''
+        : ` ${progress.match_count} have matched; 'nth' and 'probability' choose among them.`;
     return `It waits for ${whenLabel(when)} by ${roles}.${counted}`;
   }
-  const blind = around.hasWebsites && !around.hasWebsiteTriggers ? ' This env has no website trigger, so website writes do not re-check it: register one.' : '';
+  const blind =
+    around.hasWebsites && !around.hasWebsiteTriggers
+      ? ' This env has no website trigger, so website writes do not re-check it: register one.'
+      : '';
   return `Its check runs after each write by ${roles}, and at no other time.${blind}`;
 }
 
@@ -104,10 +112,14 @@ export function explainStatus(trigger: Trigger, progress: TriggerProgress, aroun
   const { status, fire_count, failure_count, pending, resumes_at } = progress;
   const failures = failure_count > 0 ? ` It failed ${times(failure_count)}; the firing log has the cause.` : '';
   const words = {
-    armed: () => `Armed${fire_count > 0 ? `, and has fired ${times(fire_count)}` : ''}. ${explainArmed(trigger, progress, around)}`,
+    armed: () =>
+      `Armed${fire_count > 0 ? `, and has fired ${times(fire_count)}` : ''}. ${explainArmed(trigger, progress, around)}`,
     firing: () => (resumes_at ? `Firing: an action waits until ${resumes_at}.` : 'Firing now.'),
     queued: () => `Firing now, with ${pending} more queued.`,
-    fired: () => (fire_count > 0 ? `Fired ${times(fire_count)}, and will not fire again before a reset.` : "Its first mark was after 'until', so it never fired."),
+    fired: () =>
+      fire_count > 0
+        ? `Fired ${times(fire_count)}, and will not fire again before a reset.`
+        : "Its first mark was after 'until', so it never fired.",
     failed: () => 'Failed, and will not fire again before a reset.',
     cancelled: () => "Cancelled by a call that matched an 'unless'.",
   };
@@ -125,14 +137,20 @@ export interface Verdict {
 export function judge(watcher: Watcher, plan: Plan, progress: TriggerProgress, call: Call): Verdict {
   const { id } = plan;
   const nothing = (reason: string): Verdict => ({ id, would: 'nothing', reason });
-  const clause = firstFailure(watcher.clauses.filter(({ stage }) => !(watcher.beforeCall && stage === 'status')), call);
+  const clause = firstFailure(
+    watcher.clauses.filter(({ stage }) => !(watcher.beforeCall && stage === 'status')),
+    call,
+  );
   if (clause) {
     const miss = missOf(clause, { call, atMs: Date.now() });
     return { ...nothing(`${miss.clause} wanted ${miss.wanted} and got ${miss.got}`), miss };
   }
-  if (progress.status !== 'armed' && !plan.repeat) return nothing(`the call matches, but the trigger is ${progress.status}`);
-  if (watcher.cancels) return { id, would: 'cancel', reason: "the call matches 'unless', which counts once any anchor has begun to fire" };
+  if (progress.status !== 'armed' && !plan.repeat)
+    return nothing(`the call matches, but the trigger is ${progress.status}`);
+  if (watcher.cancels)
+    return { id, would: 'cancel', reason: "the call matches 'unless', which counts once any anchor has begun to fire" };
   const count = (progress.match_count ?? 0) + 1;
-  if (!isChosen(plan, count)) return nothing(`the call would be match ${count}, which 'nth' or 'probability' does not choose`);
+  if (!isChosen(plan, count))
+    return nothing(`the call would be match ${count}, which 'nth' or 'probability' does not choose`);
   return { id, would: 'fire', reason: 'every clause matches' };
 }

@@ -45,7 +45,8 @@ function watcherOf({ key, spec }: RegisteredTrigger, pattern: CallPattern, confi
     placeholders,
     readsArgs:
       clauses.some(({ stage }) => stage === 'args') || placeholders.some(({ source }) => source?.part === 'args'),
-    readsResult: clauses.some(({ stage }) => stage === 'result') || placeholders.some(({ source }) => source?.part === 'result'),
+    readsResult:
+      clauses.some(({ stage }) => stage === 'result') || placeholders.some(({ source }) => source?.part === 'result'),
     pathTexts: pattern.path ? requiredTexts(pattern.path) : [],
   };
 }

@@ -3,7 +3,14 @@ import type { ActionOf } from '../../../triggers/schema/actions.ts';
 import type { Upstream } from '../../../triggers/schema/env.ts';
 import { render, renderTarget } from '../../../triggers/templates.ts';
 import { extensionParams, type SiteCall, WEBSITE_EXTENSION } from '../../../triggers/world.ts';
-import { type Answer, DEFAULT_TIMEOUT_SECONDS, forLog, MissingUpstream, type Prepared, type StepContext } from './kind.ts';
+import {
+  type Answer,
+  DEFAULT_TIMEOUT_SECONDS,
+  forLog,
+  MissingUpstream,
+  type Prepared,
+  type StepContext,
+} from './kind.ts';
 
 function siteNamed({ env }: StepContext, app: string): Upstream {
   if (!Object.hasOwn(env.setup.websites, app)) throw new MissingUpstream(`unknown website ${pythonRepr(app)}`);
@@ -14,7 +21,11 @@ export async function callSite(context: StepContext, app: string, call: SiteCall
   await context.confirmLease();
   const { status, text } = await context.world.callSite(context.env, siteNamed(context, app), call);
   if (status < 400) return { result: 'ok', text };
-  return { result: status >= 500 || status === 429 ? 'unavailable' : 'refused', reason: `${app} answered HTTP ${status}`, text };
+  return {
+    result: status >= 500 || status === 429 ? 'unavailable' : 'refused',
+    reason: `${app} answered HTTP ${status}`,
+    text,
+  };
 }
 
 export function prepareHttp(action: ActionOf<'http'>, context: StepContext): Prepared {
@@ -27,7 +38,14 @@ export function prepareHttp(action: ActionOf<'http'>, context: StepContext): Pre
     timeoutMs: timeout_seconds * 1000,
   };
   // The path as written, since a value in it would show through any key.
-  const detail = { app, method, path, query: query && forLog(context, query), body: body === undefined ? body : forLog(context, body), as };
+  const detail = {
+    app,
+    method,
+    path,
+    query: query && forLog(context, query),
+    body: body === undefined ? body : forLog(context, body),
+    as,
+  };
   return {
     detail,
     about: detail,

@@ -24,6 +24,8 @@ export interface StepContext {
   signal: AbortSignal;
   /** Throws unless the step is still ours to send. */
   confirmLease(): Promise<void>;
+  /** Whether its trigger has been removed, so that nobody will carry the step on. */
+  isAbandoned(): Promise<boolean>;
   leaveNote(note: Note): Promise<void>;
 }
 

@@ -8,7 +8,10 @@ import { virtualTime } from '../../../triggers/time/clock.ts';
 import { formatInstant } from '../../../triggers/time/instants.ts';
 import type { Prepared, StepContext } from './kind.ts';
 
-export function prepareNotify({ channel, text: template, to = DEFAULT_ROLE }: ActionOf<'notify'>, context: StepContext): Prepared {
+export function prepareNotify(
+  { channel, text: template, to = DEFAULT_ROLE }: ActionOf<'notify'>,
+  context: StepContext,
+): Prepared {
   const { db, env, trigger, step, values } = context;
   const id = `ntf_${stepId(step)}`;
   const text = renderText(template, values);
@@ -18,7 +21,16 @@ export function prepareNotify({ channel, text: template, to = DEFAULT_ROLE }: Ac
       await context.confirmLease();
       const at = env.live.clock ? virtualTime(env.live.clock, Date.now()) : Date.now() * 1000;
       const parts = [{ kind: 'text' as const, text }];
-      await addNotification(db, env.ref, at, { id, to, at: formatInstant(at), times: 1, source: 'trigger', source_id: trigger.id, channel, parts });
+      await addNotification(db, env.ref, at, {
+        id,
+        to,
+        at: formatInstant(at),
+        times: 1,
+        source: 'trigger',
+        source_id: trigger.id,
+        channel,
+        parts,
+      });
       return { result: 'ok' };
     },
     isIdempotent: async () => true,

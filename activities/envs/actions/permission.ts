@@ -10,7 +10,9 @@ export function preparePermission(action: ActionOf<'permission'>, context: StepC
     detail: { role: action.role, action: action.action, tools: toolList(action.tools) },
     async send() {
       await context.confirmLease();
-      const changed = await changeEnv(db, env, ({ live }) => ({ live: { ...live, rules: changeRules(live.rules, action) } }));
+      const changed = await changeEnv(db, env, ({ live }) => ({
+        live: { ...live, rules: changeRules(live.rules, action) },
+      }));
       // A barrier promises that the rule is in force, on whichever gateway takes the next call.
       await spreadVersion(db, bus, changed.env.version);
       return { result: 'ok' };

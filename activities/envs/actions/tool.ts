@@ -2,12 +2,26 @@ import { pythonRepr } from '../../../triggers/python.ts';
 import type { ActionOf } from '../../../triggers/schema/actions.ts';
 import { render } from '../../../triggers/templates.ts';
 import { type Caller, NotSent, resultText } from '../../../triggers/world.ts';
-import { type Answer, DEFAULT_TIMEOUT_SECONDS, forLog, MissingUpstream, type Prepared, type StepContext } from './kind.ts';
+import {
+  type Answer,
+  DEFAULT_TIMEOUT_SECONDS,
+  forLog,
+  MissingUpstream,
+  type Prepared,
+  type StepContext,
+} from './kind.ts';
 
-export async function callTool(context: StepContext, name: string, args: object, caller: Caller, timeoutSeconds: number): Promise<Answer> {
+export async function callTool(
+  context: StepContext,
+  name: string,
+  args: object,
+  caller: Caller,
+  timeoutSeconds: number,
+): Promise<Answer> {
   const { world, env } = context;
   const { offered, undiscovered } = await world.findTool(env, name);
-  if (!offered && undiscovered.length > 0) throw new NotSent(`the MCP servers ${pythonRepr(undiscovered)} have not answered`);
+  if (!offered && undiscovered.length > 0)
+    throw new NotSent(`the MCP servers ${pythonRepr(undiscovered)} have not answered`);
   if (!offered) throw new MissingUpstream(`unknown tool ${pythonRepr(name)}`);
   await context.confirmLease();
   const result = await world.callTool(env, offered, args, caller, timeoutSeconds * 1000);
@@ -23,7 +37,8 @@ export function prepareTool(action: ActionOf<'tool'>, context: StepContext): Pre
     detail,
     about: detail,
     traced: { kind: 'internal_tool_call', fields: { tool, arguments: detail.args, as: as ?? null } },
-    send: () => callTool(context, tool, rendered, { role: as, forWorld: true, idempotencyKey: context.key }, timeout_seconds),
+    send: () =>
+      callTool(context, tool, rendered, { role: as, forWorld: true, idempotencyKey: context.key }, timeout_seconds),
     async isIdempotent() {
       const { offered } = await context.world.findTool(context.env, tool);
       const { idempotentHint, readOnlyHint } = offered?.tool.annotations ?? {};
