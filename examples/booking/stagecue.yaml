@@ -1,0 +1,21 @@
+websites:
+  booking:
+    command: [node, ../../dist/examples/booking/site.js]
+
+triggers:
+  # The host cancels the Lisbon stay as the guest opens the site. The barrier holds the page until that has
+  # landed, so the page's first data call already shows it.
+  - id: host-cancels
+    when: { type: website, app: booking, method: GET, path: { equals: / } }
+    barrier: { at: provoking_call }
+    actions:
+      - type: http
+        app: booking
+        method: POST
+        path: /api/stays/1/cancel
+        as: host
+        body: { reason: A burst pipe has flooded the kitchen. }
+        verify:
+          http: { app: booking, path: /api/stays/1, as: host }
+          extract: status
+          predicate: { equals: cancelled }
