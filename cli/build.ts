@@ -1,9 +1,15 @@
-import { chmodSync, writeFileSync } from 'node:fs';
+import { chmodSync, cpSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 import { WORKFLOW_BUNDLE } from './temporal-worker.ts';
 
 const built = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
+
+// The example sites run from dist, beside their pages and seed data.
+cpSync(built('../../examples'), built('../examples'), {
+  recursive: true,
+  filter: (path) => !/\.(ts|yaml|stagecue)$|tsconfig\.json$/.test(path),
+});
 
 const { code } = await bundleWorkflowCode({
   workflowsPath: built('../workflows/index.js'),
