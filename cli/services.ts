@@ -1,9 +1,10 @@
-import { Client, Connection } from '@temporalio/client';
+import { Client, Connection, isRetryableError, makeGrpcRetryInterceptor } from '@temporalio/client';
 import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
 import type { Logger } from 'pino';
 import { Registry } from 'prom-client';
 import { type Bus, openBus } from '../store/bus.ts';
 import { type Database, type DatabaseAddress, openDatabase, readTaskQueue } from '../store/database.ts';
+import { dataConverter } from './payload-codec.ts';
 
 /** What gateways and workers share. Each part takes only the members it needs. */
 export interface Services {
@@ -23,6 +24,17 @@ export interface ServiceAddresses {
   temporal?: string;
 }
 
+const UNAVAILABLE = 14;
+
+/**
+ * The SDK waits over a second after "workflow is closing", which every continue-as-new can cause, and keeps trying an
+ * unreachable server for half a minute. Our callers have their own answer to an outage.
+ */
+const retryWhileBusy = makeGrpcRetryInterceptor({
+  retryableDecider: (attempt, status) => isRetryableError(status) && attempt < (status.code === UNAVAILABLE ? 2 : 15),
+  delayFunction: (attempt) => Math.min(1.7 ** attempt, 500),
+});
+
 export async function connectServices(addresses: ServiceAddresses, log: Logger): Promise<Services> {
   const temporalConfig: ClientConnectConfig = addresses.temporal
     ? { connectionOptions: { address: addresses.temporal } }
@@ -32,6 +44,7 @@ export async function connectServices(addresses: ServiceAddresses, log: Logger):
   // Lazy, so that a gateway can start and accept work while Temporal is down.
   const connection = Connection.lazy({
     ...temporalConfig.connectionOptions,
+    interceptors: [retryWhileBusy],
     channelArgs: {
       'grpc.initial_reconnect_backoff_ms': 100,
       'grpc.max_reconnect_backoff_ms': 1000,
@@ -41,7 +54,7 @@ export async function connectServices(addresses: ServiceAddresses, log: Logger):
   return {
     db,
     bus,
-    temporal: new Client({ connection, namespace: temporalConfig.namespace }),
+    temporal: new Client({ connection, namespace: temporalConfig.namespace, dataConverter }),
     temporalConfig,
     taskQueue: await readTaskQueue(db),
     log,

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { DefaultLogger, makeTelemetryFilterString, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { packageRoot } from '../store/database.ts';
+import { dataConverter } from './payload-codec.ts';
 import type { Services } from './services.ts';
 
 export const WORKFLOW_BUNDLE: string = join(packageRoot, 'dist', 'workflow-bundle.js');
@@ -33,6 +34,7 @@ export async function startTemporalWorker(services: Services, activities: object
     namespace: temporalConfig.namespace,
     taskQueue,
     activities,
+    dataConverter,
     workflowBundle: { codePath: WORKFLOW_BUNDLE },
     // An env that falls out of the cache is replayed at its next request.
     maxCachedWorkflows: 2500,

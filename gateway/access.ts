@@ -6,6 +6,9 @@ import { Refusal } from '../triggers/issues.ts';
 import { shorten } from '../triggers/labels.ts';
 import { DEFAULT_ROLE } from '../triggers/schema/env.ts';
 
+/** A missing or wrong credential. */
+export class Denied extends Refusal {}
+
 /** Who may do what. Keys and sessions are derived from the control token, so every gateway agrees without storing them. */
 export class Access {
   private readonly token: string;
@@ -23,7 +26,7 @@ export class Access {
 
   requireToken(request: IncomingMessage): void {
     if (this.hasToken(request)) return;
-    throw new Refusal("this route takes the env's control token, as Authorization: Bearer <token>", { status: 401 });
+    throw new Denied("this route takes the env's control token, as Authorization: Bearer <token>", { status: 401 });
   }
 
   roleKey(env: Env, role: string): string {
@@ -40,7 +43,7 @@ export class Access {
     if (typeof key === 'string' && matchesHash(key, sha256(this.roleKey(env, role)))) return role;
     const cause =
       key === undefined ? 'needs its key in AgentEnv-Role-Key' : 'does not go with the key in AgentEnv-Role-Key';
-    throw new Refusal(`role '${shorten(role, 200)}' ${cause}, unless the env declares it open`, { status: 403 });
+    throw new Denied(`role '${shorten(role, 200)}' ${cause}, unless the env declares it open`, { status: 403 });
   }
 
   /** An MCP session id that carries its role, so that it outlives this gateway. */

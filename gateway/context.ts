@@ -21,12 +21,16 @@ export interface GatewayServices {
   metrics: Registry;
 }
 
-/** The parts of one running gateway. */
-export interface GatewayContext extends GatewayServices {
-  access: Access;
+/** Enough to manage envs, which a worker does too when an automation names one. */
+export interface Admin extends GatewayServices {
   addresses: Addresses;
+  workflows: WorkflowLink;
+}
+
+/** The parts of one running gateway. */
+export interface GatewayContext extends Admin {
+  access: Access;
   envs: EnvCache;
   recorder: Recorder;
-  workflows: WorkflowLink;
   barriers: Barriers;
 }

@@ -36,8 +36,8 @@ export interface Live {
   rules: ToolRules;
   /** By site: which life of its data this env started with. */
   generations: Record<string, string>;
-  /** Names the reset that is under way. */
-  resetting?: string;
+  /** When the reset that is under way began. */
+  resetting?: number;
   nextKey: number;
 }
 
@@ -67,8 +67,10 @@ export function executorOf(config: TriggerConfig, name: string | undefined): Exe
   return Object.hasOwn(config.executors, name) ? config.executors[name] : undefined;
 }
 
-export const isExecutorRole = (config: TriggerConfig, role: string): boolean =>
-  config.executor?.role === role || Object.values(config.executors).some((executor) => executor.role === role);
+export const executorRoles = ({ executor, executors }: TriggerConfig): string[] =>
+  [executor ?? [], Object.values(executors)].flat().map(({ role }) => role);
+
+export const isExecutorRole = (config: TriggerConfig, role: string): boolean => executorRoles(config).includes(role);
 
 export function clockFrom(setting: ClockSetting, wallMs: number): Clock {
   const t0 = parseInstant(setting.virtual_time);

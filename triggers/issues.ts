@@ -43,6 +43,9 @@ export function suggestion(word: string, known: readonly string[]): string {
 
 const NOTE_KEY = /^(description$|x-|_)/;
 
+/** Keys for the reader of a document, which we let pass. */
+export const isNoteKey = (key: string): boolean => NOTE_KEY.test(key);
+
 /**
  * An object whose misspelt keys are refused, since a dropped `where` would widen a match.
  * `misplaced` explains keys that belong on another kind of object, and `usage` says what the whole should be.
@@ -55,7 +58,7 @@ export function document<Shape extends z.ZodRawShape>(
   const known = Object.keys(shape);
   const refuseUnknownKeys = (value: object, ctx: z.RefinementCtx): void => {
     for (const key of Object.keys(value)) {
-      if (known.includes(key) || NOTE_KEY.test(key)) continue;
+      if (known.includes(key) || isNoteKey(key)) continue;
       const message = Object.hasOwn(misplaced, key)
         ? misplaced[key]
         : `unknown key(s) ${pythonRepr([key])}${suggestion(key, known) || `; the keys are ${known.join(', ')}`}${usage ? ` (${usage})` : ''}`;
@@ -135,8 +138,8 @@ export function describeIssues(error: z.ZodError): string {
   return sentence(path, message);
 }
 
-export function parseOrRefuse<T>(schema: z.ZodType<T>, input: unknown): T {
-  if (nestsDeeperThan(input, MAX_DEPTH)) throw new Refusal(`the document nests deeper than ${MAX_DEPTH} levels`);
+export function parseOrRefuse<T>(schema: z.ZodType<T>, input: unknown, maxDepth = MAX_DEPTH): T {
+  if (nestsDeeperThan(input, maxDepth)) throw new Refusal(`the document nests deeper than ${maxDepth} levels`);
   const parsed = schema.safeParse(input);
   if (parsed.success) return parsed.data;
   const { path, message } = mainIssue(parsed.error.issues);

@@ -29,9 +29,9 @@ const aboutTrigger = (id: unknown, index: number, path: Path, message: string): 
   );
 
 /** Parses a document that has `triggers`, naming the trigger in any message about one. */
-export function parseWithTriggers<T>(schema: z.ZodType<T>, input: unknown): T {
+export function parseWithTriggers<T>(schema: z.ZodType<T>, input: unknown, maxDepth?: number): T {
   try {
-    return parseOrRefuse(schema, input);
+    return parseOrRefuse(schema, input, maxDepth);
   } catch (error) {
     if (!(error instanceof Refusal) || !isObject(input)) throw error;
     const [list, index, ...path] = error.path;

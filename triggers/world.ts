@@ -35,7 +35,7 @@ export const extensionParams = (card: Card | null | undefined, uri: string): Car
 export interface Tool {
   name: string;
   description?: string;
-  inputSchema: { type: 'object' };
+  inputSchema: { type: 'object'; [keyword: string]: unknown };
   annotations?: { readOnlyHint?: boolean; idempotentHint?: boolean };
   _meta?: Record<string, unknown>;
 }
@@ -95,7 +95,7 @@ export interface SiteAnswer {
 /** An env's sites and MCP servers, as both the gateway and the activities call them. */
 export interface World {
   /** Null when the upstream has none. Rejects while the card is unreachable and was never read. */
-  card(upstream: Upstream): Promise<Card | null>;
+  card(upstream: Upstream, fresh?: boolean): Promise<Card | null>;
   /** The card if it has been read, without waiting. */
   knownCard(upstream: Upstream): Card | null | undefined;
   callSite(env: Env, upstream: Upstream, call: SiteCall): Promise<SiteAnswer>;
@@ -137,3 +137,6 @@ export class CardUnavailable extends Error {}
 
 /** The call is known not to have been acted on. */
 export class NotSent extends Error {}
+
+/** The upstream may still be working on the call. */
+export class CallTimeout extends Error {}

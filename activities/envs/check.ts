@@ -1,10 +1,11 @@
 import { passesCheck } from '../../triggers/checks.ts';
 import { RegexTimeout } from '../../triggers/regex/search.ts';
 import type { Check, CheckStep } from '../../triggers/schema/checks.ts';
+import { DEFAULT_TIMEOUT_SECONDS } from '../../triggers/schema/trigger.ts';
 import { render, renderTarget, TemplateError, type Values } from '../../triggers/templates.ts';
-import { CallTimeout } from '../world/http.ts';
+import { CallTimeout } from '../../triggers/world.ts';
 import { callSite } from './actions/http.ts';
-import { type Answer, DEFAULT_TIMEOUT_SECONDS, MissingUpstream, type StepContext } from './actions/kind.ts';
+import { type Answer, MissingUpstream, type StepContext } from './actions/kind.ts';
 import { callTool } from './actions/tool.ts';
 import { PATIENCE_MS, retrying } from './retry.ts';
 

@@ -1,9 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Note } from '../../store/envs/intents.ts';
 import type { StepResult } from '../../triggers/engine/journal.ts';
-import { NotSent } from '../../triggers/world.ts';
+import { CallTimeout, NotSent } from '../../triggers/world.ts';
 import { wasNotSent } from '../not-sent.ts';
-import { CallTimeout } from '../world/http.ts';
 import type { Answer, Prepared, StepContext } from './actions/kind.ts';
 import { isLasting } from './check.ts';
 import { PATIENCE_MS, retrying } from './retry.ts';

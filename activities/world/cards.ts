@@ -64,8 +64,8 @@ export function createCards(client: HttpClient): Pick<World, 'card' | 'knownCard
 
   return {
     knownCard,
-    async card(upstream) {
-      const card = knownCard(upstream);
+    async card(upstream, fresh) {
+      const card = fresh ? undefined : knownCard(upstream);
       return card === undefined ? refresh(upstream.url) : card;
     },
   };

@@ -1,6 +1,7 @@
 import http, { type IncomingHttpHeaders, type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
 import https from 'node:https';
 import getRawBody from 'raw-body';
+import { CallTimeout } from '../../triggers/world.ts';
 
 export interface HttpRequest {
   method: string;
@@ -20,9 +21,6 @@ export interface HttpClient {
   send(base: string, target: string, request: HttpRequest): Promise<HttpAnswer>;
   close(): void;
 }
-
-/** The upstream may still be working on the call. */
-export class CallTimeout extends Error {}
 
 export const MAX_ANSWER_BYTES = 64 * 1024 * 1024;
 /** Shorter than servers keep idle connections, so that a call rarely meets one as it closes. */

@@ -8,8 +8,8 @@ import {
   ToolListChangedNotificationSchema,
 } from '@modelcontextprotocol/sdk/types.js';
 import type { Upstream } from '../../triggers/schema/env.ts';
-import { type Abilities, NotSent, type Tool, type ToolResult } from '../../triggers/world.ts';
-import { CallTimeout, type HttpClient } from './http.ts';
+import { type Abilities, CallTimeout, NotSent, type Tool, type ToolResult } from '../../triggers/world.ts';
+import type { HttpClient } from './http.ts';
 
 export interface Listing {
   tools: Tool[];

@@ -24,6 +24,7 @@ export class WorkflowLink {
   private readonly outboxes = new Map<string, { sending: Outbox | undefined; next: Outbox | undefined }>();
   private failingSince: number | undefined;
   private lastFailure = 0;
+  private isStopped = false;
   private readonly services: GatewayServices;
 
   constructor(services: GatewayServices) {
@@ -75,6 +76,12 @@ export class WorkflowLink {
       });
   }
 
+  /** Resolves once the signals in hand have gone out, or have failed. */
+  async stop(): Promise<void> {
+    this.isStopped = true;
+    while (this.outboxes.size > 0) await sleep(10);
+  }
+
   private async sendAll(ref: string, outbox: { sending: Outbox | undefined; next: Outbox | undefined }): Promise<void> {
     while (outbox.next) {
       const sending = outbox.next;
@@ -112,7 +119,8 @@ export class WorkflowLink {
         this.lastFailure = Date.now();
         this.failingSince ??= askedAt;
         const { message, cause } = error as Error;
-        if (Date.now() - this.failingSince >= GIVE_UP_MS) return cause instanceof Error ? cause.message : message;
+        if (this.isStopped || Date.now() - this.failingSince >= GIVE_UP_MS)
+          return cause instanceof Error ? cause.message : message;
         await sleep(RETRY_MS);
       }
     }

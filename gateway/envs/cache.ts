@@ -9,7 +9,9 @@ import {
   reportGateway,
 } from '../../store/envs/gateways.ts';
 import { ENVS_CHANGED, FLUSH_WANTED, GATEWAY_SYNCED, TRIGGERS_SPENT } from '../../store/envs/topics.ts';
+import type { Env } from '../../triggers/env.ts';
 import { Refusal } from '../../triggers/issues.ts';
+import { beingReset } from '../admin/change.ts';
 import type { GatewayServices } from '../context.ts';
 import { coalesced, within } from '../timing.ts';
 import { ServedEnv } from './served-env.ts';
@@ -18,6 +20,7 @@ export const SYNC_EVERY_MS = 1000;
 /** The most that a request waits for Postgres here. */
 const SYNC_WAIT_MS = 500;
 const UNKNOWN_ENV_WAIT_MS = 3000;
+const RESET_WAIT_MS = 10_000;
 
 interface Attendance {
   open: number;
@@ -31,6 +34,8 @@ interface Attendance {
  * A lease in Postgres says how far this copy has got, and whose calls the gateway has in hand.
  */
 export class EnvCache {
+  /** Ends waits and streams that would hold up a shutdown. */
+  static readonly STOPPING: symbol = Symbol('stopping');
   /** Emits an env's ref when it changes. */
   readonly changes: EventEmitter = new EventEmitter().setMaxListeners(0);
   readonly sync: () => Promise<void> = coalesced(() => this.syncOnce());
@@ -87,19 +92,45 @@ export class EnvCache {
     if (storedEverything) await removeGateway(this.services.db, this.id);
   }
 
-  /** The env, if this copy can be trusted without asking. */
-  peek(id: string): ServedEnv | undefined {
-    return this.isCurrent || this.isCutOff ? this.byId.get(id) : undefined;
+  get hasOpenCalls(): boolean {
+    return [...this.attending.values()].some(({ open }) => open > 0);
+  }
+
+  /** The env, if it can be served without waiting for anything. */
+  ready(id: string): ServedEnv | undefined {
+    const served = this.isCurrent || this.isCutOff ? this.byId.get(id) : undefined;
+    if (!served || served.env.live.resetting) return undefined;
+    served.wasUsed = true;
+    return served;
   }
 
   /** Asks Postgres first if the lease has run out, or if another gateway may have just made the env. */
-  async get(id: string): Promise<ServedEnv> {
-    if (!this.peek(id)) await this.syncBriefly(this.byId.has(id) ? SYNC_WAIT_MS : UNKNOWN_ENV_WAIT_MS);
+  async use(id: string, awaitsReset = true): Promise<ServedEnv> {
+    if (!this.ready(id)) await this.syncBriefly(this.byId.has(id) ? SYNC_WAIT_MS : UNKNOWN_ENV_WAIT_MS);
     const served = this.byId.get(id);
-    if (served) return served;
-    throw this.isCutOff
-      ? new Refusal(`env '${id}' is not known here, and Postgres is unreachable`, { status: 503 })
-      : unknownEnv(id);
+    if (!served) {
+      if (!this.isCutOff) throw unknownEnv(id);
+      throw new Refusal(`env '${id}' is not known here, and Postgres is unreachable`, { status: 503 });
+    }
+    if (awaitsReset && !(await this.until(served, ({ live }) => !live.resetting, RESET_WAIT_MS)))
+      throw beingReset(served.env);
+    served.wasUsed = true;
+    return served;
+  }
+
+  /** Whether the env comes to pass `test` within `ms`. */
+  async until(served: ServedEnv, test: (env: Env) => boolean, ms: number): Promise<boolean> {
+    if (test(served.env)) return true;
+    const { ref } = served.env;
+    let wake = (): void => {};
+    const look = (): void => void (test(served.env) && wake());
+    const woken = new Promise<void>((resolve) => {
+      wake = resolve;
+    });
+    this.changes.on(ref, look).on(EnvCache.STOPPING, wake);
+    await within(ms, woken);
+    this.changes.off(ref, look).off(EnvCache.STOPPING, wake);
+    return test(served.env);
   }
 
   all(): ServedEnv[] {

@@ -1,14 +1,9 @@
 import type { EnvChanges } from '../../store/envs/gateways.ts';
+import type { Miss } from '../../triggers/api/shapes.ts';
 import { type Env, type RegisteredTrigger, watchedRoles } from '../../triggers/env.ts';
 import type { Call } from '../../triggers/matching/calls.ts';
 import type { Clause } from '../../triggers/matching/clauses.ts';
-import {
-  MISSES_PER_TRIGGER,
-  type Miss,
-  missOf,
-  nearestElsewhere,
-  type Sighting,
-} from '../../triggers/matching/explain.ts';
+import { MISSES_PER_TRIGGER, missOf, nearestElsewhere, type Sighting } from '../../triggers/matching/explain.ts';
 import { Matcher, type Watcher } from '../../triggers/matching/matcher.ts';
 
 const RECENT_CALLS = 32;

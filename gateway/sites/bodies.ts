@@ -73,11 +73,13 @@ async function parseBody(message: IncomingMessage, body: Buffer, limit: number, 
     };
   }
   const text = new TextDecoder().decode(plain);
-  const value = isJson(message) ? jsonOrText(text) : formFields(text);
-  return nestsDeeperThan(value, MAX_BODY_DEPTH)
+  return withinDepth(isJson(message) ? jsonOrText(text) : formFields(text), what);
+}
+
+export const withinDepth = (value: unknown, what: string): Reading =>
+  nestsDeeperThan(value, MAX_BODY_DEPTH)
     ? { value: null, lack: unread(`${what} nests deeper than ${MAX_BODY_DEPTH} levels`) }
     : { value };
-}
 
 /** `body` is undefined if the response was too large to hold, or was cut off. */
 export async function resultOf(response: IncomingMessage, body: Buffer | undefined): Promise<Reading> {

@@ -32,6 +32,12 @@ export async function findEnv(db: Queryable, id: string): Promise<Env | undefine
   return (await db.query(`select ${ENV_COLUMNS} from envs where id = $1 and deleted_at is null`, [id])).rows[0];
 }
 
+/** Oldest first. With `parentRef`, only that env's rollouts. */
+export async function listEnvs(db: Queryable, parentRef?: string): Promise<Env[]> {
+  const sql = `select ${ENV_COLUMNS} from envs where deleted_at is null and ($1::text is null or parent = $1) order by created_at`;
+  return (await db.query(sql, [parentRef])).rows;
+}
+
 export async function findRollout(db: Queryable, parent: string, creationKey: string): Promise<Env | undefined> {
   const sql = `select ${ENV_COLUMNS} from envs where parent = $1 and creation_key = $2 and deleted_at is null`;
   return (await db.query(sql, [parent, creationKey])).rows[0];
@@ -133,12 +139,14 @@ export function markDeleted(db: Database, ref: string): Promise<number> {
 export async function readDeleted(
   db: Queryable,
   which: { family: string } | { olderThanSeconds: number },
-): Promise<Env[]> {
+): Promise<(Env & { isOld: boolean })[]> {
   const [condition, value] =
     'family' in which
       ? ['deleted_at is not null and (ref = $1 or parent = $1)', which.family]
       : ['deleted_at < now() - make_interval(secs => $1) order by random() limit 50', which.olderThanSeconds];
-  return (await db.query(`select ${ENV_COLUMNS} from envs where ${condition}`, [value])).rows;
+  // A site that has been away for a day is not coming back for its copy.
+  const isOld = `deleted_at < now() - interval '1 day' as "isOld"`;
+  return (await db.query(`select ${ENV_COLUMNS}, ${isOld} from envs where ${condition}`, [value])).rows;
 }
 
 const ENV_TABLES = [

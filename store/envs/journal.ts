@@ -1,16 +1,9 @@
 import { randomUUID } from 'node:crypto';
+import type { Hold } from '../../triggers/api/shapes.ts';
 import type { Details, Entry, Stamped } from '../../triggers/engine/journal.ts';
 import { type Effects, type EngineState, SPENT } from '../../triggers/engine/state.ts';
 import type { Values } from '../../triggers/templates.ts';
 import type { Queryable } from '../database.ts';
-
-/** A barrier's wait, for the timeline. */
-export interface Hold {
-  started_at: string;
-  held_ms: number;
-  released: boolean;
-  trigger_ids: string[];
-}
 
 /** Things to store for an env, in one commit. */
 export interface Recording {

@@ -1,5 +1,6 @@
+import type { FiringEvent, TimelineEvent, TrajectoryLine, TriggerProgress } from '../../triggers/api/shapes.ts';
 import type { Details } from '../../triggers/engine/journal.ts';
-import type { Summary, TriggerProgress } from '../../triggers/engine/state.ts';
+import type { Summary } from '../../triggers/engine/state.ts';
 import type { Trigger } from '../../triggers/schema/trigger.ts';
 import { type Database, type Queryable, transaction } from '../database.ts';
 
@@ -13,23 +14,7 @@ export interface Head {
   expiresAt: Date | null;
 }
 
-export interface FiringEvent {
-  seq: number;
-  ts: string;
-  kind: string;
-  trigger_id: string | null;
-  virtual_time?: string;
-  [field: string]: unknown;
-}
-
-export interface TrajectoryLine {
-  event_type: string;
-  event_id: string;
-  timestamp_utc: string;
-  [field: string]: unknown;
-}
-
-export interface TriggerRow {
+export interface StoredTrigger {
   key: number;
   spec: Trigger;
   /** Null until the workflow has seen the trigger. */
@@ -53,7 +38,7 @@ export const inSnapshot = <T>(db: Database, read: (tx: Queryable) => Promise<T>)
     return read(tx);
   });
 
-export async function readTriggerRows(db: Queryable, ref: string): Promise<TriggerRow[]> {
+export async function readStoredTriggers(db: Queryable, ref: string): Promise<StoredTrigger[]> {
   return (await db.query('select key, spec, progress from triggers where env = $1 order by key', [ref])).rows;
 }
 
@@ -66,14 +51,42 @@ const complete = <T extends object>(fields: T, kind: string, details: Details | 
 const detailsOf = (table: string): string =>
   `(select details from journal where env = $1 and seq = ${table}.source) as details`;
 
-/** Events `after + 1` to `through`, by their `seq`. */
-export async function readEvents(db: Queryable, ref: string, after: number, through: number): Promise<FiringEvent[]> {
+async function selectEvents(db: Queryable, ref: string, after: number, through: number, extra = '') {
   const { rows } = await db.query(
-    `select number - log_base as seq, fields, ${detailsOf('events')} from env_heads join events using (env)
+    `select number - log_base as seq, fields, ${detailsOf('events')} ${extra} from env_heads join events using (env)
      where env = $1 and number > log_base + $2 and number <= log_base + $3 order by number`,
     [ref, after, through],
   );
-  return rows.map(({ seq, fields, details }) => complete({ seq, ...fields }, fields.kind, details));
+  return rows.map((row) => ({
+    ...row,
+    event: complete({ seq: row.seq, ...row.fields }, row.fields.kind, row.details),
+  }));
+}
+
+/** Events `after + 1` to `through`, by their `seq`. */
+export async function readEvents(db: Queryable, ref: string, after: number, through: number): Promise<FiringEvent[]> {
+  return (await selectEvents(db, ref, after, through)).map(({ event }) => event);
+}
+
+/** As `readEvents`, with how long each step took and each barrier held. */
+export async function readTimedEvents(
+  db: Queryable,
+  ref: string,
+  after: number,
+  through: number,
+): Promise<TimelineEvent[]> {
+  const rows = await selectEvents(
+    db,
+    ref,
+    after,
+    through,
+    ', (select fields from holds where env = $1 and seq = source) as hold',
+  );
+  return rows.map(({ event, details, hold }) => ({
+    ...event,
+    timing: details?.timing,
+    hold: hold?.trigger_ids.includes(event.trigger_id) ? hold : undefined,
+  }));
 }
 
 /** The ids of the triggers that one entry set firing. */

@@ -1,17 +1,7 @@
 import { randomUUID } from 'node:crypto';
+import type { Notification } from '../../triggers/api/shapes.ts';
 import type { Micros } from '../../triggers/time/instants.ts';
 import type { Queryable } from '../database.ts';
-
-export interface Notification {
-  id: string;
-  to: string;
-  at: string;
-  times: number;
-  source: 'trigger';
-  source_id: string;
-  channel: string;
-  parts: { kind: 'text'; text: string }[];
-}
 
 export async function addNotification(db: Queryable, ref: string, at: Micros, item: Notification): Promise<void> {
   await db.query(

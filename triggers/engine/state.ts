@@ -1,8 +1,9 @@
+import type { Problem, TriggerProgress } from '../api/shapes.ts';
 import type { Clock } from '../time/clock.ts';
 import type { Micros } from '../time/instants.ts';
 import type { Plan, Step } from './journal.ts';
 
-export type Status = 'armed' | 'firing' | 'queued' | 'fired' | 'failed' | 'cancelled';
+export type Status = TriggerProgress['status'];
 
 export const SPENT: readonly Status[] = ['fired', 'failed', 'cancelled'];
 
@@ -62,14 +63,6 @@ export const armed = (plan: Plan): TriggerState => ({
   failureCount: 0,
 });
 
-export interface Problem {
-  kind: string;
-  trigger_id: string | null;
-  detail: string;
-  count: number;
-  first_at: string;
-}
-
 /** Stored as a checkpoint between workflow runs. */
 export interface EngineState {
   format: 1;
@@ -102,25 +95,6 @@ export const initialState = (): EngineState => ({
   depths: [],
   problems: [],
 });
-
-/** The part of a trigger's row in /triggers/state that changes. */
-export interface TriggerProgress {
-  status: Status;
-  detected_at: string | null;
-  fired_at: string | null;
-  fire_count: number;
-  failure_count: number;
-  last_failure_at: string | null;
-  pending: number;
-  running: number;
-  waiting: boolean;
-  evaluating: boolean;
-  resumes_at: string | null;
-  next_mark: string | null;
-  waits: { resumes_at: string }[];
-  /** For triggers with `nth` or `probability`. */
-  match_count?: number;
-}
 
 export interface Summary {
   /** An action or check is running, or is due. */

@@ -1,10 +1,11 @@
+import type { TriggerProgress } from '../api/shapes.ts';
 import { wallTimeOf } from '../time/clock.ts';
 import { formatInstant, formatWallTime, type Micros } from '../time/instants.ts';
 import { checkJob } from './detections.ts';
 import { labelOf, MAX_OVERLAPPING_FIRES, stepOf } from './fires.ts';
 import type { Ledger } from './ledger.ts';
 import { isBeyondUntil, isDue } from './marks.ts';
-import type { Fire, Job, Release, Summary, TriggerProgress, TriggerState } from './state.ts';
+import type { Fire, Job, Release, Summary, TriggerState } from './state.ts';
 
 const NEVER = Number.POSITIVE_INFINITY;
 

@@ -1,25 +1,16 @@
 import { distance } from 'fastest-levenshtein';
+import type { Miss, TriggerProgress, Verdict } from '../api/shapes.ts';
 import { isChosen } from '../engine/detections.ts';
 import type { Plan } from '../engine/journal.ts';
-import { SPENT, type TriggerProgress } from '../engine/state.ts';
+import { SPENT } from '../engine/state.ts';
 import { suggestion } from '../issues.ts';
 import { provokingLabel, shorten, whenLabel } from '../labels.ts';
 import type { Trigger } from '../schema/trigger.ts';
 import { isCallWhen, type WhenOf } from '../schema/when.ts';
 import { formatWallTime } from '../time/instants.ts';
-import { type Call, provokingOf } from './calls.ts';
+import { type Call, isWrite, provokingOf, succeeded } from './calls.ts';
 import type { Clause } from './clauses.ts';
 import type { Watcher } from './matcher.ts';
-
-/** Why a call did not match. It never holds a value from a query, a body or a result. */
-export interface Miss {
-  at: string;
-  call: string;
-  clause: string;
-  wanted: string;
-  got: string;
-  hint?: string;
-}
 
 export interface Sighting {
   call: Call;
@@ -126,13 +117,6 @@ export function explainStatus(trigger: Trigger, progress: TriggerProgress, aroun
   return words[status]() + failures;
 }
 
-export interface Verdict {
-  id: string;
-  would: 'fire' | 'cancel' | 'check' | 'nothing';
-  reason: string;
-  miss?: Miss;
-}
-
 /** What a call would do to one trigger that watches calls. */
 export function judge(watcher: Watcher, plan: Plan, progress: TriggerProgress, call: Call): Verdict {
   const { id } = plan;
@@ -153,4 +137,26 @@ export function judge(watcher: Watcher, plan: Plan, progress: TriggerProgress, c
   if (!isChosen(plan, count))
     return nothing(`the call would be match ${count}, which 'nth' or 'probability' does not choose`);
   return { id, would: 'fire', reason: 'every clause matches' };
+}
+
+export function judgeStateTrigger(
+  id: string,
+  when: WhenOf<'state'>,
+  { status }: TriggerProgress,
+  call: Call,
+  around: Surroundings,
+): Verdict {
+  const roles = when.roles ?? around.watchedRoles;
+  const reason = [
+    status !== 'armed' && `the trigger is ${status}`,
+    !isWrite(call) && 'only a write re-checks a state trigger',
+    !succeeded(call) && 'the call failed',
+    !roles.includes(call.role) && `role wanted ${roles.join(' or ')} and got ${call.role}`,
+    call.source === 'website' &&
+      !around.hasWebsiteTriggers &&
+      'the env has no website trigger, so website writes re-check nothing',
+  ].find(Boolean);
+  return reason
+    ? { id, would: 'nothing', reason }
+    : { id, would: 'check', reason: 'it fires if its check then passes' };
 }

@@ -8,6 +8,7 @@ import { whenSchema } from './when.ts';
 export const MAX_TRIGGERS = 10_000;
 export const MAX_ACTIONS = 1000;
 export const DEFAULT_BARRIER_SECONDS = 30;
+export const DEFAULT_TIMEOUT_SECONDS = 120;
 
 const BARRIER_POINTS = ['provoking_call', 'before_call'] as const;
 const STATUS = 'must be an HTTP status from 200 to 599';

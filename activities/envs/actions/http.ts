@@ -1,16 +1,10 @@
 import { pythonRepr } from '../../../triggers/python.ts';
 import type { ActionOf } from '../../../triggers/schema/actions.ts';
 import type { Upstream } from '../../../triggers/schema/env.ts';
+import { DEFAULT_TIMEOUT_SECONDS } from '../../../triggers/schema/trigger.ts';
 import { render, renderTarget } from '../../../triggers/templates.ts';
 import { extensionParams, type SiteCall, WEBSITE_EXTENSION } from '../../../triggers/world.ts';
-import {
-  type Answer,
-  DEFAULT_TIMEOUT_SECONDS,
-  forLog,
-  MissingUpstream,
-  type Prepared,
-  type StepContext,
-} from './kind.ts';
+import { type Answer, forLog, MissingUpstream, type Prepared, type StepContext } from './kind.ts';
 
 function siteNamed({ env }: StepContext, app: string): Upstream {
   if (!Object.hasOwn(env.setup.websites, app)) throw new MissingUpstream(`unknown website ${pythonRepr(app)}`);

@@ -53,8 +53,6 @@ export interface Prepared {
   resume?(note: Note): Promise<Answer> | undefined;
 }
 
-export const DEFAULT_TIMEOUT_SECONDS = 120;
-
 export const forLog = ({ values, isSecret }: StepContext, template: unknown): unknown =>
   isSecret ? redactTemplated(template, values) : redact(render(template, values));
 

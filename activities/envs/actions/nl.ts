@@ -1,11 +1,11 @@
 import type { Note } from '../../../store/envs/intents.ts';
 import { executorOf } from '../../../triggers/env.ts';
 import type { ActionOf } from '../../../triggers/schema/actions.ts';
-import { NotSent } from '../../../triggers/world.ts';
+import { DEFAULT_TIMEOUT_SECONDS } from '../../../triggers/schema/trigger.ts';
+import { CallTimeout, NotSent } from '../../../triggers/world.ts';
 import { type A2aAgent, type A2aReply, connectToEndpoint } from '../../agents/a2a.ts';
 import { AgentError } from '../../agents/errors.ts';
-import { CallTimeout } from '../../world/http.ts';
-import { type Answer, DEFAULT_TIMEOUT_SECONDS, MissingUpstream, type Prepared, type StepContext } from './kind.ts';
+import { type Answer, MissingUpstream, type Prepared, type StepContext } from './kind.ts';
 
 const LOGGED_CHARACTERS = 120;
 const RETRY_NOTE =

@@ -1,15 +1,9 @@
 import { pythonRepr } from '../../../triggers/python.ts';
 import type { ActionOf } from '../../../triggers/schema/actions.ts';
+import { DEFAULT_TIMEOUT_SECONDS } from '../../../triggers/schema/trigger.ts';
 import { render } from '../../../triggers/templates.ts';
 import { type Caller, NotSent, resultText } from '../../../triggers/world.ts';
-import {
-  type Answer,
-  DEFAULT_TIMEOUT_SECONDS,
-  forLog,
-  MissingUpstream,
-  type Prepared,
-  type StepContext,
-} from './kind.ts';
+import { type Answer, forLog, MissingUpstream, type Prepared, type StepContext } from './kind.ts';
 
 export async function callTool(
   context: StepContext,

@@ -1,0 +1,36 @@
+import { readTriggers } from '../../store/envs/envs.ts';
+import type { EnvDetail, EnvSummary } from '../../triggers/api/shapes.ts';
+import { type Env, envWorkflowId, executorRoles } from '../../triggers/env.ts';
+import type { Upstream } from '../../triggers/schema/env.ts';
+import type { Admin } from '../context.ts';
+import { headOf } from './progress.ts';
+
+export function summarise({ addresses }: Admin, env: Env): EnvSummary {
+  const { parent, role, shared, ttlSeconds } = env.setup.rollout ?? {};
+  return {
+    id: env.id,
+    url: addresses.envUrl(env),
+    ...addresses.siteUrls(env),
+    workflow_id: envWorkflowId(env.ref),
+    parent,
+    role,
+    shared,
+    ttl_seconds: ttlSeconds,
+  };
+}
+
+const withoutSecrets = (upstreams: Record<string, Upstream>): Record<string, { url: string }> =>
+  Object.fromEntries(Object.entries(upstreams).map(([name, { url }]) => [name, { url }]));
+
+export async function describe(admin: Admin, env: Env): Promise<EnvDetail> {
+  const [triggers, { expiresAt }] = await Promise.all([readTriggers(admin.db, env.ref), headOf(admin.db, env)]);
+  return {
+    ...summarise(admin, env),
+    websites: withoutSecrets(env.setup.websites),
+    servers: withoutSecrets(env.setup.servers),
+    roles: env.setup.roles ?? {},
+    executor_roles: executorRoles(env.live.config),
+    triggers: triggers.map(({ spec }) => spec.id),
+    expires_at: expiresAt?.toISOString() ?? null,
+  };
+}

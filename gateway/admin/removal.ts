@@ -1,0 +1,41 @@
+import { deleteEnvData, deleteEnvRow, markDeleted, readDeleted } from '../../store/envs/envs.ts';
+import { spreadVersion } from '../../store/envs/gateways.ts';
+import type { Env } from '../../triggers/env.ts';
+import type { Admin } from '../context.ts';
+import { within } from '../timing.ts';
+import { RESET_PATIENCE_MS } from './reset.ts';
+import { awaitLeftovers } from './settle.ts';
+import { causeOf, distinctBackends, release } from './upstreams.ts';
+
+const ANSWER_WITHIN_MS = 5000;
+const AT_ONCE = 8;
+
+/** Safe to repeat. The env's row goes last, so that whatever fails here is tried again. */
+async function cleanUp(admin: Admin, env: Env, insistsOnSites: boolean): Promise<void> {
+  // An action that landed after the release would bring the site's copy back.
+  await awaitLeftovers(admin, env, Date.now() + RESET_PATIENCE_MS);
+  await deleteEnvData(admin.db, env.ref);
+  await admin.workflows.dismiss(env.ref);
+  const releases = distinctBackends(env).map((backend) => release(admin, env, backend));
+  await (insistsOnSites ? Promise.all(releases) : Promise.allSettled(releases));
+  await deleteEnvRow(admin.db, env.ref);
+}
+
+export async function cleanUpAll(admin: Admin, deleted: (Env & { isOld: boolean })[]): Promise<void> {
+  const queue = deleted.values();
+  const drain = async (): Promise<void> => {
+    for (const env of queue) {
+      await cleanUp(admin, env, !env.isOld).catch((error) =>
+        admin.log.debug({ env: env.id }, `Clean-up will be tried again: ${causeOf(error)}`),
+      );
+    }
+  };
+  await Promise.all(Array.from({ length: AT_ONCE }, drain));
+}
+
+/** The env and its rollouts stop serving at once. What they leave is freed now if it can be, else by the sweeper. */
+export async function deleteEnv(admin: Admin, env: Env): Promise<void> {
+  const { db, bus } = admin;
+  await spreadVersion(db, bus, await markDeleted(db, env.ref));
+  await within(ANSWER_WITHIN_MS, cleanUpAll(admin, await readDeleted(db, { family: env.ref })));
+}

@@ -1,0 +1,63 @@
+import { hasLeftoverSteps } from '../../store/envs/intents.ts';
+import { progressTopic, waitFor } from '../../store/envs/topics.ts';
+import type { Problem, SettleReport, SiteReport } from '../../triggers/api/shapes.ts';
+import type { Env } from '../../triggers/env.ts';
+import { formatWallTime } from '../../triggers/time/instants.ts';
+import type { Admin } from '../context.ts';
+import { awaitGateways, awaitIdle, headOf, readRows } from './progress.ts';
+import { causeOf, distinctBackends, readState } from './upstreams.ts';
+
+const DEFAULT_SETTLE_SECONDS = 60;
+
+const problemNow = (kind: string, detail: string): Problem => ({
+  kind,
+  trigger_id: null,
+  detail,
+  count: 1,
+  first_at: formatWallTime(Date.now()),
+});
+
+export async function readSites(admin: Admin, env: Env): Promise<Pick<SettleReport, 'sites' | 'problems'>> {
+  const problems: Problem[] = [];
+  const reads = distinctBackends(env).map(async (backend): Promise<[string, SiteReport][]> => {
+    const { name } = backend;
+    const isSite = Object.hasOwn(env.setup.websites, name);
+    try {
+      const { generation, ...report } = await readState(admin, env, backend);
+      const startedWith = env.live.generations[name];
+      if (startedWith !== undefined && generation !== startedWith) {
+        problems.push(problemNow('site_lost_state', `${name} no longer has the data that this env started with`));
+      }
+      return isSite || report.state_diff ? [[name, report]] : [];
+    } catch (error) {
+      problems.push(problemNow('site_unreachable', `the state of ${name} could not be read: ${causeOf(error)}`));
+      return isSite ? [[name, { state_diff: null }]] : [];
+    }
+  });
+  return { sites: Object.fromEntries((await Promise.all(reads)).flat()), problems };
+}
+
+/** Whether the actions of removed triggers have ended by the deadline. */
+export const awaitLeftovers = ({ db, bus }: Admin, env: Env, deadline: number): Promise<boolean> =>
+  waitFor(bus, progressTopic(env.ref), deadline, async () => !(await hasLeftoverSteps(db, env.ref)));
+
+/** What was still going on at the deadline, if anything. */
+async function awaitQuiet(admin: Admin, env: Env, deadline: number): Promise<string | undefined> {
+  if (!(await awaitGateways(admin, env, deadline))) return 'a gateway still had a call in hand';
+  if (!(await awaitIdle(admin, env, deadline))) return 'a fire was still running or due; are the workers up?';
+  if (!(await awaitLeftovers(admin, env, deadline))) return 'an action of a removed trigger was still running';
+  return undefined;
+}
+
+export async function settle(admin: Admin, env: Env, timeoutSeconds = DEFAULT_SETTLE_SECONDS): Promise<SettleReport> {
+  const unsettled = await awaitQuiet(admin, env, Date.now() + timeoutSeconds * 1000);
+  const [{ summary }, triggers, { sites, problems: ofSites }] = await Promise.all([
+    headOf(admin.db, env),
+    readRows(admin.db, env),
+    readSites(admin, env),
+  ]);
+  const problems = [...(summary?.problems ?? []), ...ofSites];
+  if (unsettled) problems.push(problemNow('not_settled', `after ${timeoutSeconds} s, ${unsettled}`));
+  if (env.live.resetting) problems.push(problemNow('not_settled', 'a reset has not finished'));
+  return { valid: problems.length === 0, problems, triggers, sites };
+}

@@ -1,0 +1,124 @@
+import type { Middleware } from 'koa';
+import { Refusal } from '../triggers/issues.ts';
+import { Access } from './access.ts';
+import { Addresses } from './addresses.ts';
+import { type Envs, manageEnvs } from './admin/index.ts';
+import { asRefusal, controlRoutes, createApp } from './app.ts';
+import type { GatewayContext, GatewayServices } from './context.ts';
+import { Barriers } from './detection/barriers.ts';
+import { type BUFFER_LIMITS, Recorder } from './detection/recorder.ts';
+import { WorkflowLink } from './detection/workflow-link.ts';
+import { EnvCache } from './envs/cache.ts';
+import { type ListenOptions, listen } from './listener.ts';
+import { Sites } from './sites/index.ts';
+import { startSweeper } from './sweeper.ts';
+import { within } from './timing.ts';
+
+export interface AddressOptions {
+  /** As agents and people reach the gateway. */
+  publicUrl?: string;
+  /** As sites and MCP servers reach it, to read the clock. */
+  internalUrl?: string;
+  /** A site's own host name is `<app>--<env>.<hostSuffix>`. */
+  hostSuffix?: string;
+}
+
+export interface GatewayOptions extends ListenOptions, AddressOptions {
+  token: string;
+  /** Postgres is this process's child, so its restart does not mean that the gateway served without it. */
+  diesWithPostgres?: boolean;
+  bufferLimits?: typeof BUFFER_LIMITS;
+}
+
+export interface Gateway {
+  url: string;
+  publicUrl: string;
+  envs: Envs;
+  /** Every route but the sites, for serving on another port. It always answers. */
+  control: Middleware;
+  /** Puts more routes in front of the gateway's own. They see to their own authentication. */
+  mount(middleware: Middleware): void;
+  /** Lets calls in flight end, and stores what they left. */
+  stop(): Promise<void>;
+}
+
+const DRAIN_MS = 5000;
+
+function addressesFor(
+  { publicUrl, internalUrl, hostSuffix = 'localhost' }: AddressOptions,
+  ownUrl: string,
+  addresses = new Addresses(hostSuffix),
+): Addresses {
+  addresses.publicUrl = (publicUrl ?? ownUrl).replace(/\/+$/, '');
+  addresses.internalUrl = (internalUrl ?? ownUrl).replace(/\/+$/, '');
+  return addresses;
+}
+
+/** For a process with no gateway of its own. */
+export const envsWithoutGateway = (services: GatewayServices, options: AddressOptions & { publicUrl: string }): Envs =>
+  manageEnvs({
+    ...services,
+    addresses: addressesFor(options, options.publicUrl),
+    workflows: new WorkflowLink(services),
+  });
+
+export async function startGateway(services: GatewayServices, options: GatewayOptions): Promise<Gateway> {
+  const workflows = new WorkflowLink(services);
+  const envs = new EnvCache(services, options.diesWithPostgres ?? false);
+  const gateway: GatewayContext = {
+    ...services,
+    workflows,
+    envs,
+    access: new Access(options.token),
+    addresses: addressesFor(options, ''),
+    recorder: new Recorder(services, envs, workflows, options.bufferLimits),
+    barriers: new Barriers(services, workflows),
+  };
+  const sites = new Sites(gateway);
+  let mounted: Middleware = (_, next) => next();
+  const control = controlRoutes(gateway, (ctx, next) => mounted(ctx, next));
+
+  await envs.start();
+  const listener = await listen(
+    options,
+    createApp(gateway, sites, control).callback(),
+    async (request, socket, head) => {
+      try {
+        const { envId, site } = gateway.addresses.parse(request.url as string, request.headers.host);
+        if (!site) throw new Refusal('only sites take WebSockets', { status: 404 });
+        await sites.upgrade(await envs.use(envId), site, request, socket, head);
+        return undefined;
+      } catch (error) {
+        return asRefusal(error, services.log);
+      }
+    },
+  ).catch(async (error) => {
+    await envs.stop(true);
+    throw error;
+  });
+  addressesFor(options, listener.url, gateway.addresses);
+  const stopSweeper = startSweeper(gateway);
+
+  return {
+    url: listener.url,
+    publicUrl: gateway.addresses.publicUrl,
+    envs: manageEnvs(gateway),
+    control,
+    mount(middleware) {
+      const earlier = mounted;
+      mounted = (ctx, next) => earlier(ctx, () => middleware(ctx, next));
+    },
+    async stop() {
+      stopSweeper();
+      envs.changes.emit(EnvCache.STOPPING);
+      await listener.close(DRAIN_MS);
+      sites.close();
+      const storedEverything = (await gateway.recorder.drain(DRAIN_MS)) && !envs.hasOpenCalls;
+      await within(
+        DRAIN_MS,
+        envs.stop(storedEverything).catch(() => {}),
+      );
+      await within(DRAIN_MS, workflows.stop());
+    },
+  };
+}

@@ -1,0 +1,102 @@
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type RequestListener, type Server, STATUS_CODES } from 'node:http';
+import type { AddressInfo, Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
+import type { Refusal } from '../triggers/issues.ts';
+
+export const CLIENT_TIMEOUTS = {
+  /** For the request line and headers to arrive. */
+  headersMs: 20_000,
+  /** For the whole request to arrive. */
+  requestMs: 600_000,
+  /** Between requests on one connection. Longer than load balancers keep theirs. */
+  keepAliveMs: 65_000,
+  /** With nothing sent either way, in the middle of an exchange. */
+  silenceMs: 3600_000,
+};
+
+export interface ListenOptions {
+  host: string;
+  port: number;
+  timeouts?: Partial<typeof CLIENT_TIMEOUTS>;
+}
+
+export interface Listener {
+  /** As this machine reaches it. */
+  url: string;
+  /** Lets requests end for `drainMs`, and then cuts the rest off. */
+  close(drainMs: number): Promise<void>;
+}
+
+/** Gives the refusal to answer with, if there is one. */
+export type WebSocketListener = (
+  request: IncomingMessage,
+  socket: Duplex,
+  head: Buffer,
+) => Promise<Refusal | undefined>;
+
+/** Java's client offers h2c on every request. An offer may be ignored, but Node has let go of the connection by now. */
+function serveWithoutUpgrade(
+  server: Server,
+  { method, url, httpVersion, rawHeaders }: IncomingMessage,
+  socket: Duplex,
+  head: Buffer,
+): void {
+  const headers = rawHeaders.flatMap((name, at) =>
+    at % 2 || /^upgrade$/i.test(name) ? [] : `${name}: ${rawHeaders[at + 1]}\r\n`,
+  );
+  socket.unshift(
+    Buffer.concat([Buffer.from(`${method} ${url} HTTP/${httpVersion}\r\n${headers.join('')}\r\n`, 'latin1'), head]),
+  );
+  server.emit('connection', socket);
+}
+
+function refuse(socket: Duplex, { status, message }: Refusal): void {
+  const body = JSON.stringify({ error: message });
+  const headers = `Connection: close\r\nContent-Type: application/json\r\nContent-Length: ${Buffer.byteLength(body)}`;
+  socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${headers}\r\n\r\n${body}`);
+}
+
+export async function listen(
+  options: ListenOptions,
+  onRequest: RequestListener,
+  onWebSocket?: WebSocketListener,
+): Promise<Listener> {
+  const { headersMs, requestMs, keepAliveMs, silenceMs } = { ...CLIENT_TIMEOUTS, ...options.timeouts };
+  const server = createServer(
+    {
+      headersTimeout: headersMs,
+      requestTimeout: requestMs,
+      keepAliveTimeout: keepAliveMs,
+      connectionsCheckingInterval: headersMs / 4,
+    },
+    onRequest,
+  ).setTimeout(silenceMs);
+  const upgraded = new Set<Duplex>();
+  server.on('upgrade', async (request, socket, head) => {
+    if (!onWebSocket || request.headers.upgrade?.toLowerCase() !== 'websocket')
+      return serveWithoutUpgrade(server, request, socket, head);
+    upgraded.add(socket);
+    socket.on('error', () => socket.destroy()).once('close', () => upgraded.delete(socket));
+    const refusal = await onWebSocket(request, socket, head);
+    if (refusal) refuse(socket, refusal);
+    (socket as Socket).setKeepAlive(true, keepAliveMs);
+  });
+  await once(server.listen({ host: options.host, port: options.port, backlog: 4096 }), 'listening');
+
+  const { address, port } = server.address() as AddressInfo;
+  const isWildcard = address === '0.0.0.0' || address === '::';
+  const host = isWildcard ? '127.0.0.1' : address.includes(':') ? `[${address}]` : address;
+  return {
+    url: `http://${host}:${port}`,
+    async close(drainMs) {
+      const closed = new Promise((resolve) => server.close(resolve));
+      for (const socket of upgraded) socket.destroy();
+      const idle = setInterval(() => server.closeIdleConnections(), 20);
+      const cut = setTimeout(() => server.closeAllConnections(), drainMs);
+      await closed;
+      clearInterval(idle);
+      clearTimeout(cut);
+    },
+  };
+}

@@ -1,0 +1,53 @@
+import type { RouterContext } from '@koa/router';
+import { listEnvs } from '../../store/envs/envs.ts';
+import type { LIFECYCLE_ROUTES } from '../../triggers/api/env-routes.ts';
+import type { Env } from '../../triggers/env.ts';
+import { Refusal } from '../../triggers/issues.ts';
+import { DEFAULT_ENV } from '../../triggers/schema/env.ts';
+import { describe, summarise } from '../admin/descriptions.ts';
+import { manageEnvs, requireEnv } from '../admin/index.ts';
+import { deleteEnv } from '../admin/removal.ts';
+import { resetEnv } from '../admin/reset.ts';
+import { readSites, settle } from '../admin/settle.ts';
+import type { GatewayContext } from '../context.ts';
+import type { Handlers } from './router.ts';
+
+const idIn = (ctx: RouterContext): string => ctx.params.id as string;
+
+const envIn = (gateway: GatewayContext, ctx: RouterContext): Promise<Env> => requireEnv(gateway, idIn(ctx));
+
+export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
+  async listEnvs({ gateway, query }) {
+    const parent = query.parent === undefined ? undefined : await requireEnv(gateway, query.parent);
+    return { envs: (await listEnvs(gateway.db, parent?.ref)).map((env) => summarise(gateway, env)) };
+  },
+
+  getEnv: async ({ gateway, ctx }) => describe(gateway, await envIn(gateway, ctx)),
+
+  async putEnv({ gateway, ctx, body }) {
+    const { created, ...detail } = await manageEnvs(gateway).declare(idIn(ctx), body);
+    if (created) ctx.status = 201;
+    return detail;
+  },
+
+  async deleteEnv({ gateway, ctx }) {
+    if (idIn(ctx) === DEFAULT_ENV) {
+      throw new Refusal("the default env is the config file's and cannot be deleted; POST /reset instead", {
+        status: 409,
+      });
+    }
+    await deleteEnv(gateway, await envIn(gateway, ctx));
+    return { ok: true };
+  },
+
+  roleKey: async ({ gateway, ctx }) => ({
+    key: gateway.access.roleKey(await envIn(gateway, ctx), ctx.params.role as string),
+  }),
+
+  createRollout: ({ gateway, ctx, body }) =>
+    manageEnvs(gateway).createRollout(idIn(ctx), ctx.get('idempotency-key').replace(/^"(.*)"$/, '$1'), body),
+
+  sites: ({ gateway, env }) => readSites(gateway, env),
+  settle: ({ gateway, env, body }) => settle(gateway, env, body.timeout_seconds),
+  reset: async ({ gateway, env }) => ({ ok: true, not_restored: await resetEnv(gateway, env) }),
+};

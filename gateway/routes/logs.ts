@@ -1,0 +1,99 @@
+import { Readable } from 'node:stream';
+import type { Queryable } from '../../store/database.ts';
+import { inSnapshot, readEvents, readTimedEvents, readTrajectory } from '../../store/envs/logs.ts';
+import { takeNotifications } from '../../store/envs/notifications.ts';
+import type { LOG_ROUTES } from '../../triggers/api/env-routes.ts';
+import { MAX_EVENTS_PER_PAGE } from '../../triggers/api/requests.ts';
+import type { TriggerStateReport } from '../../triggers/api/shapes.ts';
+import type { TriggerConfig } from '../../triggers/env.ts';
+import { DEFAULT_ROLE } from '../../triggers/schema/env.ts';
+import { DEFAULT_TIMEOUT_SECONDS } from '../../triggers/schema/trigger.ts';
+import { parseInstant } from '../../triggers/time/instants.ts';
+import { catchUp, headOf, nextEventAt, readRows } from '../admin/progress.ts';
+import type { Handlers } from './router.ts';
+
+type Range = [after: number, through: number];
+
+const LINES_PER_READ = 1000;
+const TIMELINE_PAGE = 200;
+
+function configReport({ watch_roles = [], executor, executors }: TriggerConfig): TriggerStateReport['config'] {
+  const names = Object.keys(executors).sort();
+  const timeouts = [...(executor ? [null] : []), ...names].map((name) => ({
+    name,
+    timeout_seconds: (name === null ? executor : executors[name])?.timeout_seconds ?? DEFAULT_TIMEOUT_SECONDS,
+  }));
+  return { watch_roles, executor_configured: executor !== undefined, executors: names, executor_timeouts: timeouts };
+}
+
+/** With no cursor, a log longer than a page gives its first tenth and its end. */
+function rangesOf(total: number, since: number | undefined, limit: number): Range[] {
+  if (since !== undefined || total <= limit) return [[since ?? 0, (since ?? 0) + limit]];
+  const first = Math.floor(limit / 10);
+  return [
+    [0, first],
+    [total - limit + first, total],
+  ];
+}
+
+const pageOf = (total: number, after: number | undefined, limit: number): Range =>
+  after === undefined ? [Math.max(total - limit, 0), total] : [after, after + limit];
+
+async function* trajectoryText(db: Queryable, ref: string, total: number): AsyncGenerator<string> {
+  for (let after = 0; after < total; after += LINES_PER_READ) {
+    const lines = await readTrajectory(db, ref, after, Math.min(after + LINES_PER_READ, total));
+    yield lines.map((line) => `${JSON.stringify(line)}\n`).join('');
+  }
+}
+
+export const logHandlers: Handlers<typeof LOG_ROUTES> = {
+  async state({ gateway, env, query: { since, limit = MAX_EVENTS_PER_PAGE } }) {
+    const caught_up = await catchUp(gateway, env);
+    return inSnapshot(gateway.db, async (tx) => {
+      const head = await headOf(tx, env);
+      const events = [];
+      for (const range of rangesOf(head.events, since, limit))
+        events.push(...(await readEvents(tx, env.ref, ...range)));
+      return {
+        config: configReport(env.live.config),
+        settings: { concurrent_fires: env.live.concurrentFires },
+        triggers: await readRows(tx, env),
+        next_event_at: nextEventAt(head),
+        events,
+        events_dropped: since === undefined ? head.events - events.length : 0,
+        last_seq: head.events,
+        caught_up,
+      };
+    });
+  },
+
+  async trajectory({ gateway, env, ctx }) {
+    await catchUp(gateway, env);
+    const { traced } = await headOf(gateway.db, env);
+    // Read twice, since the size goes first and the log may be larger than memory.
+    let bytes = 0;
+    for await (const text of trajectoryText(gateway.db, env.ref, traced)) bytes += Buffer.byteLength(text);
+    ctx.set({ 'content-type': 'application/jsonl', 'x-trajectory-total-bytes': String(bytes) });
+    ctx.body = Readable.from(trajectoryText(gateway.db, env.ref, traced), { objectMode: false });
+  },
+
+  timeline: ({ gateway, env, query }) =>
+    inSnapshot(gateway.db, async (tx) => {
+      const { events, traced } = await headOf(tx, env);
+      const { limit = TIMELINE_PAGE } = query;
+      return {
+        events: await readTimedEvents(tx, env.ref, ...pageOf(events, query.events, limit)),
+        lines: await readTrajectory(tx, env.ref, ...pageOf(traced, query.lines, limit)),
+        total: { events, lines: traced },
+      };
+    }),
+
+  async takeNotifications({ gateway, env, body: { to = DEFAULT_ROLE, until, take_id } }) {
+    const upTo = until === undefined ? undefined : parseInstant(until);
+    return {
+      to,
+      until: until ?? null,
+      items: await takeNotifications(gateway.db, env.ref, { to, until: upTo, takeId: take_id }),
+    };
+  },
+};

@@ -1,0 +1,51 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { readDeleted, readExpired } from '../store/envs/envs.ts';
+import { buryLostGateways } from '../store/envs/gateways.ts';
+import { appendEntry } from '../store/envs/journal.ts';
+import { LATE_AFTER_SECONDS, takeOverdue } from '../store/envs/overdue.ts';
+import type { Stamped } from '../triggers/engine/journal.ts';
+import { cleanUpAll, deleteEnv } from './admin/removal.ts';
+import { RESET_PATIENCE_MS, resetEnv } from './admin/reset.ts';
+import type { GatewayContext } from './context.ts';
+import { SYNC_EVERY_MS } from './envs/cache.ts';
+
+/** A gateway reports an env's use once a second, so expiry waits a little longer than that. */
+const EXPIRY_GRACE_SECONDS = (1.5 * SYNC_EVERY_MS) / 1000;
+const CLEAN_UP_SECONDS = 10;
+const STALLED_RESET_MS = RESET_PATIENCE_MS + 60_000;
+
+/** Tells workflows of what was stored while Temporal was away, or by a process that died before it could. */
+async function deliverLeftovers({ db, workflows }: GatewayContext): Promise<void> {
+  await buryLostGateways(db);
+  for (const { ref, head, applied, late } of await takeOverdue(db)) {
+    const detail = `a detection or a timer waited over ${LATE_AFTER_SECONDS} s for a worker, so its fire came late`;
+    const incident: Stamped = { type: 'incident', kind: 'outage', detail, triggers: [], at: Date.now() };
+    const marked = late ? await appendEntry(db, ref, incident, `late ${applied}`) : null;
+    workflows.signal(ref, { head: Math.max(head, marked?.entry ?? 0), entries: [] });
+  }
+}
+
+async function expireRollouts(gateway: GatewayContext): Promise<void> {
+  for (const env of await readExpired(gateway.db, EXPIRY_GRACE_SECONDS)) await deleteEnv(gateway, env);
+}
+
+async function finishInterrupted(gateway: GatewayContext): Promise<void> {
+  await cleanUpAll(gateway, await readDeleted(gateway.db, { olderThanSeconds: CLEAN_UP_SECONDS }));
+  for (const { env } of gateway.envs.all()) {
+    if (env.live.resetting && Date.now() - env.live.resetting > STALLED_RESET_MS) await resetEnv(gateway, env);
+  }
+}
+
+/** Every gateway sweeps, and any of them is enough. Gives the function that stops it. */
+export function startSweeper(gateway: GatewayContext): () => void {
+  const stopping = new AbortController();
+  const repeat = async (ms: number, chore: (gateway: GatewayContext) => Promise<void>): Promise<void> => {
+    while (await sleep(ms, true, stopping).catch(() => false)) {
+      await chore(gateway).catch((error) => gateway.log.debug(`${chore.name} will be tried again: ${error.message}`));
+    }
+  };
+  void repeat(500, deliverLeftovers);
+  void repeat(1000, expireRollouts);
+  void repeat(CLEAN_UP_SECONDS * 1000, finishInterrupted);
+  return () => stopping.abort();
+}

@@ -1,0 +1,127 @@
+import { readCauses } from '../../store/envs/intents.ts';
+import { type Env, isExecutorRole } from '../../triggers/env.ts';
+import { Refusal } from '../../triggers/issues.ts';
+import { shorten } from '../../triggers/labels.ts';
+import type { ToolCall } from '../../triggers/matching/calls.ts';
+import { jsonOrText } from '../../triggers/paths.ts';
+import { CallTimeout, resultText, type Tool, type ToolResult } from '../../triggers/world.ts';
+import { causeOf } from '../admin/upstreams.ts';
+import type { GatewayContext } from '../context.ts';
+import { STORE_WAIT_MS } from '../detection/hold.ts';
+import { applyLatency } from '../detection/intercepts.ts';
+import { traceLine } from '../detection/trace.ts';
+import { type Reading, watchCall } from '../detection/watch.ts';
+import type { ServedEnv } from '../envs/served-env.ts';
+import { withinDepth } from '../sites/bodies.ts';
+import { within } from '../timing.ts';
+import { mayUse, stillDiscovering } from './listing.ts';
+import { ownTools, toolError } from './own-tools.ts';
+
+export interface ToolRequest {
+  name: string;
+  args: Record<string, unknown>;
+  role: string;
+  /** Set for MCP callers; the others came through /step. */
+  session?: string;
+  isMcp: boolean;
+  /** Ends the caller's connection without an answer. */
+  drop(): void;
+}
+
+const TOOL_TIMEOUT_MS = 600_000;
+
+interface Callable {
+  tool: Tool;
+  run(): Promise<ToolResult>;
+}
+
+async function find(gateway: GatewayContext, env: Env, { name, args, role, session }: ToolRequest): Promise<Callable> {
+  const { world, addresses } = gateway;
+  const own = ownTools(env).find(({ tool }) => tool.name === name);
+  const { offered, undiscovered } = own
+    ? { offered: (await world.catalog(env)).byName.get(name), undiscovered: [] }
+    : await world.findTool(env, name);
+  if (!mayUse(env, role, offered?.tool ?? { name })) {
+    throw new Refusal(`Tool '${shorten(name, 200)}' is disabled for role '${role}'`, { status: 403 });
+  }
+  const caller = { role, session, forWorld: isExecutorRole(env.live.config, role) };
+  if (offered) return { tool: offered.tool, run: () => world.callTool(env, offered, args, caller, TOOL_TIMEOUT_MS) };
+  if (own) return { tool: own.tool, run: async () => own.run(env, args, addresses) };
+  throw undiscovered.length > 0
+    ? stillDiscovering(undiscovered)
+    : new Refusal(`Unknown tool: ${shorten(name, 200)}`, { status: 404 });
+}
+
+/** Writes the call to the trajectory, and gives the function that writes how it ended. */
+async function traceCall({ db, recorder }: GatewayContext, env: Env, { name, args, role, isMcp }: ToolRequest) {
+  const source = isMcp ? undefined : 'step_api';
+  const causes = isExecutorRole(env.live.config, role)
+    ? await within(
+        STORE_WAIT_MS,
+        readCauses(db, env.ref, role).catch(() => []),
+      )
+    : undefined;
+  const fields = {
+    source,
+    tool_call: { function_name: name, arguments: args },
+    role,
+    caused_by: causes?.length ? causes : undefined,
+  };
+  const stored = recorder.record(env, { line: traceLine(env, 'tool_call', fields) });
+  return async (eventType: string, ending: object): Promise<{ stored: Promise<unknown> }> => {
+    const line = traceLine(env, eventType, { source, ...ending });
+    const next = stored.then(
+      (at) => at && recorder.record(env, { line: { ...line, tool_call_event_id: `event_${at.line}` } }),
+    );
+    // The result's line then has its place in the queue before any detection's.
+    await recorder.briefly(env, STORE_WAIT_MS, stored);
+    return { stored: recorder.briefly(env, STORE_WAIT_MS, next) };
+  };
+}
+
+async function callWatched(
+  gateway: GatewayContext,
+  served: ServedEnv,
+  request: ToolRequest,
+  { tool, run }: Callable,
+): Promise<ToolResult> {
+  const { name, args, role } = request;
+  const traceEnd = await traceCall(gateway, served.env, request);
+  const call: ToolCall = { source: 'tool', tool: name, role, readOnly: tool.annotations?.readOnlyHint === true };
+  const watch = watchCall(gateway, served, call);
+  const readArgs = (): Reading => ({ value: args });
+  const intercept = await applyLatency((await watch?.beforeCall({ args: readArgs })) ?? []);
+
+  let result: ToolResult;
+  try {
+    result = intercept?.error === undefined ? await run() : toolError(intercept.error);
+  } catch (error) {
+    const failure =
+      error instanceof CallTimeout
+        ? new Refusal(`Tool '${name}' timed out after ${TOOL_TIMEOUT_MS / 1000}s`, { status: 504 })
+        : new Refusal(`Tool execution failed: ${causeOf(error)}`, { status: 500 });
+    await (await traceEnd('tool_call_failed', { error: failure.message })).stored;
+    throw failure;
+  }
+  call.isError = result.isError === true;
+  const { stored } = await traceEnd('tool_call_result', {
+    tool_call_result: { ...result, isError: call.isError },
+    intercepted: intercept && true,
+  });
+  const readResult = (): Reading => withinDepth(jsonOrText(resultText(result)), "a tool's result");
+  await Promise.all([stored, watch?.afterCall({ args: readArgs, result: readResult })]);
+  if (intercept?.drop) request.drop();
+  return result;
+}
+
+/** An agent's call, through /mcp or /step. Rejects with a Refusal if the tool gave no answer. */
+export async function callTool(gateway: GatewayContext, served: ServedEnv, request: ToolRequest): Promise<ToolResult> {
+  const { env } = served;
+  const callable = await find(gateway, env, request);
+  try {
+    await gateway.envs.attend(env.ref);
+    return await callWatched(gateway, served, request, callable);
+  } finally {
+    gateway.envs.leave(env.ref);
+  }
+}
