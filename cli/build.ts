@@ -14,6 +14,8 @@ cpSync(built('../../examples'), built('../examples'), {
 const { code } = await bundleWorkflowCode({
   workflowsPath: built('../workflows/index.js'),
   logger: new DefaultLogger('ERROR'),
+  // random-js offers an engine on it; workflows use only its seeded one.
+  ignoreModules: ['crypto'],
 });
 writeFileSync(WORKFLOW_BUNDLE, code);
 chmodSync(built('main.js'), 0o755);
