@@ -1,6 +1,8 @@
 export { z } from 'zod';
 export { type Html, html } from './api/html.ts';
 export type { Api, Context, RouteOptions } from './api/route.ts';
+export { type CheckOptions, checkSite } from './check/check-site.ts';
+export type { CheckResult, Report } from './check/report.ts';
 export type { Id } from './collections/baseline.ts';
 export type { Collection, Store } from './collections/store.ts';
 export type { Deployment, SiteOptions } from './config.ts';
