@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { parseJson } from '../json.ts';
 import { type Baseline, buildBaseline, type Contents } from './baseline.ts';
@@ -13,7 +13,7 @@ const readJson = <T>(file: string): T => parseJson(readFileSync(file), file) as 
 export class DataFolder {
   private readonly root: string;
 
-  /** What was stored for another seed is dropped. */
+  /** What was stored for another seed is set aside, because its changes are relative to that seed. */
   constructor(dataDir: string, seedHash: string) {
     this.root = join(dataDir, 'site-store');
     const manifest = join(this.root, 'manifest.json');
@@ -22,8 +22,12 @@ export class DataFolder {
       throw new Error(`${this.root} has format ${stored.version}, from a later Stagecue. Upgrade, or delete it.`);
     }
     if (stored?.seed === seedHash) return;
-    rmSync(manifest, { force: true });
-    rmSync(this.root, { recursive: true, force: true });
+    if (stored) {
+      const aside = `${this.root}.previous`;
+      rmSync(aside, { recursive: true, force: true });
+      renameSync(this.root, aside);
+      console.warn(`The seed has changed, so the store starts from it. The earlier store is in ${aside}`);
+    }
     for (const folder of ['rollouts', 'baselines'])
       mkdirSync(join(this.root, folder), { recursive: true, mode: 0o700 });
     replaceFile(manifest, JSON.stringify({ version: FORMAT_VERSION, seed: seedHash }));

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
-import { InvalidParams } from '../errors.ts';
+import { InvalidParams, SiteError } from '../errors.ts';
 import { parseJson } from '../json.ts';
 import { type Baseline, buildBaseline, EMPTY, type Part, type Schemas } from './baseline.ts';
 import { DataFolder } from './data-folder.ts';
@@ -13,7 +13,8 @@ export interface UniversesOptions {
   schemas: Schemas;
 }
 
-const ROLLOUT_ID = /^[a-z0-9-]{1,48}$/;
+const ROLLOUT_ID = /^[a-z0-9_-]{1,128}$/;
+const MAX_ROLLOUTS = 100_000;
 
 /** The main store's universe and each rollout's. */
 export class Universes {
@@ -54,7 +55,13 @@ export class Universes {
     if (rollout === undefined) return this.main;
     const existing = this.rollouts.get(rollout);
     if (existing) return existing;
-    if (!ROLLOUT_ID.test(rollout)) throw new InvalidParams('a rollout id is 1 to 48 of a-z, 0-9 and "-"');
+    if (!ROLLOUT_ID.test(rollout)) throw new InvalidParams('a rollout id is 1 to 128 of a-z, 0-9, "_" and "-"');
+    if (this.rollouts.size >= MAX_ROLLOUTS) {
+      throw new SiteError(`the site has ${MAX_ROLLOUTS} rollouts; release some`, {
+        status: 429,
+        code: 'too_many_rollouts',
+      });
+    }
     const universe = new Universe(this.main.main.baseline, this.folder?.journalFile(rollout));
     universe.save();
     this.rollouts.set(rollout, universe);

@@ -26,7 +26,9 @@ export function prefixLinks(page: Buffer, prefix: string): Buffer {
 }
 
 /** Makes relative URLs resolve from the site's root, on whichever path the page is shown. */
-export const withBase = (page: Buffer, prefix: string): Buffer =>
-  /<base\s[^<>]*href/i.test(page.toString('latin1', 0, SEARCHED_CHARACTERS))
-    ? page
-    : insertInHead(page, `<base href="${escapeHtml(prefix)}/">`);
+export function withBase(page: Buffer, prefix: string, shownAt: string): Buffer {
+  if (/<base\s[^<>]*href/i.test(page.toString('latin1', 0, SEARCHED_CHARACTERS))) return page;
+  // Some proxies add a prefix without saying so, and a relative base is right under those too.
+  const root = prefix ? `${prefix}/` : `./${'../'.repeat(shownAt.split('/').length - 2)}`;
+  return insertInHead(page, `<base href="${escapeHtml(root)}">`);
+}

@@ -44,7 +44,7 @@ export function createPages(folder: string): Pages {
     if (!found?.isFile) return undefined;
     if (/\.html?$/i.test(path)) {
       const page = prefixLinks(await readFile(found.file), prefix);
-      return { status: 200, type: HTML_TYPE, body: path === '/index.html' ? withBase(page, prefix) : page };
+      return { status: 200, type: HTML_TYPE, body: path === '/index.html' ? withBase(page, prefix, ctx.path) : page };
     }
     ctx.respond = false;
     ctx.status = 200;

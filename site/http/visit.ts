@@ -27,7 +27,9 @@ const header = (ctx: Context, name: string): string | undefined => (ctx.req.head
 const firstValue = (ctx: Context, name: string): string => header(ctx, name)?.split(',', 1)[0]?.trim() ?? '';
 
 export const trustedRole = (claimed: string | undefined, ctx: Context, { deployment }: Runtime): string =>
-  claimed && matchesSecret(header(ctx, 'agentenv-role-key'), deployment.roleKey) ? claimed : DEFAULT_ROLE;
+  claimed && claimed !== DEFAULT_ROLE && matchesSecret(header(ctx, 'agentenv-role-key'), deployment.roleKey)
+    ? claimed
+    : DEFAULT_ROLE;
 
 function prefixOf(ctx: Context): string {
   let prefix = firstValue(ctx, 'x-forwarded-prefix');

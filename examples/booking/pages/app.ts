@@ -57,7 +57,7 @@ async function book(listing: Listing, form: HTMLFormElement): Promise<void> {
 
 function listingCard(listing: Listing, nights: number | undefined): HTMLElement {
   const item = card('#listing', listing, {
-    place: `${listing.area}, ${listing.city} · Sleeps ${listing.sleeps} · ★ ${listing.rating}`,
+    place: `${listing.area}, ${listing.city} · Sleeps ${listing.sleeps} · ★\u00a0${listing.rating.toFixed(2)}`,
     price: euros.format(listing.price),
     total: nights ? `${euros.format(nights * listing.price)} for ${count(nights, 'night')}` : 'Add dates for a total',
   });
