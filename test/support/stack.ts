@@ -1,0 +1,124 @@
+import assert from 'node:assert/strict';
+import { randomUUID } from 'node:crypto';
+import { createEnvActivities } from '../../activities/envs/index.ts';
+import { createWorld } from '../../activities/world/index.ts';
+import { startTemporalWorker } from '../../cli/temporal-worker.ts';
+import { startGateway } from '../../gateway/index.ts';
+import { atExit } from './hooks.ts';
+import { connect, freshAddresses } from './services.ts';
+import { eventually } from './wait.ts';
+
+export const TOKEN = 'test-control-token';
+
+function stoppedOnce(stop) {
+  let stopping;
+  const once = () => {
+    stopping ??= stop();
+    return stopping;
+  };
+  atExit(once);
+  return once;
+}
+
+export async function runGateway(addresses, options = {}) {
+  const services = { ...(await connect(addresses)), world: createWorld() };
+  const gateway = await startGateway(services, { token: TOKEN, host: '127.0.0.1', port: 0, ...options });
+  const stop = stoppedOnce(async () => {
+    await gateway.stop();
+    await services.world.close();
+    await services.close();
+  });
+  return { ...gateway, ...services, stop };
+}
+
+export async function runWorker(addresses) {
+  const services = { ...(await connect(addresses)), world: createWorld() };
+  const { activities, drain } = createEnvActivities(services);
+  const worker = await startTemporalWorker(services, activities);
+  const stop = stoppedOnce(async () => {
+    await Promise.all([worker.stop(), drain()]);
+    await services.world.close();
+    await services.close();
+  });
+  return { ...services, stop };
+}
+
+let shared;
+
+/** One gateway and one worker serve most tests, each of which makes envs of its own. */
+export function sharedStack() {
+  shared ??= freshAddresses().then(async (addresses) => {
+    const [gateway, worker] = await Promise.all([runGateway(addresses), runWorker(addresses)]);
+    return { addresses, gateway, worker };
+  });
+  return shared;
+}
+
+/** Gives `{status, headers, body}`, with the body parsed if it is JSON. */
+export async function send(url, { method, body, headers, ...init }: any = {}) {
+  const isRaw = body === undefined || typeof body === 'string' || body instanceof FormData || Buffer.isBuffer(body);
+  const response = await fetch(url, {
+    method: method ?? (body === undefined ? 'GET' : 'POST'),
+    headers: { ...(!isRaw && { 'content-type': 'application/json' }), ...headers },
+    body: isRaw ? body : JSON.stringify(body),
+    redirect: 'manual',
+    ...init,
+  });
+  const text = await response.text();
+  const isJson = /application\/json(;|$)/.test(response.headers.get('content-type') ?? '') && text;
+  return { status: response.status, headers: response.headers, body: isJson ? JSON.parse(text) : text };
+}
+
+export const asOperator = (url, method, body?, headers = {}) =>
+  send(url, { method, body, headers: { authorization: `Bearer ${TOKEN}`, ...headers } });
+
+/** An env as its operator and its agent see it, through one gateway. */
+export function envAt(gatewayUrl, id) {
+  const url = `${gatewayUrl}/envs/${id}`;
+  const control = (method, path, body?) => asOperator(url + path, method, body);
+  const must = async (answer) => {
+    const { status, body } = await answer;
+    assert.ok(status < 300, `${status} ${JSON.stringify(body)}`);
+    return body;
+  };
+  const env = {
+    id,
+    url,
+    control,
+    get: (path) => must(control('GET', path)),
+    post: (path, body?) => must(control('POST', path, body)),
+    put: (path, body) => must(control('PUT', path, body)),
+    declare: (document) => must(asOperator(`${gatewayUrl}/api/envs/${id}`, 'PUT', document)),
+    register: (...triggers) => env.post('/triggers/register', { triggers }),
+    visit: (path, init?) => send(`${url}/website${path}`, init),
+    call: (tool_name, args = {}, headers = {}) =>
+      send(`${url}/step`, { body: { action: 'call_tool', tool_name, arguments: args }, headers }),
+    state: () => env.get('/triggers/state'),
+    settle: () => env.post('/settle'),
+    trigger: async (triggerId) => (await env.state()).triggers.find((row) => row.id === triggerId),
+    events: async (triggerId?) =>
+      (await env.state()).events.filter((event) => !triggerId || event.trigger_id === triggerId),
+    kinds: async (triggerId?) => (await env.events(triggerId)).map(({ kind }) => kind),
+    trajectory: async () => (await env.get('/trajectory')).split('\n').filter(Boolean).map(JSON.parse),
+    reaches: (triggerId, wanted) =>
+      eventually(async () => {
+        const row = await env.trigger(triggerId);
+        assert.deepEqual({ ...row, ...wanted }, row);
+        return row;
+      }),
+    async as(role) {
+      const { key } = await must(asOperator(`${gatewayUrl}/api/envs/${id}/roles/${encodeURIComponent(role)}`, 'GET'));
+      return { 'agentenv-role': role, 'agentenv-role-key': key };
+    },
+    async rollout(request = {}) {
+      const created = await must(asOperator(`${gatewayUrl}/api/envs/${id}/rollouts`, 'POST', request));
+      return { ...envAt(gatewayUrl, created.id), created };
+    },
+  };
+  return env;
+}
+
+export async function newEnv(document = {}, gatewayUrl?) {
+  const env = envAt(gatewayUrl ?? (await sharedStack()).gateway.url, `env-${randomUUID().slice(0, 8)}`);
+  return { ...env, declared: await env.declare(document) };
+}
