@@ -85,7 +85,7 @@ export class Probe {
     });
     for (const cookie of answer.headers['set-cookie'] ?? []) {
       // Kept, the sid cookie would send every later check to that copy.
-      if (!cookie.startsWith('agentenv_sid')) this.cookies.set(cookieName(cookie), cookie.replace(/;.*/, ''));
+      if (!isSidCookie(cookie)) this.cookies.set(cookieName(cookie), cookie.replace(/;.*/, ''));
     }
     this.seen.push({ ...answer, request, text: '' });
     return { ...answer, request };
@@ -93,3 +93,4 @@ export class Probe {
 }
 
 export const cookieName = (setCookie: string): string => setCookie.replace(/=.*/, '').trim();
+export const isSidCookie = (cookie: string): boolean => cookie.startsWith('agentenv_sid');

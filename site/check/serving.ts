@@ -3,7 +3,7 @@ import { isHtml } from '../api/reply.ts';
 import { CARD_PATH, RPC_PATH, toggleSlash } from '../paths.ts';
 import { plainRoute } from './card.ts';
 import { type Check, expect, Skipped } from './check.ts';
-import { cookieName, isSuccess, nonce, outcomeOf, readJson } from './probe.ts';
+import { cookieName, isSidCookie, isSuccess, nonce, outcomeOf, readJson } from './probe.ts';
 
 const isWithin = (host: string, domain: string): boolean =>
   domain.startsWith('*.') ? host.endsWith(domain.slice(1)) : host === domain;
@@ -89,8 +89,9 @@ export const cookies: Check = {
       expect(!has('expires') || has('max-age'), `${cookieName(cookie)} has Expires without Max-Age`);
     }
     const issued = probe.seen
-      .filter(({ request }) => request === `GET ${path}`)
-      .flatMap(({ headers }) => headers['set-cookie']?.map(cookieName) ?? []);
+      .filter(({ request }) => request.split('?')[0] === `GET ${path}`)
+      .flatMap(({ headers }) => headers['set-cookie']?.map(cookieName) ?? [])
+      .filter((name) => !isSidCookie(name));
     expect(!session || issued.length === 0 || issued.includes(session), `${path} sets ${issued}, not ${session}`);
     return 'cookies depend on neither the host name nor the clock';
   },

@@ -11,6 +11,7 @@ import { CARD_PATH, MCP_PATH, RPC_PATH, SESSION_PATH, STATE_PATH } from '../path
 import { declares, type Runtime } from '../runtime.ts';
 import { cardOf } from './card.ts';
 import { answerRpc } from './data-plane.ts';
+import { createMcpEndpoint } from './mcp.ts';
 import { type Operation, stateOf, syncTime, websiteOperations } from './operations.ts';
 import { failingChecks } from './readiness.ts';
 
@@ -82,10 +83,6 @@ export async function createEndpoints(runtime: Runtime): Promise<Endpoints> {
       GET: guarded((ctx, { universe, sid }) => jsonReply(stateOf(universe, sid, ctx.query.only === 'diff'))),
     });
   }
-  if (runtime.tools.length > 0) {
-    // The MCP library takes longer to load than the rest of a site.
-    const { createMcpEndpoint } = await import('./mcp.ts');
-    endpoints.set(MCP_PATH, { POST: createMcpEndpoint(runtime) });
-  }
+  if (runtime.tools.length > 0) endpoints.set(MCP_PATH, { POST: await createMcpEndpoint(runtime) });
   return endpoints;
 }

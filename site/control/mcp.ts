@@ -1,13 +1,4 @@
-import { Server } from '@modelcontextprotocol/sdk/server/index.js';
-import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/streamableHttp.js';
-import {
-  CallToolRequestSchema,
-  type CallToolResult,
-  ErrorCode,
-  ListToolsRequestSchema,
-  McpError,
-} from '@modelcontextprotocol/sdk/types.js';
-import { AjvJsonSchemaValidator } from '@modelcontextprotocol/sdk/validation/ajv';
+import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import type { Context } from 'koa';
 import { checkRole } from '../api/call.ts';
 import { errorReply, JSON_TYPE, type Reply } from '../api/reply.ts';
@@ -37,7 +28,14 @@ function metaValue(meta: JsonObject, name: string): string | undefined {
 }
 
 /** MCP over streamable HTTP, with no sessions: every call says for itself who makes it. */
-export function createMcpEndpoint(runtime: Runtime): Endpoint {
+export async function createMcpEndpoint(runtime: Runtime): Promise<Endpoint> {
+  // The MCP library takes longer to load than the rest of a site, and many sites have no tools.
+  const { Server } = await import('@modelcontextprotocol/sdk/server/index.js');
+  const { StreamableHTTPServerTransport } = await import('@modelcontextprotocol/sdk/server/streamableHttp.js');
+  const { AjvJsonSchemaValidator } = await import('@modelcontextprotocol/sdk/validation/ajv');
+  const { CallToolRequestSchema, ErrorCode, ListToolsRequestSchema, McpError } = await import(
+    '@modelcontextprotocol/sdk/types.js'
+  );
   const { name, tools, universes, callRoute } = runtime;
   const listing = tools.map((tool) => ({
     ...tool.listing,
