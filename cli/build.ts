@@ -1,6 +1,7 @@
 import { chmodSync, cpSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
+import { buildConsole } from '../console/build.ts';
 import { WORKFLOW_BUNDLE } from './temporal-worker.ts';
 
 const built = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
@@ -18,4 +19,5 @@ const { code } = await bundleWorkflowCode({
   ignoreModules: ['crypto'],
 });
 writeFileSync(WORKFLOW_BUNDLE, code);
+await buildConsole();
 chmodSync(built('main.js'), 0o755);
