@@ -1,4 +1,4 @@
-import type { Env } from '../../triggers/env.ts';
+import { type Env, isExecutorRole } from '../../triggers/env.ts';
 import { virtualStamp } from '../../triggers/time/clock.ts';
 import { formatWallTime } from '../../triggers/time/instants.ts';
 
@@ -7,3 +7,7 @@ export function traceLine(env: Env, eventType: string, fields: object): object {
   const now = Date.now();
   return { event_type: eventType, timestamp_utc: formatWallTime(now), ...virtualStamp(env.live.clock, now), ...fields };
 }
+
+/** Set on the lines of executors, which act for the world. */
+export const actorOf = ({ live }: Env, role: string): 'world' | undefined =>
+  isExecutorRole(live.config, role) ? 'world' : undefined;

@@ -6,7 +6,7 @@ import { operationOf } from '../../triggers/matching/operations.ts';
 import type { SiteAddress } from '../addresses.ts';
 import type { GatewayContext } from '../context.ts';
 import { STORE_WAIT_MS } from '../detection/hold.ts';
-import { traceLine } from '../detection/trace.ts';
+import { actorOf, traceLine } from '../detection/trace.ts';
 import { watchCall } from '../detection/watch.ts';
 import type { ServedEnv } from '../envs/served-env.ts';
 import { type Admission, admit, awaitCard, upstreamAt } from './entry.ts';
@@ -63,6 +63,7 @@ export class Sites {
     const watch = isWatched ? watchCall(gateway, served, call) : undefined;
     if (!watch && !isRecorded) return this.pass(admission, request, response);
 
+    const startedAt = Date.now();
     const trace: Visit['trace'] = (intercept) => {
       if (!isRecorded) return undefined;
       const { app, method, op, status } = call;
@@ -74,6 +75,8 @@ export class Sites {
         op,
         status,
         role,
+        actor: actorOf(env, role),
+        duration_ms: Date.now() - startedAt,
         intercepted: intercept && true,
       };
       return gateway.recorder.briefly(

@@ -9,7 +9,7 @@ import { causeOf } from '../admin/upstreams.ts';
 import type { GatewayContext } from '../context.ts';
 import { STORE_WAIT_MS } from '../detection/hold.ts';
 import { applyLatency } from '../detection/intercepts.ts';
-import { traceLine } from '../detection/trace.ts';
+import { actorOf, traceLine } from '../detection/trace.ts';
 import { type Reading, watchCall } from '../detection/watch.ts';
 import type { ServedEnv } from '../envs/served-env.ts';
 import { withinDepth } from '../sites/bodies.ts';
@@ -55,7 +55,8 @@ async function find(gateway: GatewayContext, env: Env, { name, args, role, sessi
 /** Writes the call to the trajectory, and gives the function that writes how it ended. */
 async function traceCall({ db, recorder }: GatewayContext, env: Env, { name, args, role, isMcp }: ToolRequest) {
   const source = isMcp ? undefined : 'step_api';
-  const causes = isExecutorRole(env.live.config, role)
+  const actor = actorOf(env, role);
+  const causes = actor
     ? await within(
         STORE_WAIT_MS,
         readCauses(db, env.ref, role).catch(() => []),
@@ -65,6 +66,7 @@ async function traceCall({ db, recorder }: GatewayContext, env: Env, { name, arg
     source,
     tool_call: { function_name: name, arguments: args },
     role,
+    actor,
     caused_by: causes?.length ? causes : undefined,
   };
   const stored = recorder.record(env, { line: traceLine(env, 'tool_call', fields) });

@@ -136,7 +136,10 @@ describe('a barrier', () => {
     let price = 10;
     const { env } = await shopWith(
       {
-        'POST /raise': ({ text }) => ({ price: (price = JSON.parse(text).to) }),
+        'POST /raise': ({ text }) => {
+          price = JSON.parse(text).to;
+          return {};
+        },
         'POST /quote': ({ text }) => ({ price, text }),
       },
       {
