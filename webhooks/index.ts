@@ -1,3 +1,49 @@
+import type { Middleware } from 'koa';
+import { prunePayloads } from '../store/automations/chores.ts';
+import { QUEUE_TOPIC } from '../store/automations/topics.ts';
+import type { ConfiguredAutomations } from '../triggers/automations/schema.ts';
+import { doChores } from './chores.ts';
+import { type AppliedAutomation, applyConfig } from './config.ts';
+import type { Parts, WebhookOptions } from './context.ts';
+import { createDispatcher } from './dispatcher.ts';
+import { repeat } from './repeat.ts';
+import { managementEndpoints, middlewareOf, webhookEndpoints } from './router.ts';
+import { openVault } from './vault.ts';
+
 export { type Agents, agentsSchema } from '../triggers/automations/agents.ts';
 export { automationsSchema, type ConfiguredAutomations } from '../triggers/automations/schema.ts';
+export type { AppliedAutomation } from './config.ts';
+export type { WebhookOptions } from './context.ts';
 export { automationRoutes } from './routes.ts';
+
+export interface Webhooks {
+  /** For the gateway's port: management and the webhook addresses. */
+  middleware: Middleware;
+  /** For the webhook port: the webhook addresses only. */
+  publicMiddleware: Middleware;
+  applyConfig(automations?: ConfiguredAutomations): Promise<AppliedAutomation[]>;
+  stop(): Promise<void>;
+}
+
+export async function startWebhooks(options: WebhookOptions): Promise<Webhooks> {
+  const { db, bus, log, secretKey } = options;
+  const dispatcher = createDispatcher(options);
+  const unsubscribe = bus.subscribe(QUEUE_TOPIC, dispatcher.wake);
+  const chores = repeat('bring schedules up to date', 2000, log, () => doChores(options));
+  const loops = [
+    chores,
+    repeat('look for waiting runs', 1000, log, dispatcher.sweep),
+    repeat('prune old payloads', 5000, log, () => prunePayloads(db)),
+  ];
+  const parts: Parts = { ...options, dispatcher, vault: openVault(secretKey, log), hurryChores: chores.hurry };
+  const addresses = webhookEndpoints(parts);
+  return {
+    middleware: middlewareOf([...addresses, ...managementEndpoints(parts)], parts),
+    publicMiddleware: middlewareOf(addresses, parts),
+    applyConfig: (automations) => applyConfig(parts, automations),
+    async stop() {
+      unsubscribe();
+      await Promise.all(loops.map((loop) => loop.stop()));
+    },
+  };
+}

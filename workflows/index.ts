@@ -1,1 +1,2 @@
 export { envWorkflow } from './env.ts';
+export { runWorkflow, scheduleWorkflow } from './run.ts';

@@ -1,0 +1,50 @@
+import { StringDecoder } from 'node:string_decoder';
+import type { AGENT_DEFAULTS, AgentConfig } from '../../triggers/automations/agents.ts';
+
+export type Agent = AgentConfig & Record<keyof typeof AGENT_DEFAULTS, number>;
+
+export interface Answer {
+  text: string;
+  truncated: boolean;
+  /** Set if the agent says that it failed. */
+  failure?: string;
+}
+
+/** The reason of a call's signal. At `shutdown`, work that another worker can follow is left running. */
+export type StopReason = 'cancelled' | 'timeout' | 'shutdown';
+
+export interface AgentCall {
+  runId: string;
+  automationId: string;
+  signal: AbortSignal;
+  /** Keeps the id under which the agent knows the task, for whoever resumes. */
+  remember(taskId: string): Promise<void>;
+}
+
+/** Calls fail with an `AgentError`, or with anything once the signal has aborted. */
+export interface AgentLink {
+  start(task: string, call: AgentCall): Promise<Answer>;
+  /** Picks up a task that an earlier attempt may have started. It never starts one. */
+  resume?(taskId: string | null, call: AgentCall): Promise<Answer>;
+}
+
+export interface BoundedOutput {
+  /** False once there is more than the bound. */
+  add(chunk: Buffer): boolean;
+  read(): Answer;
+}
+
+/** Keeps the first `maxBytes`, cut at a whole character. */
+export function boundedOutput(maxBytes: number): BoundedOutput {
+  const decoder = new StringDecoder();
+  let text = '';
+  let room = maxBytes;
+  return {
+    add(chunk) {
+      if (room > 0) text += decoder.write(chunk.subarray(0, room));
+      room -= chunk.length;
+      return room >= 0;
+    },
+    read: () => (room < 0 ? { text, truncated: true } : { text: text + decoder.end(), truncated: false }),
+  };
+}

@@ -1,0 +1,142 @@
+import { type HeldRun, type Hold, markSent, type Outcome, saveAgentTask } from '../../store/automations/attempts.ts';
+import type { Database } from '../../store/database.ts';
+import { AGENT_DEFAULTS, type Agents } from '../../triggers/automations/agents.ts';
+import type { RunError } from '../../triggers/automations/views.ts';
+import type { Agent, AgentCall, Answer, StopReason } from '../agents/agent.ts';
+import { toAgentError } from '../agents/errors.ts';
+import { linkTo } from '../agents/index.ts';
+import { type Rollout, type RunEnvs, withReport } from './rollouts.ts';
+import { buildTask } from './task.ts';
+
+export interface AttemptTools {
+  db: Database;
+  agents(): Agents;
+  envs: RunEnvs;
+  /** Repeats a statement through an outage of Postgres. */
+  persist<T>(statement: () => Promise<T>): Promise<T>;
+  /** Aborts with a `StopReason`. */
+  stop: AbortController;
+  shutdown: AbortSignal;
+}
+
+/** The run is left to a later attempt. `why` goes into workflow history, so it is never the agent's or caller's text. */
+export interface Postponed {
+  why: string;
+  unsent: boolean;
+}
+
+const failed = (code: RunError['code'], message: string): Outcome => ({ status: 'failed', error: { code, message } });
+const unknown = (cause: string): Outcome =>
+  failed('outcome-unknown', `${cause}; the agent may have run, so it was not called again`);
+
+/** One worker's try at a run that it holds. */
+export class Attempt {
+  private readonly tools: AttemptTools;
+  private readonly hold: Hold;
+  private readonly run: HeldRun;
+  /** Whether the agent may have the task, from this attempt or an earlier one. */
+  private sent: boolean;
+  private resumable = false;
+  private rolloutId: string | null;
+  private timer?: NodeJS.Timeout;
+
+  constructor(tools: AttemptTools, hold: Hold, run: HeldRun) {
+    this.tools = tools;
+    this.hold = hold;
+    this.run = run;
+    this.sent = run.secondsSinceSent !== null;
+    this.rolloutId = run.rolloutId;
+  }
+
+  async perform(): Promise<Outcome | Postponed> {
+    const { agents, envs, stop, shutdown } = this.tools;
+    if (this.run.cancelRequested) stop.abort('cancelled' satisfies StopReason);
+    const configured = Object.hasOwn(agents(), this.run.agent) ? agents()[this.run.agent] : undefined;
+    if (!configured) return failed('unknown-agent', `the worker's config names no agent '${this.run.agent}'`);
+    const agent: Agent = { ...AGENT_DEFAULTS, ...configured };
+
+    const end = await (this.sent ? this.resume(agent) : this.start(agent))
+      .catch((error) => this.explain(error, agent))
+      .finally(() => clearTimeout(this.timer));
+    if ('why' in end || end.status === 'cancelled' || !this.sent || this.rolloutId === null) return end;
+    return withReport(end, envs, this.rolloutId, shutdown);
+  }
+
+  private async start(agent: Agent): Promise<Outcome | Postponed> {
+    const { db, envs, persist, stop } = this.tools;
+    const { id, env } = this.run;
+    const link = await linkTo(agent);
+    let rollout: Rollout | undefined;
+    if (env !== null) {
+      if (!(await persist(() => envs.exists(env)))) return failed('rollout-failed', `there is no env '${env}'`);
+      try {
+        rollout = await envs.createRollout(env, id);
+      } catch (error) {
+        const outcome = failed('rollout-failed', `could not create a rollout: ${(error as Error).message}`);
+        return this.retryOr(outcome, agent, 'could not create a rollout');
+      }
+    }
+    const task = buildTask({ ...this.run, rollout }, agent.maxTaskChars);
+    if (task === undefined) {
+      return failed(
+        'task-too-long',
+        `the prompt leaves no room within the agent's maxTaskChars (${agent.maxTaskChars})`,
+      );
+    }
+    stop.signal.throwIfAborted();
+    this.rolloutId = rollout?.id ?? null;
+    if (!(await persist(() => markSent(db, this.hold, this.rolloutId)))) {
+      return { why: 'the run was cancelled or passed to another worker', unsent: true };
+    }
+    this.sent = true;
+    this.resumable = link.resume !== undefined;
+    return outcomeOf(await link.start(task, this.call(agent.timeoutSeconds)));
+  }
+
+  private async resume(agent: Agent): Promise<Outcome | Postponed> {
+    const secondsLeft = agent.timeoutSeconds - (this.run.secondsSinceSent ?? 0);
+    const link = await linkTo(agent).catch(toAgentError);
+    if (link instanceof Error) {
+      const mayReturn = secondsLeft > 0 && !this.run.cancelRequested;
+      return mayReturn ? { why: "could not read the agent's card", unsent: false } : unknown(link.message);
+    }
+    if (!link.resume) return unknown('a worker stopped during the run');
+    this.resumable = true;
+    // Even past its time the task gets a look, since it may have ended while no worker followed it.
+    return outcomeOf(await link.resume(this.run.agentTaskId, this.call(Math.max(secondsLeft, 5))));
+  }
+
+  private call(seconds: number): AgentCall {
+    const { db, persist, stop } = this.tools;
+    this.timer = setTimeout(() => stop.abort('timeout' satisfies StopReason), seconds * 1000);
+    return {
+      runId: this.run.id,
+      automationId: this.run.automationId,
+      signal: stop.signal,
+      remember: (taskId) => persist(() => saveAgentTask(db, this.hold, taskId)),
+    };
+  }
+
+  private explain(error: unknown, agent: Agent): Outcome | Postponed {
+    const reason: StopReason | undefined = this.tools.stop.signal.reason;
+    if (reason === 'cancelled') return { status: 'cancelled' };
+    if (reason === 'timeout') return failed('agent-timeout', `the agent took over ${agent.timeoutSeconds} seconds`);
+    if (reason === 'shutdown') {
+      const why = 'the worker shut down';
+      return this.sent && !this.resumable ? unknown(`${why} during the run`) : { why, unsent: !this.sent };
+    }
+    const { delivery, message } = toAgentError(error);
+    if (delivery === 'refused') return failed('agent-failed', message);
+    if (delivery === 'unknown' && this.sent) return unknown(message);
+    this.sent = false;
+    return this.retryOr(failed('agent-unreachable', message), agent, 'the agent is unreachable or busy');
+  }
+
+  private retryOr(outcome: Outcome, agent: Agent, why: string): Outcome | Postponed {
+    return this.run.secondsSinceStart < agent.retrySeconds ? { why, unsent: true } : outcome;
+  }
+}
+
+function outcomeOf({ text, truncated, failure }: Answer): Outcome {
+  return { ...(failure ? failed('agent-failed', failure) : { status: 'succeeded' }), result: text, truncated };
+}

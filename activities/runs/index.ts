@@ -1,0 +1,60 @@
+import type { Logger } from 'pino';
+import { Counter, type Registry } from 'prom-client';
+import { readAutomations } from '../../store/automations/automations.ts';
+import { acceptRuns, newRun } from '../../store/automations/queue.ts';
+import { cancelRun } from '../../store/automations/runs.ts';
+import { announceRun, QUEUE_TOPIC } from '../../store/automations/topics.ts';
+import type { Bus } from '../../store/bus.ts';
+import type { Database } from '../../store/database.ts';
+import type { Agents } from '../../triggers/automations/agents.ts';
+import { type Performer, performRun } from './perform.ts';
+import type { RunEnvs } from './rollouts.ts';
+
+export type { RunEnvs } from './rollouts.ts';
+
+export interface RunActivityOptions {
+  db: Database;
+  bus: Bus;
+  log: Logger;
+  metrics: Registry;
+  agents(): Agents;
+  envs: RunEnvs;
+}
+
+export interface RunActivities {
+  performRun(runId: string): Promise<string>;
+  cancelRun(automationId: string, runId: string): Promise<void>;
+  queueScheduledRun(automationId: string, tick: string): Promise<void>;
+}
+
+export function createRunActivities({ db, bus, log, metrics, agents, envs }: RunActivityOptions): RunActivities {
+  const finished = new Counter({
+    name: 'stagecue_runs_finished_total',
+    help: 'Runs that this worker finished, by status or error code.',
+    labelNames: ['outcome'],
+    registers: [metrics],
+  });
+  const performer: Performer = {
+    db,
+    bus,
+    log,
+    agents,
+    envs,
+    count: ({ status, error }) => finished.inc({ outcome: error?.code ?? status }),
+  };
+  return {
+    performRun: (runId) => performRun(performer, runId),
+    async cancelRun(automationId, id) {
+      await cancelRun(db, automationId, id);
+      announceRun(bus, { id, automationId });
+    },
+    async queueScheduledRun(automationId, tick) {
+      for (;;) {
+        const [automation] = await readAutomations(db, [automationId]);
+        if (automation?.trigger.type !== 'schedule' || automation.paused) return;
+        const [acceptance] = await acceptRuns(db, automation, [newRun(automationId, tick, { cause: 'schedule' })]);
+        if (acceptance !== 'stale') return bus.publish(QUEUE_TOPIC, automationId);
+      }
+    },
+  };
+}

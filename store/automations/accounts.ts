@@ -1,0 +1,52 @@
+import type { Queryable } from '../database.ts';
+import { newSecret, sha256 } from '../secrets.ts';
+
+export interface Account {
+  id: string;
+  name: string;
+  isOperator: boolean;
+  githubSecret: Buffer | null;
+}
+
+const SELECT = 'select id, name, token_hash is null as "isOperator", github_secret as "githubSecret" from accounts';
+
+/** Gives the new account's bearer, or undefined if the name is taken. */
+export async function createAccount(db: Queryable, name: string): Promise<string | undefined> {
+  const token = `sca_${newSecret()}`;
+  const { rowCount } = await db.query(
+    'insert into accounts (name, token_hash) values ($1, $2) on conflict (name) do nothing',
+    [name, sha256(token)],
+  );
+  return rowCount ? token : undefined;
+}
+
+/** Gives the account's new bearer, or undefined if no such account has one. */
+export async function rotateAccountToken(db: Queryable, name: string): Promise<string | undefined> {
+  const token = `sca_${newSecret()}`;
+  const { rowCount } = await db.query(
+    'update accounts set token_hash = $2 where name = $1 and token_hash is not null',
+    [name, sha256(token)],
+  );
+  return rowCount ? token : undefined;
+}
+
+export const listAccounts = async (db: Queryable): Promise<Account[]> =>
+  (await db.query(`${SELECT} order by created_at`)).rows;
+
+export const readAccounts = async (db: Queryable, ids: string[]): Promise<Account[]> =>
+  (await db.query(`${SELECT} where id = any($1)`, [ids])).rows;
+
+export const readOperator = async (db: Queryable): Promise<Account> =>
+  (await db.query(`${SELECT} where token_hash is null`)).rows[0];
+
+export const findAccount = async (db: Queryable, token: string): Promise<Account | undefined> =>
+  (await db.query(`${SELECT} where token_hash = $1`, [sha256(token)])).rows[0];
+
+/** False if the account has a secret already and `replace` is not set. */
+export async function setGithubSecret(db: Queryable, id: string, sealed: Buffer, replace: boolean): Promise<boolean> {
+  const { rowCount } = await db.query(
+    'update accounts set github_secret = $2 where id = $1 and ($3 or github_secret is null)',
+    [id, sealed, replace],
+  );
+  return rowCount === 1;
+}

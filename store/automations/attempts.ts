@@ -1,0 +1,114 @@
+import type { RunCause, RunError, RunView } from '../../triggers/automations/views.ts';
+import type { Queryable } from '../database.ts';
+
+/** One worker's turn at a run. Each statement here can be repeated when its answer is lost. */
+export interface Hold {
+  runId: string;
+  holder: string;
+}
+
+export interface HeldRun {
+  id: string;
+  automationId: string;
+  cause: RunCause;
+  payload: Buffer | null;
+  prompt: string;
+  agent: string;
+  env: string | null;
+  rolloutId: string | null;
+  cancelRequested: boolean;
+  secondsSinceStart: number;
+  /** Not null if an earlier attempt may have reached the agent. */
+  secondsSinceSent: number | null;
+  agentTaskId: string | null;
+}
+
+export interface Outcome {
+  status: 'succeeded' | 'failed' | 'cancelled';
+  result?: RunView['result'];
+  truncated?: boolean;
+  error?: RunError;
+}
+
+export const LEASE_SECONDS = 10;
+const LEASE = `now() + interval '${LEASE_SECONDS} seconds'`;
+const HELD = "id = $1 and holder = $2 and status = 'running'";
+
+/** Undefined if the run has finished, is gone, or is in another worker's hands. */
+export async function takeRun(db: Queryable, { runId, holder }: Hold): Promise<HeldRun | undefined> {
+  const { rows } = await db.query(
+    `update runs r set status = 'running', holder = $2, lease_until = ${LEASE}, attempts = attempts + 1,
+       started_at = coalesce(started_at, now())
+     from automations a
+     where r.id = $1 and a.id = r.automation_id and status in ('starting', 'running')
+       and (holder = $2 or coalesce(lease_until < now(), true))
+     returning r.id, a.id as "automationId", cause, payload, prompt, agent, env, rollout_id as "rolloutId",
+       cancel_requested as "cancelRequested", agent_task_id as "agentTaskId",
+       extract(epoch from now() - started_at)::float8 as "secondsSinceStart",
+       extract(epoch from now() - sent_at)::float8 as "secondsSinceSent"`,
+    [runId, holder],
+  );
+  return rows[0];
+}
+
+/** Undefined if the run or its automation is gone. */
+export async function readStatus(db: Queryable, runId: string): Promise<RunView['status'] | undefined> {
+  const { rows } = await db.query(
+    'select status from runs r join automations a on a.id = r.automation_id where r.id = $1',
+    [runId],
+  );
+  return rows[0]?.status;
+}
+
+/** False once the run was cancelled or deleted. */
+export async function renewLease(db: Queryable, { runId, holder }: Hold): Promise<boolean> {
+  const { rows } = await db.query(
+    `update runs r set lease_until = case when holder = $2 then ${LEASE} else lease_until end
+     from automations a where r.id = $1 and a.id = r.automation_id returning cancel_requested`,
+    [runId, holder],
+  );
+  return rows[0]?.cancel_requested === false;
+}
+
+/** The agent may be called only after this gives true, which it does for one holder at most. */
+export async function markSent(db: Queryable, { runId, holder }: Hold, rolloutId: string | null): Promise<boolean> {
+  const { rowCount } = await db.query(
+    `update runs set sent_by = $2, sent_at = now(), rollout_id = $3 where ${HELD} and coalesce(sent_by = $2, true)`,
+    [runId, holder, rolloutId],
+  );
+  return rowCount === 1;
+}
+
+export async function saveAgentTask(db: Queryable, { runId }: Hold, taskId: string): Promise<void> {
+  await db.query('update runs set agent_task_id = $2 where id = $1', [runId, taskId]);
+}
+
+/** Leaves the run to the next attempt. `unsent` says that this holder's call is known not to have arrived. */
+export async function releaseRun(db: Queryable, { runId, holder }: Hold, unsent: boolean): Promise<void> {
+  const forget = unsent ? ', sent_by = null, sent_at = null' : '';
+  await db.query(`update runs set holder = null, lease_until = null ${forget} where ${HELD}`, [runId, holder]);
+}
+
+/** A sender that was only stalled, and was given up on, still gets to say how the run ended. */
+export async function finishRun(db: Queryable, { runId, holder }: Hold, outcome: Outcome): Promise<void> {
+  const { status, result, truncated = false, error } = outcome;
+  await db.query(
+    `with finished as (
+       update runs set status = $3, result = $4, result_truncated = $5, error_code = $6, error_message = $7,
+         finished_at = now()
+       where id = $1 and (
+         (status = 'running' and $2 in (holder, sent_by)) or (sent_by = $2 and error_code = 'outcome-unknown')
+       ) returning id
+     )
+     delete from run_slots where run_id = (select id from finished)`,
+    [
+      runId,
+      holder,
+      status,
+      result === undefined ? null : JSON.stringify(result),
+      truncated,
+      error?.code,
+      error?.message.replaceAll('\0', ''),
+    ],
+  );
+}

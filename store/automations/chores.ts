@@ -1,0 +1,56 @@
+import type { Queryable } from '../database.ts';
+
+export interface Chore {
+  automationId: string;
+  stamp: number;
+}
+
+export const PAYLOAD_DAYS = 7;
+const STEP_ROWS = 2000;
+
+/** Call it in the transaction that changes a schedule or deletes an automation. */
+export async function addChore(tx: Queryable, automationId: string): Promise<void> {
+  await tx.query(
+    `insert into automation_chores (automation_id) values ($1)
+     on conflict (automation_id) do update set stamp = automation_chores.stamp + 1`,
+    [automationId],
+  );
+}
+
+/** No other gateway gets these chores for `leaseMs`. */
+export async function takeChores(db: Queryable, leaseMs: number): Promise<Chore[]> {
+  const { rows } = await db.query(
+    `update automation_chores set due_at = now() + $1 * interval '1 ms'
+     where automation_id in (
+       select automation_id from automation_chores where due_at <= now() order by due_at limit 20 for update skip locked
+     ) returning automation_id as "automationId", stamp`,
+    [leaseMs],
+  );
+  return rows;
+}
+
+/** A chore that is not `done`, or was added again meanwhile, falls due at once. */
+export async function returnChore(db: Queryable, { automationId, stamp }: Chore, done: boolean): Promise<void> {
+  if (done)
+    await db.query('delete from automation_chores where automation_id = $1 and stamp = $2', [automationId, stamp]);
+  await db.query('update automation_chores set due_at = now() where automation_id = $1', [automationId]);
+}
+
+/** Removes some of a deleted automation's runs. True once none is left. */
+export async function purgeRuns(db: Queryable, automationId: string): Promise<boolean> {
+  const { rowCount } = await db.query(
+    `delete from runs where id = any(array(select id from runs where automation_id = $1 order by number limit ${STEP_ROWS}))`,
+    [automationId],
+  );
+  return rowCount !== STEP_ROWS;
+}
+
+/** Drops some payloads of long-finished runs. The runs stay, and so do their keys. */
+export async function prunePayloads(db: Queryable): Promise<void> {
+  await db.query(
+    `update runs set payload = null where id = any(array(
+       select id from runs where payload is not null and finished_at < now() - interval '${PAYLOAD_DAYS} days'
+       order by finished_at limit ${STEP_ROWS} for update skip locked
+     ))`,
+  );
+}

@@ -1,0 +1,84 @@
+import { hash, randomUUID } from 'node:crypto';
+import type { RunCause } from '../../triggers/automations/views.ts';
+import type { Queryable } from '../database.ts';
+import { runIdOf } from './ids.ts';
+
+export interface NewRun {
+  id: string;
+  keyHash: string;
+  bodyHash: string;
+  cause: RunCause;
+  payload?: Buffer;
+  /** Of the body as it came. */
+  bytes?: number;
+  replayOf?: string;
+}
+
+export interface ClaimedRun {
+  automationId: string;
+  runId: string;
+  keyHash: string;
+}
+
+/** `stale`: the automation changed or is gone, and nothing was stored. */
+export type Acceptance = 'queued' | 'repeat' | 'key-reused' | 'backlog-full' | 'stale';
+
+/** With no key, the run is one of its own. */
+export function newRun(
+  automationId: string,
+  key: string | undefined,
+  { cause, payload, bytes = payload?.length, replayOf }: Pick<NewRun, 'cause' | 'payload' | 'bytes' | 'replayOf'>,
+): NewRun {
+  const keyHash = hash('sha256', key ?? randomUUID());
+  const bodyHash = hash('sha256', payload ?? '');
+  return { id: runIdOf(automationId, keyHash), keyHash, bodyHash, cause, payload, bytes, replayOf };
+}
+
+/** One statement, and so one commit, for all of `runs`. */
+export async function acceptRuns(
+  db: Queryable,
+  automation: { id: string; version: number },
+  runs: NewRun[],
+): Promise<Acceptance[]> {
+  let end = 0;
+  const calls = runs.map(({ payload, ...call }) => {
+    const start = end;
+    end += payload?.length ?? 0;
+    return Object.assign(call, { start, length: payload?.length });
+  });
+  const bodies = Buffer.concat(runs.flatMap(({ payload }) => payload ?? []));
+  const { rows } = await db.query({
+    name: 'accept-calls',
+    text: 'select accept_calls($1, $2, $3, $4) as outcomes',
+    values: [automation.id, automation.version, JSON.stringify(calls), bodies],
+  });
+  return rows[0].outcomes ?? runs.map(() => 'stale');
+}
+
+export async function claimRuns(db: Queryable, automationId: string): Promise<ClaimedRun[]> {
+  const { rows } = await db.query({
+    name: 'claim-runs',
+    text: 'select *, $1::uuid as "automationId" from claim_runs($1)',
+    values: [automationId],
+  });
+  return rows;
+}
+
+export async function automationsWithRoom(db: Queryable): Promise<string[]> {
+  const { rows } = await db.query('select id from automations a where waiting > 0 and free_slots(a) > 0');
+  return rows.map(({ id }) => id);
+}
+
+/** Runs with a slot that no worker holds: their workflow may never have started, or be gone. */
+export async function takeUnattendedRuns(db: Queryable): Promise<ClaimedRun[]> {
+  const { rows } = await db.query(
+    `with due as (
+       update run_slots set check_at = now() + interval '4 seconds'
+       where run_id in (select run_id from run_slots where check_at < now() order by check_at limit 500 for update skip locked)
+       returning run_id
+     )
+     select id as "runId", automation_id as "automationId", encode(key_hash, 'hex') as "keyHash" from runs
+     where id = any(array(select run_id from due)) and coalesce(lease_until < now(), true) order by number`,
+  );
+  return rows;
+}

@@ -1,0 +1,56 @@
+import type { RunView } from '../../triggers/automations/views.ts';
+import { type Database, type Queryable, transaction } from '../database.ts';
+import type { Page } from './automations.ts';
+import { isId, workflowIdOf } from './ids.ts';
+
+const COLUMNS = `id, automation_id as "automationId", number, encode(key_hash, 'hex') as "keyHash", status, cause,
+  replay_of as "replayOf", rollout_id as "rolloutId", created_at as "createdAt", started_at as "startedAt",
+  finished_at as "finishedAt", payload_bytes as "payloadBytes", resent, attempts, cancel_requested as "cancelRequested",
+  result, result_truncated as "resultTruncated",
+  case when error_code is not null then json_build_object('code', error_code, 'message', error_message) end as error`;
+
+async function select(db: Queryable, clauses: string, values: unknown[]): Promise<RunView[]> {
+  const { rows } = await db.query(`select ${COLUMNS} from runs ${clauses}`, values);
+  return rows.map(({ keyHash, ...run }) => ({
+    ...run,
+    workflowId: workflowIdOf(run.automationId, keyHash),
+    createdAt: run.createdAt.toISOString(),
+    startedAt: run.startedAt?.toISOString() ?? null,
+    finishedAt: run.finishedAt?.toISOString() ?? null,
+  }));
+}
+
+export async function readRun(db: Queryable, automationId: string, id: string): Promise<RunView | undefined> {
+  const [run] = isId(id) ? await select(db, 'where id = $1', [id]) : [];
+  return run?.automationId === automationId ? run : undefined;
+}
+
+/** Run numbers have no gaps, so a page is a range of them. */
+export const listRuns = (db: Queryable, automationId: string, { limit, cursor }: Page): Promise<RunView[]> =>
+  select(
+    db,
+    `, (select least(accepted + 1, $2) as top from automations where id = $1) page
+     where automation_id = $1 and number < top and number >= top - $3 order by number desc`,
+    [automationId, cursor ?? Number.MAX_SAFE_INTEGER, limit],
+  );
+
+export async function readPayload(db: Queryable, id: string): Promise<Buffer | undefined> {
+  return (await db.query('select payload from runs where id = $1', [id])).rows[0]?.payload ?? undefined;
+}
+
+/** A run that no agent has ends here. One that an agent may have is marked, for its worker to stop. */
+export function cancelRun(db: Database, automationId: string, id: string): Promise<void> {
+  return transaction(db, async (tx) => {
+    await tx.query('select from automations where id = $1 for no key update', [automationId]);
+    const { rows } = await tx.query(
+      'update runs set cancel_requested = true where id = $1 and finished_at is null returning status, sent_by',
+      [id],
+    );
+    const [run] = rows;
+    if (!run || run.sent_by) return;
+    await tx.query("update runs set status = 'cancelled', finished_at = now() where id = $1", [id]);
+    await (run.status === 'queued'
+      ? tx.query('update automations set waiting = waiting - 1 where id = $1', [automationId])
+      : tx.query('delete from run_slots where run_id = $1', [id]));
+  });
+}

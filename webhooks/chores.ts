@@ -1,0 +1,72 @@
+import {
+  type CalendarSpec,
+  type Client,
+  DAYS_OF_WEEK,
+  MONTHS,
+  ScheduleAlreadyRunning,
+  ScheduleNotFoundError,
+  type ScheduleOptions,
+} from '@temporalio/client';
+import { type Automation, readAutomations } from '../store/automations/automations.ts';
+import { type Chore, purgeRuns, returnChore, takeChores } from '../store/automations/chores.ts';
+import type { Database } from '../store/database.ts';
+import { calendarsOf } from '../triggers/automations/cron.ts';
+import { SCHEDULE_WORKFLOW } from '../workflows/run-messages.ts';
+
+interface ChoreTools {
+  db: Database;
+  temporal: Client;
+  taskQueue: string;
+}
+
+const DEADLINE_MS = 3000;
+/** Longer than the deadline, so that two gateways never write one schedule at once. */
+const LEASE_MS = 6000;
+
+/** Does the chores that are due. One that fails comes round again when its lease ends. */
+export async function doChores(tools: ChoreTools): Promise<void> {
+  for (;;) {
+    const deadline = Date.now() + DEADLINE_MS;
+    const chores = await takeChores(tools.db, LEASE_MS);
+    if (chores.length === 0) return;
+    await Promise.all(chores.map((chore) => doChore(tools, chore, deadline)));
+  }
+}
+
+async function doChore(tools: ChoreTools, chore: Chore, deadline: number): Promise<void> {
+  const { db, temporal } = tools;
+  const { automationId } = chore;
+  const [automation] = await readAutomations(db, [automationId]);
+  const done = automation !== undefined || (await purgeRuns(db, automationId));
+  if (done) await temporal.withDeadline(deadline, () => syncSchedule(tools, automationId, automation));
+  await returnChore(db, chore, done);
+}
+
+async function syncSchedule({ temporal, taskQueue }: ChoreTools, id: string, automation?: Automation): Promise<void> {
+  const scheduleId = `automation-${id}`;
+  const handle = temporal.schedule.getHandle(scheduleId);
+  if (automation?.trigger.type !== 'schedule') {
+    return handle.delete().catch((error) => {
+      if (!(error instanceof ScheduleNotFoundError)) throw error;
+    });
+  }
+  const { cron, timezone } = automation.trigger;
+  const calendars = calendarsOf(cron).map(({ month, dayOfWeek, ...rest }) => ({
+    ...rest,
+    month: month.map((number) => MONTHS[number - 1]),
+    dayOfWeek: dayOfWeek.map((number) => DAYS_OF_WEEK[number]),
+  })) as CalendarSpec[];
+  const schedule = {
+    spec: { calendars, timezone },
+    action: { type: 'startWorkflow', workflowType: SCHEDULE_WORKFLOW, workflowId: `tick-${id}`, taskQueue, args: [id] },
+    // A tick only joins the queue, so none is skipped for the one before it.
+    policies: { overlap: 'ALLOW_ALL', catchupWindow: '1 day' },
+    state: { paused: automation.paused },
+  } satisfies Omit<ScheduleOptions, 'scheduleId'>;
+  try {
+    await temporal.schedule.create({ scheduleId, ...schedule });
+  } catch (error) {
+    if (!(error instanceof ScheduleAlreadyRunning)) throw error;
+    await handle.update(() => schedule);
+  }
+}

@@ -1,0 +1,91 @@
+import type { Client } from '@temporalio/client';
+import type { Logger } from 'pino';
+import { workflowIdOf } from '../store/automations/ids.ts';
+import {
+  type Acceptance,
+  acceptRuns,
+  automationsWithRoom,
+  type ClaimedRun,
+  claimRuns,
+  type NewRun,
+  takeUnattendedRuns,
+} from '../store/automations/queue.ts';
+import type { Database } from '../store/database.ts';
+import { RUN_WORKFLOW, type RunRef } from '../workflows/run-messages.ts';
+import { batched } from './batches.ts';
+
+type Target = { id: string; version: number };
+
+export interface Dispatcher {
+  /** Resolves once the run is committed. It does not wait for Temporal. */
+  accept(automation: Target, run: NewRun): Promise<Acceptance>;
+  /** Starts the automation's waiting runs, as far as its limits allow. */
+  wake(automationId: string): void;
+  /** Catches up on whatever a crash, an outage or a lost message left undone. */
+  sweep(): Promise<void>;
+}
+
+const START_DEADLINE_MS = 3000;
+
+export function createDispatcher(options: {
+  db: Database;
+  temporal: Client;
+  taskQueue: string;
+  log: Logger;
+}): Dispatcher {
+  const { db, temporal, taskQueue, log } = options;
+  /** Each automation that is being served, and whether it was woken again meanwhile. */
+  const serving = new Map<string, boolean>();
+  let temporalIsDown = false;
+
+  async function startWorkflow({ automationId, runId, keyHash }: ClaimedRun): Promise<void> {
+    try {
+      await temporal.withDeadline(Date.now() + START_DEADLINE_MS, () =>
+        temporal.workflow.start(RUN_WORKFLOW, {
+          workflowId: workflowIdOf(automationId, keyHash),
+          workflowIdConflictPolicy: 'USE_EXISTING',
+          taskQueue,
+          args: [{ automationId, runId } satisfies RunRef],
+        }),
+      );
+      temporalIsDown = false;
+    } catch (error) {
+      if (!temporalIsDown) log.warn(`Runs wait for Temporal: ${(error as Error).message}`);
+      temporalIsDown = true;
+    }
+  }
+
+  async function serve(automationId: string): Promise<void> {
+    do {
+      serving.set(automationId, false);
+      // The sweep reports an outage, and comes back for these runs.
+      for (const run of await claimRuns(db, automationId).catch(() => [])) void startWorkflow(run);
+    } while (serving.get(automationId));
+    serving.delete(automationId);
+  }
+
+  function wake(automationId: string): void {
+    if (serving.has(automationId)) serving.set(automationId, true);
+    else void serve(automationId);
+  }
+
+  const commit = batched<{ automation: Target; run: NewRun }, Acceptance>(
+    async (calls) => {
+      const [{ automation }] = calls;
+      const runs = calls.map(({ run }) => run);
+      const outcomes = await acceptRuns(db, automation, runs);
+      if (outcomes.includes('queued')) wake(automation.id);
+      return outcomes;
+    },
+    ({ run }) => run.payload?.length ?? 0,
+  );
+
+  return {
+    wake,
+    accept: (automation, run) => commit({ automation, run }, `${automation.id} ${automation.version}`),
+    async sweep() {
+      for (const id of await automationsWithRoom(db)) wake(id);
+      for (const run of await takeUnattendedRuns(db)) void startWorkflow(run);
+    },
+  };
+}

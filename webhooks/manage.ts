@@ -1,0 +1,163 @@
+import type { RouterContext } from '@koa/router';
+import { type Account, setGithubSecret } from '../store/automations/accounts.ts';
+import {
+  type Automation,
+  type AutomationSettings,
+  listAutomations,
+  readOwnAutomation,
+} from '../store/automations/automations.ts';
+import { PAYLOAD_DAYS } from '../store/automations/chores.ts';
+import { listDeliveries } from '../store/automations/deliveries.ts';
+import { type NewRun, newRun } from '../store/automations/queue.ts';
+import { cancelRun, listRuns, readPayload, readRun } from '../store/automations/runs.ts';
+import { announceRun } from '../store/automations/topics.ts';
+import { type Queryable, transaction } from '../store/database.ts';
+import { newSecret } from '../store/secrets.ts';
+import type { BodyOf, QueryOf, ResponseOf } from '../triggers/api/route.ts';
+import type { AutomationView, RunView } from '../triggers/automations/views.ts';
+import { githubPath, urlAt } from './addresses.ts';
+import { idempotencyKey } from './call.ts';
+import type { Parts } from './context.ts';
+import { ApiError, backlogFull } from './errors.ts';
+import type { managementRoutes } from './routes.ts';
+import { addressOf, checkNames, remove, type Saved, save, withChange, withDefaults } from './settings.ts';
+
+type Routes = typeof managementRoutes;
+
+interface Caller {
+  ctx: RouterContext;
+  account: Account;
+}
+
+export type Handlers = {
+  [Name in keyof Routes]: (
+    request: Caller & { body: BodyOf<Routes[Name]>; query: QueryOf<Routes[Name]> },
+  ) => Promise<ResponseOf<Routes[Name]>>;
+};
+
+const managedByConfig = (): ApiError =>
+  new ApiError('managed-by-config', 'the config file defines this automation; change it there');
+
+export function managementHandlers(parts: Parts): Handlers {
+  const { db, bus, vault, dispatcher, publicUrl } = parts;
+
+  function view(automation: Automation): AutomationView {
+    const { id, name, prompt, agent, trigger, limits, env, shareResult, paused, waiting } = automation;
+    return {
+      ...{ id, name, prompt, agent, trigger, limits, env, shareResult, paused, waiting },
+      managed: automation.origin === 'config',
+      webhookUrl: addressOf(automation, publicUrl()),
+      createdAt: automation.createdAt.toISOString(),
+      updatedAt: automation.updatedAt.toISOString(),
+    };
+  }
+
+  /** With `tx`, the automation stays as it is until the transaction ends. */
+  async function own({ ctx, account }: Caller, tx?: Queryable): Promise<Automation> {
+    const automation = await readOwnAutomation(tx ?? db, account.id, ctx.params.id as string, { lock: Boolean(tx) });
+    if (!automation) throw new ApiError('not-found', 'there is no such automation');
+    return automation;
+  }
+
+  async function ownRun(caller: Caller, runId = caller.ctx.params.runId as string): Promise<RunView> {
+    const run = await readRun(db, (await own(caller)).id, runId);
+    if (!run) throw new ApiError('not-found', 'there is no such run');
+    return run;
+  }
+
+  async function commit(work: (tx: Queryable) => Promise<Saved>): Promise<ResponseOf<Routes['createAutomation']>> {
+    const { automation, webhookSecret } = await transaction(db, work);
+    if (automation.waiting > 0) dispatcher.wake(automation.id);
+    parts.hurryChores();
+    return { automation: view(automation), webhookSecret };
+  }
+
+  const change = (caller: Caller, edit: (before: Automation) => AutomationSettings) =>
+    commit(async (tx) => {
+      const before = await own(caller, tx);
+      return save(tx, vault, edit(before), before);
+    });
+
+  async function queue(
+    caller: Caller,
+    content: Pick<NewRun, 'cause' | 'payload' | 'bytes' | 'replayOf'>,
+  ): Promise<ResponseOf<Routes['runAutomation']>> {
+    const automation = await own(caller);
+    if (automation.paused) throw new ApiError('paused', 'the automation is paused');
+    const key = idempotencyKey(caller.ctx);
+    // No header holds a line break, so this is never a webhook's key.
+    const run = newRun(automation.id, key && `${content.replayOf ?? 'manual'}\n${key}`, content);
+    const acceptance = await dispatcher.accept(automation, run);
+    if (acceptance === 'stale') return queue(caller, content);
+    if (acceptance === 'backlog-full') throw backlogFull();
+    return { queued: acceptance === 'queued' ? 1 : 0, run: await ownRun(caller, run.id) };
+  }
+
+  return {
+    async createAutomation({ account, body }) {
+      await checkNames(parts, account, body);
+      return commit((tx) => save(tx, vault, withDefaults(account.id, body)));
+    },
+    async listAutomations({ account, query: { limit, cursor } }) {
+      const found = await listAutomations(db, account.id, { limit: limit + 1, cursor });
+      const next = found.length > limit ? String(found[limit - 1]?.seq) : null;
+      return { automations: found.slice(0, limit).map(view), next };
+    },
+    getAutomation: async (caller) => ({ automation: view(await own(caller)) }),
+    async updateAutomation({ body, ...caller }) {
+      await checkNames(parts, caller.account, body);
+      return change(caller, (before) => {
+        const onlyPauses = Object.keys(body).every((key) => key === 'paused');
+        if (before.origin === 'config' && !onlyPauses) throw managedByConfig();
+        // Once edited, a retired automation is the account's own.
+        return { ...withChange(before, body), origin: onlyPauses ? before.origin : 'api' };
+      });
+    },
+    async deleteAutomation(caller) {
+      await transaction(db, async (tx) => {
+        const { id, origin } = await own(caller, tx);
+        if (origin === 'config') throw managedByConfig();
+        await remove(tx, id);
+      });
+      parts.hurryChores();
+      return undefined;
+    },
+    rotateWebhookSecret: (caller) =>
+      change(caller, (before) => {
+        if (before.trigger.type !== 'webhook') throw new ApiError('invalid-request', 'the trigger is not a webhook');
+        return { ...before, secretGeneration: before.secretGeneration + 1 };
+      }),
+    async rotateGithubSecret({ account: { id } }) {
+      const webhookSecret = newSecret();
+      await setGithubSecret(db, id, vault.seal(webhookSecret, id), true);
+      return { webhookUrl: urlAt(publicUrl(), githubPath(id)), webhookSecret };
+    },
+    async listDeliveries(caller) {
+      const { id, accountId, trigger } = await own(caller);
+      return { deliveries: await listDeliveries(db, trigger.type === 'github' ? [id, accountId] : [id]) };
+    },
+    runAutomation: (caller) => queue(caller, { cause: 'manual' }),
+    async listRuns({ query, ...caller }) {
+      const runs = await listRuns(db, (await own(caller)).id, query);
+      const last = runs.at(-1)?.number ?? 1;
+      return { runs, next: last > 1 ? String(last) : null };
+    },
+    getRun: async (caller) => ({ run: await ownRun(caller) }),
+    async cancelRun(caller) {
+      const { automationId, id } = await ownRun(caller);
+      await cancelRun(db, automationId, id);
+      const run = await ownRun(caller);
+      if (!run.cancelRequested) throw new ApiError('run-finished', `the run has ${run.status} already`);
+      announceRun(bus, run);
+      return { run };
+    },
+    async replayRun(caller) {
+      const { id, cause, payloadBytes } = await ownRun(caller);
+      const payload = await readPayload(db, id);
+      if (payloadBytes !== null && !payload) {
+        throw new ApiError('payload-pruned', `a payload is kept for ${PAYLOAD_DAYS} days after its run ends`);
+      }
+      return queue(caller, { cause, payload, bytes: payloadBytes ?? undefined, replayOf: id });
+    },
+  };
+}

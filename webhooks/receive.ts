@@ -1,0 +1,130 @@
+import type { RouterContext } from '@koa/router';
+import { LRUCache } from 'lru-cache';
+import { type Automation, readAutomations } from '../store/automations/automations.ts';
+import { recordDelivery } from '../store/automations/deliveries.ts';
+import { isId } from '../store/automations/ids.ts';
+import { newRun } from '../store/automations/queue.ts';
+import { readRun } from '../store/automations/runs.ts';
+import { runTopic } from '../store/automations/topics.ts';
+import { compileFilter, type Judge } from '../triggers/automations/filter.ts';
+import type { RunView, SharedRunView } from '../triggers/automations/views.ts';
+import { parseOrRefuse } from '../triggers/issues.ts';
+import { webhookRunPath } from './addresses.ts';
+import { type Admitted, admissionOf, type Guard, noRun, sendAway, type TurnedAway } from './admission.ts';
+import { batchedById } from './batches.ts';
+import { idempotencyKey, presentedSecret, withoutSecret } from './call.ts';
+import type { Parts } from './context.ts';
+import { ApiError, backlogFull } from './errors.ts';
+import { webhookRoutes } from './routes.ts';
+import { senders } from './senders/index.ts';
+
+/** What a call needs of its automation. Every use of it is checked against `version` in Postgres. */
+interface Hook extends Pick<Automation, 'id' | 'version' | 'paused' | 'secretHash' | 'shareResult'> {
+  guard: Guard;
+  judge?: Judge;
+}
+
+export interface Receiver {
+  /** Gives the outcome, for the metric. */
+  callWebhook(ctx: RouterContext): Promise<string>;
+  getWebhookRun(ctx: RouterContext): Promise<void>;
+}
+
+export function createReceiver({ db, bus, vault, dispatcher, publicUrl }: Parts): Receiver {
+  const hooks = new LRUCache<string, Hook>({ max: 10_000 });
+  const readAutomation = batchedById((ids) => readAutomations(db, ids));
+
+  async function loadHook(id: string): Promise<Hook> {
+    const automation = isId(id) ? await readAutomation(id) : undefined;
+    if (automation?.trigger.type !== 'webhook') {
+      hooks.delete(id);
+      throw new ApiError('invalid-token');
+    }
+    const { version, paused, secretHash, signingSecret, shareResult, trigger } = automation;
+    const cached = hooks.get(id);
+    if (cached?.version === version) return cached;
+    const guard: Guard =
+      trigger.sender && signingSecret
+        ? { sender: senders[trigger.sender], secret: vault.open(signingSecret, id) }
+        : { secretHash };
+    const hook = {
+      id,
+      version,
+      paused,
+      secretHash,
+      shareResult,
+      guard,
+      judge: trigger.filter && compileFilter(trigger.filter),
+    };
+    hooks.set(id, hook);
+    return hook;
+  }
+
+  function screen(hook: Hook, admitted: Admitted): Admitted | TurnedAway {
+    const { call } = admitted;
+    if (hook.paused) return noRun('paused', call);
+    const miss = hook.judge?.({ body: call.json, headers: call.headers });
+    return miss ? noRun('filtered', call, miss) : admitted;
+  }
+
+  /** Undefined if the hook proved out of date, in which case nothing was stored. */
+  async function settle(ctx: RouterContext, hook: Hook, verdict: Admitted | TurnedAway): Promise<string | undefined> {
+    if ('delivery' in verdict) {
+      return (await recordDelivery(db, hook, verdict.delivery)) ? sendAway(ctx, verdict) : undefined;
+    }
+    const { call, secret } = verdict;
+    const { sender } = hook.guard;
+    const run = newRun(hook.id, sender?.deliveryId(call) || idempotencyKey(ctx), {
+      cause: 'webhook',
+      payload: withoutSecret(call.body, secret),
+      bytes: call.body.length,
+    });
+    const acceptance = await dispatcher.accept(hook, run);
+    if (acceptance === 'stale') return undefined;
+    if (acceptance === 'backlog-full') throw backlogFull();
+    ctx.status = sender?.status ?? 202;
+    ctx.set('Location', pathPrefix(publicUrl()) + webhookRunPath(hook.id, run.id));
+    ctx.body = { queued: acceptance === 'queued' ? 1 : 0 };
+    return acceptance;
+  }
+
+  return {
+    async callWebhook(ctx) {
+      const id = ctx.params.id as string;
+      const admit = admissionOf(ctx);
+      for (let cached = hooks.get(id); ; cached = undefined) {
+        const hook = cached ?? (await loadHook(id));
+        const verdict = await admit(hook.guard);
+        // A secret that the cached hook doesn't know may be a new one.
+        if (!verdict && !cached) throw new ApiError('invalid-token');
+        const outcome = verdict && (await settle(ctx, hook, 'call' in verdict ? screen(hook, verdict) : verdict));
+        if (outcome) return outcome;
+      }
+    },
+
+    async getWebhookRun(ctx) {
+      const { id, runId } = ctx.params as { id: string; runId: string };
+      const hook = await loadHook(id);
+      if (!presentedSecret(ctx, hook.secretHash)) throw new ApiError('invalid-token');
+      const deadline = Date.now() + parseOrRefuse(webhookRoutes.getWebhookRun.query, ctx.query).wait * 1000;
+      for (;;) {
+        const run = await readRun(db, id, runId);
+        if (!run) throw new ApiError('not-found', 'there is no such run');
+        if (run.finishedAt || Date.now() >= deadline || !ctx.writable) {
+          ctx.body = { run: sharedView(run, hook.shareResult) };
+          return;
+        }
+        await bus.next(runTopic(runId), Math.min(deadline - Date.now(), 1000));
+      }
+    },
+  };
+}
+
+function sharedView(run: RunView, shareResult: boolean): SharedRunView {
+  const { id, status, createdAt, startedAt, finishedAt, result, resultTruncated, error } = run;
+  const shared = shareResult ? { result, resultTruncated, error } : { error: error && { code: error.code } };
+  return { id, status, createdAt, startedAt, finishedAt, ...shared };
+}
+
+/** A Location names no host, so that it is right on whichever port the call came to. */
+const pathPrefix = (url: string): string => url.replace(/^\w+:\/\/[^/]*|\/+$/g, '');

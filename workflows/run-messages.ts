@@ -1,0 +1,8 @@
+export const RUN_WORKFLOW = 'runWorkflow';
+export const SCHEDULE_WORKFLOW = 'scheduleWorkflow';
+
+/** All that workflow history holds of a run. */
+export interface RunRef {
+  automationId: string;
+  runId: string;
+}
