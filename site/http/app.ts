@@ -36,13 +36,17 @@ export async function createApp(runtime: Runtime): Promise<Koa> {
   const { sessions, options, tools } = runtime;
   const dispatch = createDispatch(runtime, await createEndpoints(runtime));
 
-  /** The control routes must work while the clock is down, or it could never be replaced. */
+  /**
+   * The control routes must work while the clock is down, or it could never be replaced. So must the health path,
+   * since a restarted gateway may wait for the site before it serves the clock.
+   */
   async function readClock(ctx: Context, visit: Visit): Promise<Reading | undefined> {
     try {
       return await visit.universe.clock?.read();
     } catch (error) {
+      if (isReserved(ctx.path) || ctx.path === runtime.healthPath) return undefined;
       // A tool call may name another universe, and reads that one's clock itself.
-      if (isReserved(ctx.path) || (ctx.path === MCP_PATH && tools.length > 0)) return undefined;
+      if (ctx.path === MCP_PATH && tools.length > 0) return undefined;
       throw error;
     }
   }

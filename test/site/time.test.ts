@@ -49,6 +49,7 @@ describe('site time', () => {
     clock.status = 500;
     assert.equal((await site.get('/api/now')).json.code, 'clock_unavailable');
     assert.equal((await site.get('/.well-known/agent-env.json')).status, 200);
+    assert.equal((await site.get('/api/health')).status, 200);
     clock.status = 404;
     assert.ok(isWallTime((await site.get('/api/now')).json));
   });
