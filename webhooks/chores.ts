@@ -60,7 +60,7 @@ async function syncSchedule({ temporal, taskQueue }: ChoreTools, id: string, aut
     spec: { calendars, timezone },
     action: { type: 'startWorkflow', workflowType: SCHEDULE_WORKFLOW, workflowId: `tick-${id}`, taskQueue, args: [id] },
     // A tick only joins the queue, so none is skipped for the one before it.
-    policies: { overlap: 'ALLOW_ALL', catchupWindow: '1 day' },
+    policies: { overlap: 'ALLOW_ALL', catchupWindow: '7 days' },
     state: { paused: automation.paused },
   } satisfies Omit<ScheduleOptions, 'scheduleId'>;
   try {

@@ -1,4 +1,10 @@
-import { CancellationScope, isCancellation, proxyActivities, workflowInfo } from '@temporalio/workflow';
+import {
+  ApplicationFailure,
+  CancellationScope,
+  isCancellation,
+  proxyActivities,
+  workflowInfo,
+} from '@temporalio/workflow';
 import type { RunActivities } from '../activities/runs/index.ts';
 import type { RunRef } from './run-messages.ts';
 
@@ -13,17 +19,25 @@ const { performRun } = proxyActivities<RunActivities>({
 });
 const { cancelRun, queueScheduledRun } = proxyActivities<RunActivities>({ startToCloseTimeout: '40s', retry });
 
+const MINUTE_MS = 60_000;
+const LATE_MS = 10 * MINUTE_MS;
+const HOUR_MS = 60 * MINUTE_MS;
+
 /** One for each run. Its result is the run's status. */
 export async function runWorkflow({ automationId, runId }: RunRef): Promise<string> {
-  try {
-    return await performRun(runId);
-  } catch (error) {
+  const status = await performRun(runId).catch(async (error) => {
     if (isCancellation(error)) await CancellationScope.nonCancellable(() => cancelRun(automationId, runId));
     throw error;
-  }
+  });
+  if (status === 'failed') throw ApplicationFailure.nonRetryable("the run failed; its automation's history says why");
+  return status;
 }
 
 /** One for each tick of a schedule. It only joins the queue, so that limits hold for scheduled runs too. */
 export async function scheduleWorkflow(automationId: string): Promise<void> {
-  await queueScheduledRun(automationId, workflowInfo().workflowId);
+  const { workflowId, typedSearchAttributes } = workflowInfo();
+  const due = typedSearchAttributes.get({ name: 'TemporalScheduledStartTime', type: 'DATETIME' });
+  // The ticks that an outage held up share a key, and so make one run and not a bill.
+  const isLate = due !== undefined && Date.now() - due.getTime() > LATE_MS;
+  await queueScheduledRun(automationId, isLate ? `late ${Math.floor(Date.now() / HOUR_MS)}` : workflowId);
 }

@@ -3,7 +3,7 @@ import type { Database } from '../../store/database.ts';
 import { AGENT_DEFAULTS, type Agents } from '../../triggers/automations/agents.ts';
 import type { RunError } from '../../triggers/automations/views.ts';
 import type { Agent, AgentCall, Answer, StopReason } from '../agents/agent.ts';
-import { toAgentError } from '../agents/errors.ts';
+import { AgentError, toAgentError } from '../agents/errors.ts';
 import { linkTo } from '../agents/index.ts';
 import { type Rollout, type RunEnvs, withReport } from './rollouts.ts';
 import { buildTask } from './task.ts';
@@ -127,7 +127,9 @@ export class Attempt {
     }
     const { delivery, message } = toAgentError(error);
     if (delivery === 'refused') return failed('agent-failed', message);
-    if (delivery === 'unknown' && this.sent) return unknown(message);
+    // Only the agent's own link, and only of this attempt's call, can tell that the task did not arrive.
+    const isUnsent = error instanceof AgentError && delivery === 'not-sent' && this.run.secondsSinceSent === null;
+    if (this.sent && !isUnsent) return unknown(message);
     this.sent = false;
     return this.retryOr(failed('agent-unreachable', message), agent, 'the agent is unreachable or busy');
   }

@@ -24,7 +24,7 @@ export interface RunActivityOptions {
 export interface RunActivities {
   performRun(runId: string): Promise<string>;
   cancelRun(automationId: string, runId: string): Promise<void>;
-  queueScheduledRun(automationId: string, tick: string): Promise<void>;
+  queueScheduledRun(automationId: string, key: string): Promise<void>;
 }
 
 export function createRunActivities({ db, bus, log, metrics, agents, envs }: RunActivityOptions): RunActivities {
@@ -48,11 +48,11 @@ export function createRunActivities({ db, bus, log, metrics, agents, envs }: Run
       await cancelRun(db, automationId, id);
       announceRun(bus, { id, automationId });
     },
-    async queueScheduledRun(automationId, tick) {
+    async queueScheduledRun(automationId, key) {
       for (;;) {
         const [automation] = await readAutomations(db, [automationId]);
         if (automation?.trigger.type !== 'schedule' || automation.paused) return;
-        const [acceptance] = await acceptRuns(db, automation, [newRun(automationId, tick, { cause: 'schedule' })]);
+        const [acceptance] = await acceptRuns(db, automation, [newRun(automationId, key, { cause: 'schedule' })]);
         if (acceptance !== 'stale') return bus.publish(QUEUE_TOPIC, automationId);
       }
     },

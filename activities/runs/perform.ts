@@ -61,14 +61,16 @@ async function attend(performer: Performer, hold: Hold, run: HeldRun, shutdown: 
   const stop = new AbortController();
   const persist: AttemptTools['persist'] = (statement) =>
     retrying(statement, { forMs: Number.POSITIVE_INFINITY, signal: shutdown, mayRetry: () => !db.ending });
+  const leave = (): void => stop.abort('shutdown' satisfies StopReason);
   const renew = (): void =>
     void renewLease(db, hold).then(
       (isWanted) => isWanted || stop.abort('cancelled' satisfies StopReason),
-      () => db.ending && stop.abort('shutdown' satisfies StopReason),
+      () => db.ending && leave(),
     );
   const renewal = setInterval(renew, BEAT_MS);
   const unsubscribe = bus.subscribe(runTopic(run.id), renew);
-  shutdown.addEventListener('abort', () => stop.abort('shutdown' satisfies StopReason));
+  shutdown.addEventListener('abort', leave);
+  if (shutdown.aborted) leave();
   const end = await new Attempt({ ...performer, persist, stop, shutdown }, hold, run).perform().finally(() => {
     clearInterval(renewal);
     unsubscribe();

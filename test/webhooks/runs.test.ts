@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { packageRoot } from '../../store/database.ts';
 import { legacyAgent, legacyTask, sdkAgent } from '../activities/a2a-agents.ts';
 import { scratchDir } from '../support/services.ts';
 import { eventually } from '../support/wait.ts';
@@ -106,9 +107,17 @@ describe('a run', () => {
       assert.deepEqual([env.SAMPLE_PRIVATE, env.SAMPLE_PASSED, env.SAMPLE_SET], [undefined, 'y', 'z']);
     });
 
+    it('runs the scripted example', async () => {
+      const command = [process.execPath, join(packageRoot, 'dist/examples/agents/scripted.js')];
+      assert.match((await runOn({ command }, 'succeeded')).result, /^Scripted agent.*starting: body\n$/s);
+    });
+
     it('says how it failed', async () => {
       const failing = await runOn({ command: node('console.error("no luck"); process.exit(3)') }, 'failed');
       assert.match(failing.error.message, /exited with status 3: no luck$/);
+      await assert.rejects(gateway.temporal.workflow.getHandle(failing.workflowId).result(), {
+        name: 'WorkflowFailedError',
+      });
       assert.match((await runOn({ command: ['./no-such-program'] }, 'failed')).error.message, /ENOENT/);
     });
 

@@ -21,7 +21,10 @@ const headers = z.record(
 export const agentSchema = document(
   {
     http: httpUrl.optional().describe('Is posted {runId, automationId, task}; the response is the result.'),
-    a2a: httpUrl.optional().describe("An A2A agent's base address, or that of its card."),
+    a2a: httpUrl
+      .refine((url) => !/^\w+:\/\/[^/]*@/.test(url), 'must hold no password; use headers')
+      .optional()
+      .describe("An A2A agent's base address, or that of its card."),
     command: z
       .array(z.string(), 'must be a list of a program and its arguments, such as [claude, -p]')
       .refine(([program]) => Boolean(program), 'must name a program')
