@@ -1,2 +1,20 @@
 #!/usr/bin/env node
-export {};
+import { createRequire } from 'node:module';
+import { Command } from 'commander';
+import { gatewayCommand, upCommand, workerCommand } from './commands/serve.ts';
+import { siteCommand } from './commands/site.ts';
+import { UserError } from './errors.ts';
+
+// A command loads what it needs when it runs, so that the others start fast.
+const COMMANDS = [upCommand, gatewayCommand, workerCommand, siteCommand];
+
+const { version, description } = createRequire(import.meta.url)('stagecue/package.json');
+const program = new Command('stagecue').description(description).version(version);
+for (const command of COMMANDS) program.addCommand(command());
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  console.error(error instanceof UserError ? error.message : error);
+  process.exitCode = 1;
+}

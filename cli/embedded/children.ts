@@ -1,5 +1,15 @@
 import { type ChildProcess, type SpawnOptions, spawn, spawnSync } from 'node:child_process';
-import { closeSync, existsSync, mkdirSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  existsSync,
+  fstatSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { UserError } from '../errors.ts';
@@ -11,6 +21,10 @@ export interface ChildSpec {
   options?: Pick<SpawnOptions, 'cwd' | 'env' | 'uid' | 'gid'>;
   stopSignal?: NodeJS.Signals;
   isReady(): Promise<boolean>;
+  /** What being ready means, for the message when it never is. */
+  readiness?: string;
+  /** Told when it dies after it was ready. */
+  onDeath?(cause: string): void;
 }
 
 export interface Child {
@@ -20,31 +34,41 @@ export interface Child {
 const READY_TIMEOUT_MS = 60_000;
 const STOP_TIMEOUT_MS = 5000;
 const RESTART_DELAY_MS = 500;
+const MAX_RESTART_DELAY_MS = 10_000;
+const OWN_PID_FILE = 'stagecue.pid';
 
 /** Starts a program, waits until it is ready, and starts it again whenever it dies. */
 export async function startChild(dataDir: string, spec: ChildSpec): Promise<Child> {
   const pidFile = fileIn(dataDir, 'run', `${spec.name}.pid`);
   const logFile = fileIn(dataDir, 'logs', `${spec.name}.log`);
   const stopSignal = spec.stopSignal ?? 'SIGTERM';
-  const orphan = livePid(pidFile);
-  if (orphan) await stopGroup(orphan, stopSignal, () => livePid(pidFile) !== undefined);
+  await stopOrphan(pidFile);
 
   let child: ChildProcess;
   let supervised = false;
   let failure: string | undefined;
+  let restartDelay = 0;
   const launch = (): void => {
+    const launched = Date.now();
     const [program = '', ...args] = spec.command;
     const output = openSync(logFile, 'a');
+    const logStart = fstatSync(output).size;
     // Its own process group: Ctrl-C must reach us first, so that we drain before it stops.
     child = spawn(program, args, { ...spec.options, detached: true, stdio: ['ignore', output, output] });
     closeSync(output);
-    if (child.pid) writePid(pidFile, child.pid);
-    child.once('error', (error) => {
-      failure = `could not run "${program}" (${error.message}). Install it, or fix the command`;
+    if (child.pid) writePid(pidFile, child.pid, stopSignal);
+    child.once('error', (error: NodeJS.ErrnoException) => {
+      failure = `could not run "${program}" (${error.code}). Install it, or fix the command.`;
     });
     child.once('exit', (code, signal) => {
-      failure = `exited with ${signal ?? `code ${code}`}: ${lastLine(logFile)}`;
-      setTimeout(() => supervised && launch(), RESTART_DELAY_MS).unref();
+      failure = `exited with ${signal ?? `code ${code}`}: ${complaintIn(logFile, logStart)} (log: ${logFile})`;
+      if (!supervised) return;
+      spec.onDeath?.(`Restarting ${spec.name}, which ${failure}`);
+      // What it started may still hold its port.
+      signalGroup(child.pid as number, 'SIGKILL');
+      const keepsDying = Date.now() - launched < MAX_RESTART_DELAY_MS / 10;
+      restartDelay = Math.min(RESTART_DELAY_MS + (keepsDying ? restartDelay * 2 : 0), MAX_RESTART_DELAY_MS);
+      setTimeout(() => supervised && launch(), restartDelay).unref();
     });
   };
   const stop = async (): Promise<void> => {
@@ -57,9 +81,10 @@ export async function startChild(dataDir: string, spec: ChildSpec): Promise<Chil
   const deadline = Date.now() + READY_TIMEOUT_MS;
   while (!(await spec.isReady().catch(() => false))) {
     if (failure || Date.now() > deadline) {
-      const cause = failure ?? `was not ready after ${READY_TIMEOUT_MS / 1000} s`;
+      const cause =
+        failure ?? `was not ${spec.readiness ?? 'ready'} after ${READY_TIMEOUT_MS / 1000} s (log: ${logFile})`;
       await stop();
-      throw new UserError(`${spec.name} ${cause} (log: ${logFile})`);
+      throw new UserError(`${spec.name} ${cause}`);
     }
     await sleep(25);
   }
@@ -69,11 +94,26 @@ export async function startChild(dataDir: string, spec: ChildSpec): Promise<Chil
 
 /** Two instances on one data folder would stop each other's children. */
 export function lockDataDir(dataDir: string): () => void {
-  const pidFile = fileIn(dataDir, 'run', 'stagecue.pid');
+  const pidFile = fileIn(dataDir, 'run', OWN_PID_FILE);
   const owner = livePid(pidFile);
   if (owner) throw new UserError(`${dataDir} is in use by process ${owner}. Stop it, or pass another --data.`);
   writePid(pidFile, process.pid);
   return () => rmSync(pidFile, { force: true });
+}
+
+/** Stops the children that a killed process left running, also those that the config no longer has. */
+export async function stopOrphans(dataDir: string): Promise<void> {
+  const names = readdirSync(join(dataDir, 'run')).filter((name) => name !== OWN_PID_FILE);
+  await Promise.all(names.map((name) => stopOrphan(join(dataDir, 'run', name))));
+}
+
+async function stopOrphan(pidFile: string): Promise<void> {
+  const pid = livePid(pidFile);
+  if (pid) {
+    const stopSignal = readFileSync(pidFile, 'utf8').split('\n')[2] as NodeJS.Signals;
+    await stopGroup(pid, stopSignal, () => livePid(pidFile) !== undefined);
+  }
+  rmSync(pidFile, { force: true });
 }
 
 function fileIn(dataDir: string, folder: string, name: string): string {
@@ -81,7 +121,12 @@ function fileIn(dataDir: string, folder: string, name: string): string {
   return join(dataDir, folder, name);
 }
 
-const lastLine = (file: string): string => readFileSync(file, 'utf8').trim().split('\n').at(-1) ?? '';
+/** The line of its last output most likely to say why it ended: Node prints a stack and its version after that. */
+function complaintIn(logFile: string, from: number): string {
+  const output = existsSync(logFile) ? readFileSync(logFile).subarray(from).subarray(-4096).toString() : '';
+  const lines = output.trim().split('\n');
+  return lines.findLast((line) => /^\w*Error\b/.test(line)) ?? (lines.at(-1) || 'no output');
+}
 
 /** A pid alone may belong to another program by now; with its start time it is unique. */
 function startTime(pid: number): string | undefined {
@@ -92,8 +137,8 @@ function startTime(pid: number): string | undefined {
   return /^\s*[^Z\s]\S*\s+(.+)/.exec(stdout ?? '')?.[1];
 }
 
-function writePid(pidFile: string, pid: number): void {
-  writeFileSync(pidFile, `${pid}\n${startTime(pid)}`);
+function writePid(pidFile: string, pid: number, stopSignal: NodeJS.Signals = 'SIGTERM'): void {
+  writeFileSync(pidFile, `${pid}\n${startTime(pid)}\n${stopSignal}`);
 }
 
 function livePid(pidFile: string): number | undefined {
@@ -102,17 +147,18 @@ function livePid(pidFile: string): number | undefined {
   return started && startTime(Number(pid)) === started ? Number(pid) : undefined;
 }
 
+function signalGroup(pid: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(-pid, signal);
+  } catch {
+    // The group has already gone.
+  }
+}
+
 async function stopGroup(pid: number, signal: NodeJS.Signals, isAlive: () => boolean): Promise<void> {
-  const send = (sent: NodeJS.Signals): void => {
-    try {
-      process.kill(-pid, sent);
-    } catch {
-      // The group has already gone.
-    }
-  };
-  send(signal);
+  signalGroup(pid, signal);
   const deadline = Date.now() + STOP_TIMEOUT_MS;
   while (isAlive() && Date.now() < deadline) await sleep(20);
-  send('SIGKILL');
+  signalGroup(pid, 'SIGKILL');
   while (isAlive()) await sleep(20);
 }

@@ -1,0 +1,73 @@
+import { existsSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { checkDocument } from '../../gateway/admin/declare.ts';
+import type { Agents } from '../../triggers/automations/agents.ts';
+import { isObject, type Path, Refusal, sentence, suggestion } from '../../triggers/issues.ts';
+import { anchorWarnings, parseWithTriggers } from '../../triggers/registration.ts';
+import { configSchema, type Settings } from './schema.ts';
+import { located, parseSource, readText, type Source } from './source.ts';
+import { substitute } from './substitute.ts';
+
+export interface Config {
+  file: string;
+  /** The file's folder, in which its commands run. */
+  dir: string;
+  text: string;
+  source: Source;
+  settings: Settings;
+  agents: Agents;
+  /** Variables that hold the file's secrets. */
+  secretNames: Set<string>;
+  warnings: string[];
+}
+
+export const CONFIG_NAMES: string[] = ['stagecue.yaml', 'stagecue.yml', 'stagecue.json'];
+
+export const findConfig = (given?: string): string | undefined =>
+  given ?? CONFIG_NAMES.find((name) => existsSync(name));
+
+function requireName(kind: string, name: string | undefined, known: object, path: Path): void {
+  const names = Object.keys(known);
+  if (name === undefined || names.includes(name)) return;
+  const fix = suggestion(name, names) || `; add it under ${kind}s`;
+  throw new Refusal(sentence(path, `names unknown ${kind} '${name}'${fix}`), { path });
+}
+
+/** Everything that can be checked without a running service. Gives the warnings. */
+function check({ websites = {}, servers = {}, agents = {}, automations = {}, ...rest }: Settings): string[] {
+  for (const [name, { website }] of Object.entries(servers))
+    requireName('website', website, websites, ['servers', name, 'website']);
+  for (const [name, { agent }] of Object.entries(automations))
+    requireName('agent', agent, agents, ['automations', name, 'agent']);
+  const { triggers } = checkDocument(rest, { websites: Object.keys(websites) });
+  return anchorWarnings(
+    triggers,
+    triggers.map(({ id }) => id),
+  );
+}
+
+export function loadConfig(file: string, text: string = readText(file)): Config {
+  const source = parseSource(file, text);
+  const dir = dirname(resolve(file));
+  const written = source.value ?? {};
+  if (!isObject(written)) throw source.errorAt([], 'the file must hold keys such as websites and triggers');
+  try {
+    const { value, secretNames } = substitute(written);
+    const settings = parseWithTriggers(configSchema, value);
+    const agents = Object.fromEntries(
+      Object.entries(settings.agents ?? {}).map(([name, agent]) => [
+        name,
+        agent.command ? { ...agent, cwd: resolve(dir, agent.cwd ?? '') } : agent,
+      ]),
+    );
+    return { file, dir, text, source, settings, agents, secretNames, warnings: check(settings) };
+  } catch (error) {
+    throw located(source, error);
+  }
+}
+
+/** The config that a command was given or finds in the working folder, if there is one. */
+export function loadIfAny(given?: string): Config | undefined {
+  const file = findConfig(given);
+  return file === undefined ? undefined : loadConfig(file);
+}

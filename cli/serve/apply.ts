@@ -1,0 +1,39 @@
+import type { Logger } from 'pino';
+import type { EnvDetail } from '../../triggers/api/shapes.ts';
+import { sentence } from '../../triggers/issues.ts';
+import { DEFAULT_ENV, type EnvDocument } from '../../triggers/schema/env.ts';
+import type { AppliedAutomation } from '../../webhooks/index.ts';
+import type { Config } from '../config/load.ts';
+import { located } from '../config/source.ts';
+import type { Front } from './gateway.ts';
+
+export interface Applied {
+  env?: EnvDetail & { created: boolean };
+  automations: AppliedAutomation[];
+}
+
+/** Checked first, so that an edit with a wrong env changes no trigger. */
+async function requireEnvs({ gateway }: Front, { settings, source }: Config): Promise<void> {
+  for (const [name, { env }] of Object.entries(settings.automations ?? {})) {
+    if (!env || env === DEFAULT_ENV || (await gateway.envs.exists(env))) continue;
+    const path = ['automations', name, 'env'];
+    throw source.errorAt(path, sentence(path, `names unknown env '${env}'; create it first, or use '${DEFAULT_ENV}'`));
+  }
+}
+
+export async function applyConfig(front: Front, config: Config, document: EnvDocument, log: Logger): Promise<Applied> {
+  try {
+    await requireEnvs(front, config);
+    const env = await front.gateway.envs.declare(DEFAULT_ENV, document);
+    for (const warning of env.warnings ?? []) log.warn(warning);
+    return { env, automations: await front.webhooks.applyConfig(config.settings.automations) };
+  } catch (error) {
+    throw located(config.source, error);
+  }
+}
+
+/** A process without a file leaves alone what one with a file declared. */
+export async function applyNoConfig({ gateway: { envs } }: Front): Promise<Applied> {
+  if (!(await envs.exists(DEFAULT_ENV))) await envs.declare(DEFAULT_ENV, {});
+  return { automations: [] };
+}

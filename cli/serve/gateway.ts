@@ -1,0 +1,95 @@
+import type { RequestListener } from 'node:http';
+import Koa from 'koa';
+import { consoleApp } from '../../console/server.ts';
+import { type Gateway, startGateway } from '../../gateway/index.ts';
+import { type Listener, listen } from '../../gateway/listener.ts';
+import type { Agents } from '../../triggers/automations/agents.ts';
+import { startWebhooks, type Webhooks } from '../../webhooks/index.ts';
+import type { Connected } from './connect.ts';
+import type { Lifetime } from './lifetime.ts';
+import { DEFAULT_CONSOLE_PORT, type GatewayFlags } from './options.ts';
+import { listenError } from './ports.ts';
+
+export interface FrontOptions extends GatewayFlags {
+  token: string;
+  secretKey: string;
+  agents(): Agents;
+  diesWithPostgres?: boolean;
+}
+
+/** Everything that a gateway process serves. */
+export interface Front {
+  gateway: Gateway;
+  webhooks: Webhooks;
+  webhookUrl?: string;
+  consoleUrl: string;
+  signInPath: string;
+  /** Lets /healthz answer for itself, once the config is in force. */
+  markReady(): void;
+  stop(): Promise<void>;
+}
+
+const DRAIN_MS = 5000;
+
+const listenAt = (host: string, port: number, flag: string, callback: RequestListener): Promise<Listener> =>
+  listen({ host, port }, callback).catch((error) => {
+    throw listenError(error, host, port, flag);
+  });
+
+function listenForConsole(
+  { consoleHost: host, consolePort }: GatewayFlags,
+  callback: RequestListener,
+): Promise<Listener> {
+  const at = (port: number): Promise<Listener> => listenAt(host, port, '--console-port', callback);
+  return consolePort === undefined ? at(DEFAULT_CONSOLE_PORT).catch(() => at(0)) : at(consolePort);
+}
+
+export async function runFront(life: Lifetime, services: Connected, options: FrontOptions): Promise<Front> {
+  const { host, port, webhookPort, token, temporalUi } = options;
+  let isReady = false;
+  let webhookUrl = options.webhookUrl;
+  let stopping: Promise<unknown> | undefined;
+  const ports: (() => Promise<void>)[] = [];
+
+  // First, so that no sender finds the gateway's port open and its address missing.
+  const webhooks = await startWebhooks({
+    ...services,
+    ...options,
+    publicUrl: () => webhookUrl ?? gateway.publicUrl,
+    envs: { exists: (id) => gateway.envs.exists(id) },
+  });
+  const stop = async (): Promise<void> => {
+    stopping ??= Promise.all(ports.map((close) => close())).finally(webhooks.stop);
+    await stopping;
+  };
+  life.defer(stop);
+
+  const gateway: Gateway = await startGateway(services, options).catch((error) => {
+    throw listenError(error, host, port, '--port');
+  });
+  ports.push(gateway.stop);
+  gateway.mount(async (ctx, next) => {
+    if (isReady || ctx.path !== '/healthz') return webhooks.middleware(ctx, next);
+    ctx.status = 503;
+    ctx.body = { ok: false, starting: true };
+  });
+
+  if (webhookPort !== undefined) {
+    const app = new Koa().use(webhooks.publicMiddleware);
+    // Koa would only report senders that left.
+    app.silent = true;
+    const listener = await listenAt(host, webhookPort, '--webhook-port', app.callback());
+    ports.push(() => listener.close(DRAIN_MS));
+    webhookUrl ??= listener.url;
+  }
+
+  const { namespace } = services.temporal.options;
+  const { callback, signInPath } = consoleApp({ api: gateway.control, token, temporalUi, namespace });
+  const consoleListener = await listenForConsole(options, callback);
+  ports.push(() => consoleListener.close(0));
+
+  const markReady = (): void => {
+    isReady = true;
+  };
+  return { gateway, webhooks, webhookUrl, consoleUrl: consoleListener.url, signInPath, markReady, stop };
+}

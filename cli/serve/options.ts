@@ -1,0 +1,27 @@
+export const DEFAULT_PORT = 7400;
+export const DEFAULT_CONSOLE_PORT = 7401;
+
+export interface ProcessFlags {
+  host: string;
+  data: string;
+  publicUrl?: string;
+  internalUrl?: string;
+  hostSuffix?: string;
+}
+
+export interface GatewayFlags extends ProcessFlags {
+  port: number;
+  webhookPort?: number;
+  webhookUrl?: string;
+  consolePort?: number;
+  consoleHost: string;
+  temporalUi?: string;
+}
+
+export interface UpFlags extends GatewayFlags {
+  reset?: boolean;
+}
+
+export interface WorkerFlags extends ProcessFlags {
+  metricsPort?: number;
+}

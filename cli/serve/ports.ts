@@ -1,0 +1,41 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { causeOf, UserError } from '../errors.ts';
+
+const CONNECT_TIMEOUT_MS = 2000;
+
+/** Says what to do about an address that cannot be listened on. `setting` is where its port was given. */
+export function listenError(error: unknown, host: string, port: number, setting: string): unknown {
+  const { code, syscall } = error as NodeJS.ErrnoException;
+  if (syscall !== 'listen' && syscall !== 'getaddrinfo') return error;
+  if (code === 'EADDRINUSE')
+    return new UserError(`Port ${port} is in use. Stop what listens there, or change ${setting}.`);
+  if (code === 'EACCES') return new UserError(`Port ${port} needs privileges. Change ${setting} to one above 1023.`);
+  return new UserError(`Cannot listen on ${host} (${causeOf(error)}). Use an address of this machine.`);
+}
+
+export async function requireFreePort(host: string, port: number, setting: string): Promise<void> {
+  const server = createServer((socket) => socket.destroy()).listen({ host, port });
+  await once(server, 'listening').catch((error) => {
+    throw listenError(error, host, port, setting);
+  });
+  await once(server.close(), 'close');
+}
+
+export function addressOf(url: string): { host: string; port: number } {
+  const { hostname, port, protocol } = new URL(url);
+  return { host: hostname.replace(/^\[|\]$/g, ''), port: Number(port || (protocol === 'https:' ? 443 : 80)) };
+}
+
+/** Only connects, so that a site sees no request. */
+export async function isListening(url: string): Promise<boolean> {
+  const socket = connect(addressOf(url));
+  try {
+    await once(socket, 'connect', { signal: AbortSignal.timeout(CONNECT_TIMEOUT_MS) });
+    return true;
+  } catch {
+    return false;
+  } finally {
+    socket.destroy();
+  }
+}

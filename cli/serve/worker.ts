@@ -1,0 +1,56 @@
+import Koa from 'koa';
+import { createEnvActivities } from '../../activities/envs/index.ts';
+import { createRunActivities, type RunEnvs } from '../../activities/runs/index.ts';
+import { type ListenOptions, listen } from '../../gateway/listener.ts';
+import { bearerToken, matchesHash, sha256 } from '../../store/secrets.ts';
+import type { Agents } from '../../triggers/automations/agents.ts';
+import { causeOf, UserError } from '../errors.ts';
+import { startTemporalWorker } from '../temporal-worker.ts';
+import type { Connected } from './connect.ts';
+import type { Lifetime } from './lifetime.ts';
+import { listenError } from './ports.ts';
+
+export async function runWorker(
+  life: Lifetime,
+  services: Connected,
+  agents: () => Agents,
+  envs: RunEnvs,
+): Promise<void> {
+  const { activities, drain } = createEnvActivities(services);
+  const all = { ...activities, ...createRunActivities({ ...services, agents, envs }) };
+  const worker = await startTemporalWorker(services, all).catch((error) => {
+    const { connectionOptions, namespace = 'default' } = services.temporalConfig;
+    const place = `${connectionOptions.address ?? 'localhost:7233'}, namespace ${namespace}`;
+    throw new UserError(`Cannot use Temporal at ${place} (${causeOf(error)}). Start it, or fix TEMPORAL_ADDRESS.`);
+  });
+  worker.running.catch(life.fail);
+  life.defer(() => Promise.all([worker.stop(), drain()]));
+}
+
+/** A lone worker's /healthz and /metrics. Gives their address. */
+export async function serveMetrics(
+  life: Lifetime,
+  { db, metrics, temporal }: Connected,
+  { token, ...address }: ListenOptions & { token: string },
+): Promise<string> {
+  const answers = (call: Promise<unknown>): Promise<boolean> => call.then(Boolean, () => false);
+  const app = new Koa().use(async (ctx) => {
+    if (ctx.path === '/healthz') {
+      const [postgres, reached] = await Promise.all([
+        answers(db.query('select 1')),
+        answers(temporal.withDeadline(Date.now() + 2000, () => temporal.workflowService.getSystemInfo({}))),
+      ]);
+      ctx.body = { ok: postgres && reached, postgres, temporal: reached };
+      ctx.status = postgres && reached ? 200 : 503;
+    } else if (ctx.path === '/metrics') {
+      if (!matchesHash(bearerToken(ctx.get('authorization')) ?? '', sha256(token))) ctx.throw(401);
+      ctx.type = metrics.contentType;
+      ctx.body = await metrics.metrics();
+    }
+  });
+  const listener = await listen(address, app.callback()).catch((error) => {
+    throw listenError(error, address.host, address.port, '--metrics-port');
+  });
+  life.defer(() => listener.close(0));
+  return listener.url;
+}
