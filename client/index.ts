@@ -1,0 +1,23 @@
+export type {
+  ClockMoved,
+  ClockState,
+  EnvDetail,
+  EnvSummary,
+  Explanation,
+  FiringEvent,
+  Problem,
+  SettleReport,
+  SiteReport,
+  TimelineEvent,
+  TrajectoryLine,
+  TriggerRow,
+} from '../triggers/api/shapes.ts';
+export type { AutomationView, DeliveryView, RunView } from '../triggers/automations/views.ts';
+export * from '../webhooks/addresses.ts';
+export type { Automation, Run, WaitOptions } from './automation.ts';
+export type { Env, Rollout } from './env.ts';
+export { StagecueError } from './errors.ts';
+export type { FollowOptions, Update } from './follow.ts';
+export type { Answer, Body, Query, RouteName } from './routes.ts';
+export { Stagecue } from './stagecue.ts';
+export type { CallOptions, ClientOptions, KeyedOptions } from './transport.ts';

@@ -1,0 +1,33 @@
+import type { z } from 'zod';
+import { ENV_ROUTES } from '../triggers/api/env-routes.ts';
+import type { ResponseOf } from '../triggers/api/route.ts';
+import { automationRoutes } from '../webhooks/routes.ts';
+
+export const ROUTES: typeof ENV_ROUTES & typeof automationRoutes = { ...ENV_ROUTES, ...automationRoutes };
+
+type Routes = typeof ROUTES;
+export type RouteName = keyof Routes;
+
+/** A schema that tidies its input first accepts anything, so what it gives is the better guide. */
+type Accepted<Schema extends z.ZodType> = unknown extends z.input<Schema> ? z.output<Schema> : z.input<Schema>;
+
+type ParamsIn<Path> = Path extends `${string}:${infer Rest}`
+  ? Rest extends `${infer Name}/${infer Tail}`
+    ? Name | ParamsIn<Tail>
+    : Rest
+  : never;
+
+export type Body<Name extends RouteName> = Routes[Name] extends { body: infer Schema extends z.ZodType }
+  ? Accepted<Schema>
+  : never;
+
+export type Query<Name extends RouteName> = Routes[Name] extends { query: infer Schema extends z.ZodType }
+  ? Partial<z.output<Schema>>
+  : never;
+
+export type Answer<Name extends RouteName> = ResponseOf<Routes[Name]>;
+
+export type Params<Name extends RouteName> = Record<ParamsIn<Routes[Name]['path']>, string> &
+  (Routes[Name] extends { perEnv: true } ? { env: string } : unknown);
+
+export type EnvRouteName = { [Name in RouteName]: Routes[Name] extends { perEnv: true } ? Name : never }[RouteName];

@@ -1,0 +1,52 @@
+import type { EnvSummary } from '../triggers/api/shapes.ts';
+import type { AutomationView } from '../triggers/automations/views.ts';
+import { DEFAULT_ENV } from '../triggers/schema/env.ts';
+import { Automation, PAGE_SIZE } from './automation.ts';
+import { Env } from './env.ts';
+import type { Answer, Body, Params, RouteName } from './routes.ts';
+import { type Call, type CallOptions, type ClientOptions, Transport } from './transport.ts';
+
+export class Stagecue {
+  readonly url: string;
+  readonly #transport: Transport;
+
+  constructor(options: ClientOptions) {
+    this.#transport = new Transport(options);
+    this.url = this.#transport.url;
+  }
+
+  /** Any route, by its name in the route table. The path's parameters go beside `query` and `body`. */
+  call<Name extends RouteName>(
+    name: Name,
+    ...[call]: object extends Params<Name> ? [Call<Name>?] : [Call<Name>]
+  ): Promise<Answer<Name>> {
+    return this.#transport.call(name, call ?? ({} as Call<Name>));
+  }
+
+  env(id = DEFAULT_ENV): Env {
+    return new Env(this.#transport, id);
+  }
+
+  /** Every env and rollout, oldest first. */
+  async envs(options?: CallOptions): Promise<EnvSummary[]> {
+    return (await this.call('listEnvs', options)).envs;
+  }
+
+  automation(id: string): Automation {
+    return new Automation(this.#transport, id);
+  }
+
+  createAutomation(body: Body<'createAutomation'>, options?: CallOptions): Promise<Answer<'createAutomation'>> {
+    return this.call('createAutomation', { ...options, body });
+  }
+
+  /** Newest first. */
+  async *automations(options?: CallOptions): AsyncGenerator<AutomationView> {
+    let cursor: string | undefined;
+    do {
+      const page = await this.call('listAutomations', { ...options, query: { limit: PAGE_SIZE, cursor } });
+      yield* page.automations;
+      cursor = page.next ?? undefined;
+    } while (cursor);
+  }
+}

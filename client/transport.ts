@@ -1,0 +1,140 @@
+import { once } from 'node:events';
+import { request as httpRequest, type IncomingMessage, STATUS_CODES } from 'node:http';
+import { request as httpsRequest } from 'node:https';
+import { text as readText } from 'node:stream/consumers';
+import type { Route } from '../triggers/api/route.ts';
+import { isObject } from '../triggers/issues.ts';
+import { AUTOMATIONS_PATH, IDEMPOTENCY_KEY_HEADER, urlAt } from '../webhooks/addresses.ts';
+import { StagecueError } from './errors.ts';
+import { type Answer, type Body, type Params, type Query, ROUTES, type RouteName } from './routes.ts';
+
+export interface ClientOptions {
+  /** The gateway's address. */
+  url: string;
+  /** The control token, or for automations alone an account's. */
+  token?: string;
+  /** How long a call may go unanswered, on top of any `timeout_seconds` that it asks the gateway to wait. */
+  timeoutSeconds?: number;
+}
+
+export interface CallOptions {
+  signal?: AbortSignal;
+  headers?: Record<string, string>;
+}
+
+export interface KeyedOptions extends CallOptions {
+  /** The same key again gives the same rollout or run. */
+  idempotencyKey?: string;
+}
+
+export type Input<Name extends RouteName> = KeyedOptions & { query?: Query<Name>; body?: Body<Name> };
+
+export type Call<Name extends RouteName> = Input<Name> & Params<Name>;
+
+/** Longer than a reset may take. */
+const DEFAULT_TIMEOUT_SECONDS = 180;
+
+function segment(name: string, value: unknown): string {
+  // No escape keeps these from leading to another route.
+  if (typeof value !== 'string' || /^\.{0,2}$/.test(value))
+    throw new StagecueError(`${JSON.stringify(value)} is not a valid ${name}`, { status: 400 });
+  return encodeURIComponent(value);
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+function refusal({ path }: Route, status: number, text: string): StagecueError {
+  const body = parseJson(text);
+  if (!isObject(body) || typeof body.error !== 'string')
+    return new StagecueError(`HTTP ${status} ${STATUS_CODES[status] ?? ''}`.trim(), { status, cause: body ?? text });
+  const code = path.startsWith(AUTOMATIONS_PATH) ? body.error : undefined;
+  return new StagecueError(String(body.message ?? body.error), { status, code, cause: body });
+}
+
+/** Calls routes by name. Not with `fetch`, which gives up on an answer after 300 s, when a settle may take an hour. */
+export class Transport {
+  readonly url: string;
+  // Really private, so that logging a client does not print it.
+  readonly #token?: string;
+  private readonly timeoutSeconds: number;
+
+  constructor({ url, token, timeoutSeconds = DEFAULT_TIMEOUT_SECONDS }: ClientOptions) {
+    if (!/^https?:\/\/[^?#@]+$/i.test(url) || !URL.canParse(url))
+      throw new TypeError("The gateway's URL must look like http://127.0.0.1:7400, with no query or password");
+    this.url = urlAt(url, '');
+    this.#token = token?.trim();
+    if (/[^\x20-\x7e]/.test(this.#token ?? '')) throw new TypeError('The token must be printable ASCII');
+    this.timeoutSeconds = timeoutSeconds;
+  }
+
+  async call<Name extends RouteName>(name: Name, call: Call<Name>): Promise<Answer<Name>> {
+    const route: Route = ROUTES[name];
+    const { status, text } = await this.send(name, call);
+    const answer = route.response && parseJson(text);
+    if (route.response && !isObject(answer))
+      throw new StagecueError(`${this.url} did not answer with JSON; is it the gateway?`, { status, cause: text });
+    return answer as Answer<Name>;
+  }
+
+  /** A success, unparsed. A `payload` goes as it is, in place of a JSON body. */
+  async send<Name extends RouteName>(name: Name, call: Call<Name>, payload?: string | Uint8Array) {
+    const route: Route = ROUTES[name];
+    const { response, text } = await this.exchange(route, call, payload);
+    const status = response.statusCode as number;
+    if (status >= 300) throw refusal(route, status, text);
+    return { status, headers: response.headers, text };
+  }
+
+  private address({ path, perEnv }: Route, { query = {}, ...params }: { query?: object }): URL {
+    const filled = `${perEnv ? '/envs/:env' : ''}${path}`.replace(/:(\w+)/g, (_, name) =>
+      segment(name, Reflect.get(params, name)),
+    );
+    const url = new URL(this.url + filled);
+    for (const [key, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(key, value);
+    return url;
+  }
+
+  private async exchange(
+    route: Route,
+    call: KeyedOptions & { query?: object; body?: unknown },
+    payload?: string | Uint8Array,
+  ) {
+    const { body, signal, idempotencyKey } = call;
+    const url = this.address(route, call);
+    const json = route.body && JSON.stringify(body ?? {});
+    const seconds = this.timeoutSeconds + Math.max(0, (isObject(body) && Number(body.timeout_seconds)) || 0);
+    const request = (url.protocol === 'https:' ? httpsRequest : httpRequest)(url, {
+      method: route.method,
+      signal,
+      timeout: Math.min(seconds * 1000, 2 ** 31 - 1),
+      headers: {
+        ...(this.#token && route.access !== 'open' && { authorization: `Bearer ${this.#token}` }),
+        ...(json && { 'content-type': 'application/json' }),
+        ...(idempotencyKey && { [IDEMPOTENCY_KEY_HEADER]: idempotencyKey }),
+        ...call.headers,
+      },
+    });
+    let failure: NodeJS.ErrnoException | undefined;
+    request.on('error', (error) => {
+      failure ??= error;
+    });
+    request.on('timeout', () =>
+      request.destroy(Object.assign(new Error(`silent for ${seconds} s`), { code: 'ETIMEDOUT' })),
+    );
+    try {
+      const [response] = (await once(request.end(payload ?? json), 'response')) as [IncomingMessage];
+      return { response, text: await readText(response) };
+    } catch (error) {
+      signal?.throwIfAborted();
+      const cause = failure ?? (error as NodeJS.ErrnoException);
+      const { message, code } = cause;
+      throw new StagecueError(`no answer from ${this.url}: ${message || code}`, { code, cause });
+    }
+  }
+}
