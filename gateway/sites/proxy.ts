@@ -1,6 +1,8 @@
 // The only file that knows http-proxy.
+
 import http, { type ClientRequest, type IncomingMessage, type ServerResponse } from 'node:http';
 import https from 'node:https';
+import type { Socket } from 'node:net';
 import type { Duplex, Readable } from 'node:stream';
 import httpProxy, { type ServerOptions } from 'http-proxy';
 
@@ -34,7 +36,6 @@ export class SiteProxy {
   };
 
   constructor() {
-    this.server.on('proxyReq', (request, _incoming, _response, options) => (options as Options).onRequest(request));
     this.server.on('proxyReqWs', (request, _incoming, _socket, options) => (options as Options).onRequest(request));
   }
 
@@ -51,7 +52,7 @@ export class SiteProxy {
           // http-proxy would collapse double slashes, and send a chunked DELETE's body unframed.
           sent.path = destination.target;
           if (encoding) sent.setHeader('transfer-encoding', encoding).removeHeader('content-length');
-          if (sent.socket?.connecting) limitConnecting(sent);
+          if (!sent.reusedSocket) sent.once('socket', (socket) => limitConnecting(sent, socket));
           let isAnswered = false;
           sent.once('response', (answer) => {
             isAnswered = true;
@@ -65,8 +66,11 @@ export class SiteProxy {
             else reject(error);
           });
           if (isAborted) sent.destroy();
+          else if (hasBody(incoming)) (body ?? incoming).pipe(sent);
+          else sent.end();
         };
-        const options: Options = { target: targetOf(destination), agent, buffer: body, onRequest };
+        // The proxyReq event can come after the request line has gone out. `buffer.pipe` is called before.
+        const options = { target: targetOf(destination), agent, buffer: { pipe: onRequest } as unknown as Readable };
         this.server.web(incoming, outgoing, options, (error) => request ?? reject(error));
       };
       send(this.agents[destination.origin.protocol] as http.Agent);
@@ -116,7 +120,8 @@ const targetOf = ({ origin }: Destination): ServerOptions['target'] => ({
   port: origin.port,
 });
 
-function limitConnecting(request: ClientRequest): void {
+function limitConnecting(request: ClientRequest, socket: Socket): void {
+  if (!socket.connecting) return;
   const timer = setTimeout(() => request.destroy(new Error('connecting timed out')), CONNECT_TIMEOUT_MS);
-  request.socket?.once('connect', () => clearTimeout(timer)).once('close', () => clearTimeout(timer));
+  socket.once('connect', () => clearTimeout(timer)).once('close', () => clearTimeout(timer));
 }
