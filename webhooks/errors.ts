@@ -10,6 +10,7 @@ const STATUSES = {
   'not-found': 404,
   'method-not-allowed': 405,
   paused: 409,
+  'name-taken': 409,
   'managed-by-config': 409,
   'run-finished': 409,
   'payload-pruned': 410,

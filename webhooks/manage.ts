@@ -1,5 +1,5 @@
 import type { RouterContext } from '@koa/router';
-import { type Account, setGithubSecret } from '../store/automations/accounts.ts';
+import { type Account, createAccount, rotateAccountToken, setGithubSecret } from '../store/automations/accounts.ts';
 import {
   type Automation,
   type AutomationSettings,
@@ -14,6 +14,7 @@ import { announceRun } from '../store/automations/topics.ts';
 import { type Queryable, transaction } from '../store/database.ts';
 import { newSecret } from '../store/secrets.ts';
 import type { BodyOf, QueryOf, ResponseOf } from '../triggers/api/route.ts';
+import { newAccountSchema } from '../triggers/automations/schema.ts';
 import type { AutomationView, RunView } from '../triggers/automations/views.ts';
 import { githubPath, urlAt } from './addresses.ts';
 import { idempotencyKey } from './call.ts';
@@ -94,6 +95,17 @@ export function managementHandlers(parts: Parts): Handlers {
   }
 
   return {
+    async createAccount({ body: { name } }) {
+      const token = await createAccount(db, name);
+      if (!token) throw new ApiError('name-taken', `there is an account named '${name}' already`);
+      return { name, token };
+    },
+    async rotateAccountToken({ ctx }) {
+      const name = ctx.params.name as string;
+      const token = newAccountSchema.safeParse({ name }).success && (await rotateAccountToken(db, name));
+      if (!token) throw new ApiError('not-found', 'there is no such account with a bearer of its own');
+      return { name, token };
+    },
     async createAutomation({ account, body }) {
       await checkNames(parts, account, body);
       return commit((tx) => save(tx, vault, withDefaults(account.id, body)));

@@ -16,6 +16,7 @@ import { managementRoutes, webhookRoutes } from './routes.ts';
 
 type Endpoint = [Route, (ctx: RouterContext) => Promise<void>];
 
+const OWN_PATH = new RegExp(`^${AUTOMATIONS_PATH}([/?]|$)`);
 const MAX_DOCUMENT_BYTES = 1_048_576;
 const parseJson = koaBody({ jsonLimit: MAX_DOCUMENT_BYTES, jsonTypes: ['*/*'], urlencoded: false, text: false });
 
@@ -47,6 +48,8 @@ export function managementEndpoints(parts: Parts): Endpoint[] {
     route,
     async (ctx) => {
       const account = await authenticate(ctx);
+      if (route.access === 'token' && !account.isOperator)
+        throw new ApiError('forbidden', 'this needs the control token');
       const query = route.query && parseOrRefuse(route.query, ctx.query);
       const body = route.body && parseOrRefuse(route.body, await readDocument(ctx));
       ctx.body = await handlers[name as keyof Handlers]({ ctx, account, query, body } as never);
@@ -80,8 +83,7 @@ export function middlewareOf(endpoints: Endpoint[], { log }: Parts): Middleware 
   const route = router.routes();
 
   return (ctx, next) => {
-    if (!ctx.url.startsWith(AUTOMATIONS_PATH) || !/^([/?]|$)/.test(ctx.url.slice(AUTOMATIONS_PATH.length)))
-      return next();
+    if (!OWN_PATH.test(ctx.url)) return next();
     const unrouted = async (): Promise<never> => {
       const allowed = router.match(ctx.path, ctx.method).path.flatMap(({ methods }) => methods);
       if (allowed.length === 0) throw new ApiError('not-found', 'there is no such route');

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Route } from '../triggers/api/route.ts';
-import { automationChangeSchema, newAutomationSchema } from '../triggers/automations/schema.ts';
+import { automationChangeSchema, newAccountSchema, newAutomationSchema } from '../triggers/automations/schema.ts';
 import {
   automationViewSchema,
   deliveryViewSchema,
@@ -9,6 +9,7 @@ import {
 } from '../triggers/automations/views.ts';
 import { AUTOMATIONS_PATH, WEBHOOK_TOKEN_QUERY } from './addresses.ts';
 
+const ACCOUNTS = `${AUTOMATIONS_PATH}/accounts`;
 const ONE = `${AUTOMATIONS_PATH}/:id`;
 const RUN = `${ONE}/runs/:runId`;
 const LIMIT = 'must be a whole number from 1 to 200';
@@ -33,7 +34,25 @@ const oneRun = z.object({ run: runViewSchema });
 const queued = z.object({ queued: z.int() });
 const queuedRun = queued.extend(oneRun.shape);
 
+const accountToken = z.object({ name: z.string(), token: z.string().describe("The account's bearer, shown once.") });
+
 export const managementRoutes = {
+  createAccount: {
+    method: 'POST',
+    path: ACCOUNTS,
+    summary: 'Create an account',
+    access: 'token',
+    body: newAccountSchema,
+    response: accountToken,
+    status: 201,
+  },
+  rotateAccountToken: {
+    method: 'POST',
+    path: `${ACCOUNTS}/:name/token`,
+    summary: "Replace an account's bearer",
+    access: 'token',
+    response: accountToken,
+  },
   createAutomation: {
     method: 'POST',
     path: AUTOMATIONS_PATH,

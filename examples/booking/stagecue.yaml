@@ -19,3 +19,16 @@ triggers:
           http: { app: booking, path: /api/stays/1, as: host }
           extract: status
           predicate: { equals: cancelled }
+
+agents:
+  # Scripted: it calls no model and needs no key. For a real one, try
+  # { command: [claude, -p], passEnv: [ANTHROPIC_API_KEY] }.
+  scripted:
+    command: [node, ../../dist/examples/agents/scripted.js]
+
+automations:
+  guest-message:
+    prompt: Summarise this message from a guest.
+    agent: scripted
+    trigger: { type: webhook }
+    shareResult: true

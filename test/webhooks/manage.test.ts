@@ -28,6 +28,19 @@ describe('managing automations', () => {
     assert.deepEqual(errorOf(await gateway.api('GET', '', undefined, ours.secret)), [401, 'invalid-token']);
   });
 
+  it('lets only the operator make accounts and replace their bearers', async () => {
+    const accounts = (path, token, name?) =>
+      post(`${gateway.url}/api/automations/accounts${path}`, JSON.stringify({ name }), bearer(token));
+    const { token } = (await accounts('', TOKEN, 'ci')).body;
+    assert.deepEqual(errorOf(await accounts('', TOKEN, 'ci')), [409, 'name-taken']);
+    assert.deepEqual(errorOf(await accounts('', token, 'more')), [403, 'forbidden']);
+    for (const name of ['operator', '%00']) assert.equal((await accounts(`/${name}/token`, TOKEN)).status, 404);
+    const fresh = (await accounts('/ci/token', TOKEN)).body.token;
+    const list = async (bearer) => (await other.api('GET', '', undefined, bearer)).status;
+    assert.deepEqual([await list(token), await list(fresh)], [401, 200]);
+    assert.ok(!JSON.stringify((await gateway.db.query('select a::text from accounts a')).rows).includes(fresh));
+  });
+
   it('names the cause of a refusal', async () => {
     for (const [change, message] of [
       [{ agent: 'ecko' }, /did you mean 'echo'/],

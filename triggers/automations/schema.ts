@@ -70,6 +70,10 @@ const settings = {
   paused: z.boolean().optional(),
 };
 
+export const newAccountSchema = document({
+  name: name().regex(/^\w[\w.@-]*$/, 'must be letters, digits and _ . @ -'),
+});
+
 export const newAutomationSchema = document({ name: name(), ...settings });
 export const automationChangeSchema = document(z.object({ name: name(), ...settings }).partial().shape);
 
