@@ -13,7 +13,7 @@ export interface Instance {
   temporalUi?: string;
 }
 
-const INSTANCE_FILE = 'instance.json';
+export const INSTANCE_FILE = 'instance.json';
 const DATABASE_FILE = 'database.json';
 
 function writeWhole(file: string, value: object): void {

@@ -1,12 +1,29 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { automationCommand } from './commands/automation.ts';
+import { explainCommand } from './commands/explain.ts';
+import { openapiCommand } from './commands/openapi.ts';
+import { rolloutCommand } from './commands/rollout.ts';
+import { runCommand } from './commands/run.ts';
 import { gatewayCommand, upCommand, workerCommand } from './commands/serve.ts';
 import { siteCommand } from './commands/site.ts';
+import { tailCommand } from './commands/tail.ts';
 import { UserError } from './errors.ts';
 
 // A command loads what it needs when it runs, so that the others start fast.
-const COMMANDS = [upCommand, gatewayCommand, workerCommand, siteCommand];
+const COMMANDS = [
+  upCommand,
+  gatewayCommand,
+  workerCommand,
+  tailCommand,
+  explainCommand,
+  rolloutCommand,
+  automationCommand,
+  runCommand,
+  openapiCommand,
+  siteCommand,
+];
 
 const { version, description } = createRequire(import.meta.url)('stagecue/package.json');
 const program = new Command('stagecue').description(description).version(version);

@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Stagecue } from '../../client/index.ts';
+import { DEFAULT_DATA_DIR } from '../instance.ts';
 import { asFailure, EXIT } from './failures.ts';
 import { note } from './terminal.ts';
 
@@ -17,7 +18,11 @@ export function remote<Options extends RemoteOptions, Args extends unknown[]>(
   return command
     .option('--json', 'print JSON')
     .addOption(new Option('--url <url>', 'the gateway, whose token is in STAGECUE_TOKEN').env('STAGECUE_URL'))
-    .option('--data <folder>', 'without --url, the data folder of a running `stagecue up`', '.stagecue')
+    .addOption(
+      new Option('--data <folder>', 'else, the data folder of a running `stagecue up`').default(
+        process.env.STAGECUE_DATA || DEFAULT_DATA_DIR,
+      ),
+    )
     .action(async () => {
       // A reader that has seen enough, such as `head`, closes the pipe.
       process.stdout.on('error', (error) => process.exit(error.code === 'EPIPE' ? undefined : EXIT.refused));
@@ -27,7 +32,7 @@ export function remote<Options extends RemoteOptions, Args extends unknown[]>(
         await act(connect(options), options, ...(command.processedArgs as Args));
       } catch (error) {
         const { message, exitCode } = asFailure(error);
-        note(`error: ${message}`);
+        note(message);
         process.exitCode = exitCode;
       }
     });

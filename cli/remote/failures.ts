@@ -1,5 +1,6 @@
 import { StagecueError } from '../../client/errors.ts';
 import { UserError } from '../errors.ts';
+import { variable } from '../variables.ts';
 
 export const EXIT = { refused: 1, unreachable: 2, badOutcome: 3, unfinished: 4 } as const;
 
@@ -18,7 +19,7 @@ export function asFailure(error: unknown): Failure {
   if (!(error instanceof StagecueError)) throw error;
   const { status, message } = error;
   if (status === 401) {
-    const source = process.env.STAGECUE_TOKEN ? 'in STAGECUE_TOKEN' : 'in the data folder; set STAGECUE_TOKEN';
+    const source = variable('STAGECUE_TOKEN') ? 'in STAGECUE_TOKEN' : 'in the data folder; set STAGECUE_TOKEN';
     return new Failure(`The gateway does not accept the token ${source}.`, EXIT.refused);
   }
   if (error.code === 'ECONNREFUSED') return new Failure(`${message}. Is \`stagecue up\` running?`, EXIT.unreachable);
