@@ -1,9 +1,10 @@
 import type { RouterContext } from '@koa/router';
-import { listEnvs } from '../../store/envs/envs.ts';
+import { searchEnvs } from '../../store/envs/search.ts';
 import type { LIFECYCLE_ROUTES } from '../../triggers/api/env-routes.ts';
 import type { Env } from '../../triggers/env.ts';
 import { Refusal } from '../../triggers/issues.ts';
 import { DEFAULT_ENV } from '../../triggers/schema/env.ts';
+import { formatWallTime } from '../../triggers/time/instants.ts';
 import { describe, summarise } from '../admin/descriptions.ts';
 import { manageEnvs, requireEnv } from '../admin/index.ts';
 import { deleteEnv } from '../admin/removal.ts';
@@ -19,7 +20,13 @@ const envIn = (gateway: GatewayContext, ctx: RouterContext): Promise<Env> => req
 export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
   async listEnvs({ gateway, query }) {
     const parent = query.parent === undefined ? undefined : await requireEnv(gateway, query.parent);
-    return { envs: (await listEnvs(gateway.db, parent?.ref)).map((env) => summarise(gateway, env)) };
+    const { found, total } = await searchEnvs(gateway.db, { ...query, parentRef: parent?.ref });
+    const envs = found.map(({ createdAt, rollouts, ...env }) => ({
+      ...summarise(gateway, env),
+      created_at: formatWallTime(createdAt.getTime()),
+      rollouts,
+    }));
+    return { envs, total };
   },
 
   getEnv: async ({ gateway, ctx }) => describe(gateway, await envIn(gateway, ctx)),

@@ -20,7 +20,7 @@ export interface Changed {
   head?: number;
 }
 
-const ENV_COLUMNS = 'ref, id, version, setup, live';
+export const ENV_COLUMNS = 'ref, id, version, setup, live';
 
 export const unknownEnv = (id: string): Refusal => new Refusal(`unknown env '${id}'`, { status: 404 });
 

@@ -220,7 +220,10 @@ export const LIFECYCLE_ROUTES = {
     path: '/api/envs',
     summary: 'Every env and rollout, oldest first, or the rollouts of one env',
     query: requests.envsQuery,
-    response: z.object({ envs: z.array(shapes.envSummary) }),
+    response: z.object({
+      envs: z.array(shapes.envSummary.extend({ created_at: z.string(), rollouts: z.int() })),
+      total: z.int().describe('How many match, whatever the offset and limit'),
+    }),
   },
   getEnv: { ...global, method: 'GET', path: '/api/envs/:id', summary: 'One env', response: shapes.envDetail },
   putEnv: {

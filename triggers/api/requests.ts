@@ -18,7 +18,14 @@ export const MAX_EVENTS_PER_PAGE = 10_000;
 
 export const stateQuery = document({ since: cursor, limit: pageSize(MAX_EVENTS_PER_PAGE) });
 export const timelineQuery = document({ events: cursor, lines: cursor, limit: pageSize(1000) });
-export const envsQuery = document({ parent: name().optional() });
+export const envsQuery = document({
+  parent: name().optional(),
+  kind: z.enum(['env', 'rollout'], "must be 'env' or 'rollout'").optional(),
+  search: name().optional().describe('Part of an id'),
+  order: z.enum(['oldest', 'newest'], "must be 'oldest' or 'newest'").optional(),
+  offset: cursor,
+  limit: pageSize(1000),
+});
 
 export const removal = document({ ids: z.array(z.string(), { error: 'must be a list of trigger ids' }) });
 export const triggerSettings = document({ concurrent_fires: z.boolean().optional() });
