@@ -113,7 +113,7 @@ export function managementHandlers(parts: Parts): Handlers {
     async listAutomations({ account, query: { limit, cursor } }) {
       const found = await listAutomations(db, account.id, { limit: limit + 1, cursor });
       const next = found.length > limit ? String(found[limit - 1]?.seq) : null;
-      return { automations: found.slice(0, limit).map(view), next };
+      return { automations: found.slice(0, limit).map(view), next, agents: Object.keys(parts.agents()) };
     },
     getAutomation: async (caller) => ({ automation: view(await own(caller)) }),
     async updateAutomation({ body, ...caller }) {

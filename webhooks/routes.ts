@@ -68,7 +68,11 @@ export const managementRoutes = {
     summary: "List the account's automations, newest first",
     access: 'account',
     query: paging,
-    response: z.object({ automations: z.array(automationViewSchema), next }),
+    response: z.object({
+      automations: z.array(automationViewSchema),
+      next,
+      agents: z.array(z.string()).describe('The names that `agent` may take.'),
+    }),
   },
   rotateGithubSecret: {
     method: 'POST',

@@ -41,6 +41,11 @@ describe('managing automations', () => {
     assert.ok(!JSON.stringify((await gateway.db.query('select a::text from accounts a')).rows).includes(fresh));
   });
 
+  it('lists the names of the agents, and nothing else about them', async () => {
+    const { agents } = await installation();
+    assert.deepEqual((await gateway.api('GET', '')).body.agents, Object.keys(agents));
+  });
+
   it('names the cause of a refusal', async () => {
     for (const [change, message] of [
       [{ agent: 'ecko' }, /did you mean 'echo'/],
