@@ -1,0 +1,43 @@
+import type { ENV_ROUTES } from '../../triggers/api/env-routes.ts';
+import type { ResponseOf, Route } from '../../triggers/api/route.ts';
+import { session, signOut } from './session.ts';
+
+export type Answer<Name extends keyof typeof ENV_ROUTES> = ResponseOf<(typeof ENV_ROUTES)[Name]>;
+
+type Query = Record<string, string | number | undefined>;
+
+/** A cursor past the end of any log, for when only the rest of an answer is wanted. */
+export const PAST_THE_END = 1e15;
+
+export class ApiError extends Error {
+  constructor(
+    message: string,
+    readonly status?: number,
+  ) {
+    super(message);
+  }
+}
+
+/** A template tag that keeps each value within its path segment. */
+export const path = (parts: TemplateStringsArray, ...values: string[]): string =>
+  String.raw(parts, ...values.map(encodeURIComponent));
+
+export async function send<T>(method: Route['method'], target: string, body?: object): Promise<T> {
+  const response = await fetch(`.${target}`, {
+    method,
+    headers: { authorization: `Bearer ${session.get().token}`, ...(body && { 'content-type': 'application/json' }) },
+    body: body && JSON.stringify(body),
+  }).catch(() => {
+    throw new ApiError('Stagecue is not answering. Is it still running?');
+  });
+  if (response.status === 204) return undefined as T;
+  if (response.ok) return response.json();
+  if (response.status === 401) signOut('The saved token is no longer accepted.');
+  const { message, error } = await response.json().catch(() => ({}));
+  throw new ApiError(message ?? error ?? `Stagecue answered HTTP ${response.status}.`, response.status);
+}
+
+export function get<T>(target: string, query: Query = {}): Promise<T> {
+  const given = Object.entries(query).flatMap(([name, value]) => (value === undefined ? [] : [[name, String(value)]]));
+  return send('GET', given.length > 0 ? `${target}?${new URLSearchParams(given)}` : target);
+}

@@ -1,0 +1,101 @@
+import type { ComponentChildren } from 'preact';
+import { useEffect, useErrorBoundary, useRef } from 'preact/hooks';
+import { type Answer, get } from './api.ts';
+import { AutomationPage } from './automations/automation-page.tsx';
+import { AutomationList } from './automations/list.tsx';
+import { EnvPage } from './envs/env-page.tsx';
+import { EnvList } from './envs/list.tsx';
+import { useResource } from './resource.ts';
+import { href, route } from './route.ts';
+import { session, signOut } from './session.ts';
+import { SignIn } from './sign-in.tsx';
+import { Icon, type IconName } from './ui/icon.tsx';
+import { Notices } from './ui/notices.tsx';
+import { Page } from './ui/page.tsx';
+import { Empty, Failure } from './ui/states.tsx';
+
+const HOME = ['envs', 'default'];
+const ENVS_IN_SIDEBAR = 8;
+
+function Content({ segments: [section, id, tab] }: { segments: string[] }) {
+  const [error] = useErrorBoundary();
+  if (error) return <Failure message={`This page could not be drawn: ${error.message}`} />;
+  if (section === 'envs' && id) return <EnvPage id={id} tab={tab} />;
+  if (section === 'automations') return id ? <AutomationPage id={id} /> : <AutomationList />;
+  if (section === 'envs' || section === 'rollouts') {
+    return (
+      <Page title={section === 'envs' ? 'Envs' : 'Rollouts'}>
+        <EnvList kind={section === 'envs' ? 'env' : 'rollout'} />
+      </Page>
+    );
+  }
+  return (
+    <Page title="Not found">
+      <Empty title="There is no page at this address">
+        <a href={href('envs')}>See the envs</a>
+      </Empty>
+    </Page>
+  );
+}
+
+function Sidebar({ segments: [section, id] }: { segments: string[] }) {
+  const { data } = useResource(
+    () => get<Answer<'listEnvs'>>('/api/envs', { kind: 'env', limit: ENVS_IN_SIDEBAR }),
+    [],
+    10_000,
+  );
+  const link = (to: string, icon: IconName, text: ComponentChildren, isCurrent: boolean) => (
+    <a href={href(to)} aria-current={section === to && isCurrent ? 'page' : undefined}>
+      <Icon name={icon} />
+      {text}
+    </a>
+  );
+  return (
+    <nav class="sidebar" aria-label="Main">
+      <a class="brand" href="#/">
+        <img src="icon.svg" alt="" width="26" height="26" />
+        Stagecue
+      </a>
+      {link('envs', 'box', 'Envs', !id)}
+      {data?.envs.map((env) => (
+        <a
+          key={env.id}
+          class="nested"
+          href={href('envs', env.id)}
+          aria-current={section === 'envs' && id === env.id ? 'page' : undefined}
+        >
+          {env.id}
+        </a>
+      ))}
+      {link('rollouts', 'branch', 'Rollouts', true)}
+      {link('automations', 'bolt', 'Automations', true)}
+      <button type="button" onClick={() => signOut()}>
+        <Icon name="exit" />
+        Sign out
+      </button>
+    </nav>
+  );
+}
+
+function Shell() {
+  const given = route.use();
+  const segments = given.length > 0 ? given : HOME;
+  const page = href(...segments.slice(0, 2));
+  const main = useRef<HTMLElement>(null);
+  // The keyboard carries on from the new page, not from the link that led to it.
+  useEffect(() => main.current?.focus(), [page]);
+  return (
+    <div class="shell">
+      <Sidebar segments={segments} />
+      <main ref={main} tabIndex={-1}>
+        <Content key={page} segments={segments} />
+      </main>
+      <Notices />
+    </div>
+  );
+}
+
+export function App() {
+  const { token, problem } = session.use();
+  return token ? <Shell /> : <SignIn problem={problem} />;
+}

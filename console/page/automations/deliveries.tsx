@@ -1,0 +1,33 @@
+import type { DeliveryView } from '../../../triggers/automations/views.ts';
+import { get, path } from '../api.ts';
+import { bytes, dateAndTime } from '../format.ts';
+import { useResource } from '../resource.ts';
+import { Badge, Card, Table } from '../ui/page.tsx';
+import { useSome } from '../ui/pager.tsx';
+
+export function Deliveries({ id }: { id: string }) {
+  const { data } = useResource(
+    () => get<{ deliveries: DeliveryView[] }>(path`/api/automations/${id}/deliveries`),
+    [],
+    3000,
+  );
+  const [shown, more] = useSome(data?.deliveries ?? []);
+  if (shown.length === 0) return null;
+  return (
+    <Card title="Calls that made no run">
+      <Table columns={['Received', 'Reason', 'Payload', 'Detail']}>
+        {shown.map(({ at, reason, payloadBytes, detail }, index) => (
+          <tr key={index}>
+            <td class="muted">{dateAndTime(at)}</td>
+            <td>
+              <Badge>{reason}</Badge>
+            </td>
+            <td>{payloadBytes !== null && bytes(payloadBytes)}</td>
+            <td>{detail}</td>
+          </tr>
+        ))}
+      </Table>
+      {more}
+    </Card>
+  );
+}

@@ -1,0 +1,36 @@
+import type { AutomationTrigger, SenderName } from '../../../triggers/automations/schema.ts';
+import type { AutomationView } from '../../../triggers/automations/views.ts';
+
+export interface WithSecret {
+  automation: AutomationView;
+  webhookSecret: string | null;
+}
+
+export const SENDER_NAMES: Record<SenderName, string> = {
+  github: 'GitHub',
+  gitlab: 'GitLab',
+  sentry: 'Sentry',
+  stripe: 'Stripe',
+  slack: 'Slack',
+  linear: 'Linear',
+  shopify: 'Shopify',
+  standard: 'Standard Webhooks',
+};
+
+export function triggerText(trigger: AutomationTrigger): string {
+  if (trigger.type === 'schedule') return `Schedule ${trigger.cron} (${trigger.timezone})`;
+  if (trigger.type === 'github') return `GitHub ${trigger.event} in ${trigger.repo}`;
+  return trigger.sender ? `Webhook signed by ${SENDER_NAMES[trigger.sender]}` : 'Webhook';
+}
+
+const quoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
+
+/** Only for a webhook that takes its secret as a bearer. */
+export function curlExample({ trigger, webhookUrl }: AutomationView, secret?: string): string | undefined {
+  if (trigger.type !== 'webhook' || trigger.sender || !webhookUrl) return undefined;
+  return [
+    `curl ${quoted(webhookUrl)}`,
+    `-H ${secret ? quoted(`Authorization: Bearer ${secret}`) : '"Authorization: Bearer $WEBHOOK_SECRET"'}`,
+    `-d '{"text": "Hello"}'`,
+  ].join(' \\\n  ');
+}

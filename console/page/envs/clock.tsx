@@ -1,0 +1,100 @@
+import { useState } from 'preact/hooks';
+import type { ClockMoved, ClockState } from '../../../triggers/api/shapes.ts';
+import { type Answer, get, PAST_THE_END, path, send } from '../api.ts';
+import { count, virtualTime } from '../format.ts';
+import { useResource } from '../resource.ts';
+import { ActionButton, FormButton } from '../ui/buttons.tsx';
+import { Field, type Values } from '../ui/form.tsx';
+import { Icon } from '../ui/icon.tsx';
+
+const UNIT_MS = { seconds: 1000, minutes: 60_000, hours: 3_600_000, days: 86_400_000 };
+
+const readClock = (id: string) => get<ClockState>(path`/envs/${id}/clock/state`);
+
+async function readWithNextEvent(id: string): Promise<ClockState & { next?: string | null }> {
+  const clock = await readClock(id);
+  if (!clock.armed) return clock;
+  const state = await get<Answer<'state'>>(path`/envs/${id}/triggers/state`, { since: PAST_THE_END, limit: 1 });
+  return { ...clock, next: state.next_event_at };
+}
+
+const movedText = ({ due }: ClockMoved): string =>
+  due.length > 0 ? `The clock moved. Fell due: ${due.join(', ')}.` : 'The clock moved. No trigger fell due.';
+
+const rateText = (rate = 1): string => (rate === 0 ? 'frozen' : rate === 1 ? 'real speed' : `${count(rate)}× speed`);
+
+function SetClock({ id }: { id: string }) {
+  const set = ({ time, rate }: Values) =>
+    send('PUT', path`/envs/${id}/clock/set-time`, {
+      virtual_time: new Date(`${time}Z`).toISOString(),
+      virtual_seconds_per_real_second: Number(rate),
+    });
+  return (
+    <FormButton text="Set the clock" title="Set the clock" submit="Set" onSubmit={set}>
+      <Field label="Time (UTC)">
+        <input name="time" type="datetime-local" defaultValue={new Date().toISOString().slice(0, 16)} required />
+      </Field>
+      <Field label="Speed" hint="Virtual seconds for each real second. 0 freezes the clock.">
+        <input name="rate" type="number" min="0" step="any" defaultValue="0" required />
+      </Field>
+    </FormButton>
+  );
+}
+
+function MoveClock({ id }: { id: string }) {
+  const [amount, setAmount] = useState('1');
+  const [unit, setUnit] = useState<keyof typeof UNIT_MS>('hours');
+  async function advance(): Promise<string> {
+    if (!(Number(amount) > 0)) throw new Error('The clock only moves forward: enter a number above 0.');
+    const to = new Date(Date.parse((await readClock(id)).virtual_time ?? '') + Number(amount) * UNIT_MS[unit]);
+    if (Number.isNaN(to.getTime())) throw new Error('The clock cannot go that far.');
+    return movedText(await send('PUT', path`/envs/${id}/clock/advance`, { virtual_time: to.toISOString() }));
+  }
+  async function next(): Promise<string> {
+    const moved = await send<Answer<'next'>>('POST', path`/envs/${id}/clock/next`);
+    return moved.advanced ? movedText(moved) : 'Nothing is waiting for the clock.';
+  }
+  return (
+    <div class="cluster">
+      <input
+        type="number"
+        aria-label="Amount to advance by"
+        min="0"
+        step="any"
+        value={amount}
+        onInput={({ currentTarget }) => setAmount(currentTarget.value)}
+      />
+      <select aria-label="Unit" value={unit} onChange={({ currentTarget }) => setUnit(currentTarget.value as never)}>
+        {Object.keys(UNIT_MS).map((name) => (
+          <option key={name}>{name}</option>
+        ))}
+      </select>
+      <ActionButton work={advance}>Advance</ActionButton>
+      <ActionButton work={next}>Next event</ActionButton>
+    </div>
+  );
+}
+
+export function Clock({ id }: { id: string }) {
+  const { data: clock, error } = useResource(() => readWithNextEvent(id), [], 1000);
+  return (
+    <section class="card bar clock" aria-label="Clock">
+      <Icon name="clock" />
+      {clock?.virtual_time ? (
+        <>
+          <time dateTime={clock.virtual_time}>{virtualTime(clock.virtual_time, clock.time_zone)}</time>
+          <span class="muted grow">
+            {rateText(clock.virtual_seconds_per_real_second)}
+            {clock.next && ` · next event ${virtualTime(clock.next, clock.time_zone)}`}
+          </span>
+          <MoveClock id={id} />
+        </>
+      ) : (
+        <>
+          <span class="muted grow">{clock ? 'The clock is not set.' : (error?.message ?? 'Loading…')}</span>
+          {clock && <SetClock id={id} />}
+        </>
+      )}
+    </section>
+  );
+}

@@ -1,0 +1,32 @@
+import { sharedValue } from '../shared-value.ts';
+
+interface Notice {
+  text: string;
+  isFailure?: boolean;
+}
+
+const SHOWN_MS = 6000;
+
+const latest = sharedValue<Notice | undefined>(undefined);
+
+/** A failure stays until it is dismissed. */
+export function announce(notice: Notice): void {
+  latest.set(notice);
+  if (!notice.isFailure) setTimeout(() => latest.get() === notice && latest.set(undefined), SHOWN_MS);
+}
+
+export function Notices() {
+  const notice = latest.use();
+  return (
+    <div class="notices" aria-live="polite">
+      {notice && (
+        <div class={notice.isFailure ? 'notice bad' : 'notice'}>
+          <span>{notice.text}</span>
+          <button type="button" onClick={() => latest.set(undefined)}>
+            Dismiss
+          </button>
+        </div>
+      )}
+    </div>
+  );
+}

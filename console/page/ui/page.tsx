@@ -1,0 +1,76 @@
+import type { ComponentChildren } from 'preact';
+import { useEffect } from 'preact/hooks';
+
+export function useTitle(title: string): void {
+  useEffect(() => {
+    document.title = `${title} · Stagecue`;
+  }, [title]);
+}
+
+interface PageProps {
+  title: string;
+  badge?: ComponentChildren;
+  facts?: ComponentChildren;
+  actions?: ComponentChildren;
+  children: ComponentChildren;
+}
+
+export function Page({ title, badge, facts, actions, children }: PageProps) {
+  useTitle(title);
+  return (
+    <>
+      <header class="page-head">
+        <div>
+          <div class="cluster">
+            <h1>{title}</h1>
+            {badge}
+          </div>
+          {facts && <div class="facts">{facts}</div>}
+        </div>
+        <div class="cluster">{actions}</div>
+      </header>
+      {children}
+    </>
+  );
+}
+
+export const Card = (props: { title: ComponentChildren; aside?: ComponentChildren; children: ComponentChildren }) => (
+  <section class="card">
+    <header class="bar">
+      <h2>{props.title}</h2>
+      {props.aside}
+    </header>
+    {props.children}
+  </section>
+);
+
+export const Table = ({ columns, children }: { columns: string[]; children: ComponentChildren }) => (
+  <div class="table">
+    <table>
+      <thead>
+        <tr>
+          {columns.map((column) => (
+            <th key={column} scope="col">
+              {column}
+            </th>
+          ))}
+        </tr>
+      </thead>
+      <tbody>{children}</tbody>
+    </table>
+  </div>
+);
+
+const TONES: Record<string, string> = {
+  good: 'fired succeeded active valid added',
+  bad: 'failed invalid removed',
+  busy: 'firing queued starting running cancelling paused changed',
+  ready: 'armed rollout',
+  agent: 'agent',
+  world: 'world',
+};
+
+export function Badge({ children: word }: { children: string }) {
+  const tone = Object.keys(TONES).find((name) => TONES[name]?.split(' ').includes(word));
+  return <span class={`badge ${tone ?? ''}`}>{word}</span>;
+}
