@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import { ToolListChangedNotificationSchema } from '@modelcontextprotocol/sdk/types.js';
@@ -119,6 +120,8 @@ describe("an env's tools", () => {
     await env.call('send');
     await mail.stop();
     const restarted = await startMcpServer({ send: () => 'again', added: () => 'new' }, mail.port);
+    // A call written to a connection that is just closing cannot safely be sent again.
+    await sleep(20);
     assert.equal((await env.call('send')).body.content[0].text, 'again');
     assert.equal((await env.call('added')).body.content[0].text, 'new');
     assert.equal(restarted.calls.length, 2);
