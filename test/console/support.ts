@@ -67,7 +67,7 @@ export function consoleStack() {
 let signedIn;
 const complaints = [];
 
-/** The page that most tests share, freshly loaded at `fragment`. */
+/** The signed-in page that most tests share, at `fragment`. */
 export async function open(fragment) {
   const { url, signInPath } = await consoleStack();
   signedIn ??= await newPage({ viewport: { width: 1280, height: 720 } }).then(async (page) => {
@@ -96,13 +96,3 @@ export const shows = (locator, pattern) =>
 
 /** As when the user comes back to the tab, which spares waiting for the next poll. */
 export const lookAgain = (page) => page.evaluate(() => document.dispatchEvent(new Event('visibilitychange')));
-
-/** The requests that a page makes during `work`. */
-export async function requestsDuring(page, work) {
-  const requests = [];
-  const note = (request) => requests.push(request);
-  page.on('request', note);
-  await work();
-  page.off('request', note);
-  return requests;
-}

@@ -10,7 +10,7 @@ const NearMisses = ({ misses }: { misses: Miss[] }) => (
   <Table columns={['Near miss', 'Clause', 'Wanted', 'Got', 'Seen']}>
     {misses.map((miss) => (
       <tr key={`${miss.at} ${miss.call} ${miss.clause}`}>
-        <td>
+        <td class="wide">
           <span class="mono">{miss.call}</span>
           {miss.hint && <div class="warning">{miss.hint}</div>}
         </td>

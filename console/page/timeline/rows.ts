@@ -55,13 +55,15 @@ function lineRows(all: TrajectoryLine[]): Row[] {
     .filter((line) => !ids.has(line.tool_call_event_id))
     .map((line) => {
       const ending = endings.get(line.event_id);
+      // A request is logged when its answer begins, and a tool call when it is made.
+      const took = line.duration_ms as number | undefined;
       return {
         key: line.event_id,
         actor: line.actor === 'world' ? 'world' : 'agent',
         kind: KINDS[line.event_type] ?? 'call',
         label: lineLabel(line),
-        start: lineTime(line),
-        ms: ending && Math.max(lineTime(ending) - lineTime(line), 0),
+        start: lineTime(line) - (took ?? 0),
+        ms: ending ? Math.max(lineTime(ending) - lineTime(line), 0) : took,
         hasFailed: lineFailed(ending ?? line),
         entry: ending ? [line, ending] : line,
       };

@@ -1,5 +1,6 @@
 import type { ComponentChildren } from 'preact';
-import { useState } from 'preact/hooks';
+import { useRef, useState } from 'preact/hooks';
+import { announce } from './notices.tsx';
 import { Failure } from './states.tsx';
 import { useWork } from './work.ts';
 
@@ -16,7 +17,9 @@ export interface FormProps {
 
 export function Form({ submit, onSubmit, onCancel, isDangerous, problem, children }: FormProps) {
   const [failure, setFailure] = useState<string>();
-  const [isBusy, start] = useWork(setFailure);
+  const form = useRef<HTMLFormElement>(null);
+  // Its dialog may have been closed meanwhile.
+  const [isBusy, start] = useWork((text) => (form.current ? setFailure(text) : announce({ text, isFailure: true })));
   function submitted(event: SubmitEvent): void {
     event.preventDefault();
     const filledIn = [...new FormData(event.target as HTMLFormElement)].filter(([, value]) => value !== '');
@@ -25,7 +28,7 @@ export function Form({ submit, onSubmit, onCancel, isDangerous, problem, childre
   }
   const message = failure ?? problem;
   return (
-    <form class="stack" onSubmit={submitted}>
+    <form ref={form} class="stack" onSubmit={submitted}>
       {children}
       {message && <Failure message={message} />}
       <div class="cluster end">

@@ -64,7 +64,7 @@ export const Table = ({ columns, children }: { columns: string[]; children: Comp
 const TONES: Record<string, string> = {
   good: 'fired succeeded active valid added',
   bad: 'failed invalid removed',
-  busy: 'firing queued starting running cancelling paused changed',
+  busy: 'firing queued starting running cancelling paused',
   ready: 'armed rollout',
   agent: 'agent',
   world: 'world',
