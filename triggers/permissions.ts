@@ -17,19 +17,22 @@ const own = <T>(record: Record<string, T> | undefined, key: string): T | undefin
 
 export const toolList = (tools: RuleChange['tools']): string[] => (tools === '*' ? ['*'] : tools);
 
-/** A tool that its server hides by default is only shown by a rule that names it. */
+/** For a tool that its server hides by default, only a rule that names it counts. */
 export function isAllowed(rules: ToolRules, role: string, tool: string, hiddenByDefault = false): boolean {
   for (const written of [own(rules, role), rules['*']]) {
     const named = own(written, tool);
     if (named !== undefined) return named;
     const general = written?.['*'];
-    if (general === false || (general && !hiddenByDefault)) return general;
+    if (general !== undefined && !hiddenByDefault) return general;
   }
   return !hiddenByDefault;
 }
 
 export function changeRules(rules: ToolRules, { action, role, tools }: RuleChange): ToolRules {
-  const names = toolList(tools);
+  // Rules apply in order, and `*` replaces those before it.
+  const listed = toolList(tools);
+  const names = listed.slice(Math.max(listed.lastIndexOf('*'), 0));
+  if (names.length === 0) return rules;
   const written = Object.fromEntries(names.map((tool) => [tool, action === 'enable']));
   const replaces = names.includes('*');
   if (role === '*' && replaces) return { '*': written };
