@@ -27,18 +27,22 @@ export function offsetsIn(timeZone: string): (instant: Micros) => Micros {
   return (instant) => span(format.format(Math.floor(instant / 1000)));
 }
 
+/** When local clocks first show `local`, or jump past it for daylight saving. */
+function firstReading(local: Micros, offsetAt: (instant: Micros) => Micros): Micros {
+  let instant = local - Math.max(offsetAt(local - DAY), offsetAt(local + DAY));
+  while (instant + offsetAt(instant) < local) instant += MINUTE;
+  return instant;
+}
+
 /** `now` if it is within the hours, else the next time they open. A shift past midnight belongs to its first day. */
 export function nextOpening(hours: Hours, now: Micros): Micros {
   const offsetAt = hours.time_zone ? offsetsIn(hours.time_zone) : () => span(hours.utc_offset ?? '+00:00');
-  // A local time that daylight saving skips or repeats is read with the offset from before the change.
-  const instantOf = (local: Micros): Micros => {
-    const [before, after] = [offsetAt(local - DAY), offsetAt(local + DAY)];
-    return offsetAt(local - before) !== before && offsetAt(local - after) === after ? local - after : local - before;
-  };
   const [start, end] = [span(hours.start), span(hours.end)];
   for (let day = Math.floor((now + offsetAt(now)) / DAY) - 1; ; day++) {
     const weekday = DAYS.at((day + EPOCH_WEEKDAY) % 7) as (typeof DAYS)[number];
     if (hours.days && !hours.days.includes(weekday)) continue;
-    if (now < instantOf(day * DAY + end + (end < start ? DAY : 0))) return Math.max(now, instantOf(day * DAY + start));
+    const opens = firstReading(day * DAY + start, offsetAt);
+    const closes = firstReading(day * DAY + end + (end < start ? DAY : 0), offsetAt);
+    if (opens < closes && now < closes) return Math.max(now, opens);
   }
 }
