@@ -64,6 +64,10 @@ function report(
     details.action_ok = { ...NO_CHANGELOG, detail: action.detail };
   } else if (result === 'unverified') {
     if (reason) details.verify_failed = { detail: shorten(reason, MAX_DETAIL_LENGTH) };
+    if (verifies.length > 1) {
+      events.push('action_failed');
+      details.action_failed = { detail: 'verification failed after retry', ...action.about };
+    }
   } else {
     events.push('action_failed');
     const detail = [reason, context.isSecret ? '' : text].filter(Boolean).join(': ');

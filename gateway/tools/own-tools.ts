@@ -1,5 +1,6 @@
 // The tools that the gateway answers itself.
 import type { Env } from '../../triggers/env.ts';
+import { pythonJson } from '../../triggers/python.ts';
 import { virtualTime } from '../../triggers/time/clock.ts';
 import { offsetsIn } from '../../triggers/time/hours.ts';
 import { formatInstant, type Micros, SECOND } from '../../triggers/time/instants.ts';
@@ -17,7 +18,7 @@ export const GET_TIME = 'get_time';
 export const toolError = (text: string): ToolResult => ({ content: [{ type: 'text', text }], isError: true });
 
 const toolAnswer = (value: unknown): ToolResult => ({
-  content: [{ type: 'text', text: JSON.stringify(value) }],
+  content: [{ type: 'text', text: pythonJson(value) }],
   isError: false,
 });
 

@@ -1,6 +1,6 @@
 import { fireLabel } from '../labels.ts';
 import { nextOpening } from '../time/hours.ts';
-import { formatInstant, type Micros, SECOND } from '../time/instants.ts';
+import { formatInstant, type Micros } from '../time/instants.ts';
 import type { ActionPlan, Outcome, Step } from './journal.ts';
 import type { Ledger } from './ledger.ts';
 import { anchorDependents, reportUnanchored } from './marks.ts';
@@ -77,7 +77,10 @@ function endOfDelay(ledger: Ledger, trigger: TriggerState, fire: Fire, action: A
   if (!action.delay || fire.delayed === fire.index) return undefined;
   fire.delayed = fire.index;
   const length = ledger.lengths(trigger, `delay ${fire.index}`, action.delay)();
-  ledger.log('delayed', trigger.plan.id, { ...aboutAction(fire, action), virtual_seconds: length / SECOND });
+  ledger.log('delayed', trigger.plan.id, {
+    ...aboutAction(fire, action),
+    virtual_seconds: Math.round(length / 1000) / 1000,
+  });
   return fire.base + length > ledger.now ? fire.base + length : undefined;
 }
 
