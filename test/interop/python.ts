@@ -3,7 +3,8 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
-const PACKAGES = ['agentenv-framework==0.9.1364', 'agentenv-framework-protocol==0.1.379'];
+// The framework's gateway imports the Postgres driver even when it has no database.
+const PACKAGES = ['agentenv-framework==0.9.1364', 'agentenv-framework-protocol==0.1.379', 'psycopg2-binary~=2.9'];
 const VENV = fileURLToPath(new URL('../../.scratch/python', import.meta.url));
 
 /** Installs the pinned Python peers on first use, and gives the virtual environment's bin folder. */
