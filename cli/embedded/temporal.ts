@@ -24,7 +24,11 @@ export const TEMPORAL_SETTINGS: Record<string, number | string> = {
 const UI_PORT = 8233;
 const host = '127.0.0.1';
 
-export async function startTemporal(dataDir: string, say: (line: string) => void): Promise<EmbeddedTemporal> {
+export async function startTemporal(
+  dataDir: string,
+  say: (line: string) => void,
+  settings = TEMPORAL_SETTINGS,
+): Promise<EmbeddedTemporal> {
   const [program, port, uiPort] = await Promise.all([
     findTemporal(say),
     getPort({ host }),
@@ -41,10 +45,7 @@ export async function startTemporal(dataDir: string, say: (line: string) => void
     ['--log-level', 'error'],
     ['--sqlite-pragma', 'journal_mode=wal'],
     ['--sqlite-pragma', 'synchronous=normal'],
-    ...Object.entries(TEMPORAL_SETTINGS).map(([key, value]) => [
-      '--dynamic-config-value',
-      `${key}=${JSON.stringify(value)}`,
-    ]),
+    ...Object.entries(settings).map(([key, value]) => ['--dynamic-config-value', `${key}=${JSON.stringify(value)}`]),
   ];
   const child = await startChild(dataDir, {
     name: 'temporal',

@@ -1,0 +1,25 @@
+// `npm run bench` runs every suite; `npm run bench -- proxy barrier` runs some.
+import { cpus, loadavg } from 'node:os';
+import { mochaGlobalTeardown as stopEverything } from '../../test/support/hooks.ts';
+import { printTable } from './report.ts';
+
+const SUITES = ['proxy', 'tools', 'barrier', 'webhooks', 'site', 'rollouts', 'pages', 'growth'];
+
+const wanted = process.argv.slice(2);
+const unknown = wanted.filter((name) => !SUITES.includes(name));
+if (unknown.length > 0) throw new Error(`No suite ${unknown.join(', ')}. The suites are ${SUITES.join(', ')}.`);
+
+process.once('SIGINT', () => stopEverything().then(() => process.exit(130)));
+console.log(
+  `${cpus().length} × ${cpus()[0]?.model}, Node ${process.version}, load ${loadavg()[0]?.toFixed(1)} at the start`,
+);
+try {
+  for (const name of wanted.length > 0 ? wanted : SUITES) {
+    console.log(`\n${name}`);
+    await (await import(`./suites/${name}.ts`)).run();
+  }
+  printTable();
+} finally {
+  await stopEverything();
+}
+process.exit();
