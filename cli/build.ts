@@ -2,6 +2,8 @@ import { chmodSync, cpSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 import { buildConsole } from '../console/build.ts';
+import { SCHEMA_IN_PACKAGE } from './config/files.ts';
+import { configJsonSchema } from './config/json-schema.ts';
 import { WORKFLOW_BUNDLE } from './temporal-worker.ts';
 
 const built = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
@@ -11,6 +13,17 @@ cpSync(built('../../examples'), built('../examples'), {
   recursive: true,
   filter: (path) => !/\.(ts|yaml|stagecue)$|tsconfig\.json$/.test(path),
 });
+
+// What `init` copies. These sources have no annotations, so they run as they are and keep their layout.
+const PROJECT = {
+  'stagecue.yaml': 'starter/stagecue.yaml',
+  'agent.mjs': 'agents/scripted.ts',
+  'site/site.mjs': 'starter/site.ts',
+  'site/seed.json': 'starter/seed.json',
+  'site/pages/index.html': 'starter/pages/index.html',
+};
+for (const [to, from] of Object.entries(PROJECT)) cpSync(built(`../../examples/${from}`), built(`../project/${to}`));
+writeFileSync(built(`../../${SCHEMA_IN_PACKAGE}`), JSON.stringify(configJsonSchema()));
 
 const { code } = await bundleWorkflowCode({
   workflowsPath: built('../workflows/index.js'),

@@ -1,18 +1,23 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { accountCommand } from './commands/account.ts';
 import { automationCommand } from './commands/automation.ts';
 import { explainCommand } from './commands/explain.ts';
+import { initCommand } from './commands/init.ts';
 import { openapiCommand } from './commands/openapi.ts';
 import { rolloutCommand } from './commands/rollout.ts';
 import { runCommand } from './commands/run.ts';
 import { gatewayCommand, upCommand, workerCommand } from './commands/serve.ts';
 import { siteCommand } from './commands/site.ts';
 import { tailCommand } from './commands/tail.ts';
+import { validateCommand } from './commands/validate.ts';
 import { UserError } from './errors.ts';
 
 // A command loads what it needs when it runs, so that the others start fast.
 const COMMANDS = [
+  initCommand,
+  validateCommand,
   upCommand,
   gatewayCommand,
   workerCommand,
@@ -21,6 +26,7 @@ const COMMANDS = [
   rolloutCommand,
   automationCommand,
   runCommand,
+  accountCommand,
   openapiCommand,
   siteCommand,
 ];

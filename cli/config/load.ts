@@ -1,9 +1,9 @@
-import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { checkDocument } from '../../gateway/admin/declare.ts';
 import type { Agents } from '../../triggers/automations/agents.ts';
 import { isObject, type Path, Refusal, sentence, suggestion } from '../../triggers/issues.ts';
 import { anchorWarnings, parseWithTriggers } from '../../triggers/registration.ts';
+import { configIn } from './files.ts';
 import { configSchema, type Settings } from './schema.ts';
 import { located, parseSource, readText, type Source } from './source.ts';
 import { substitute } from './substitute.ts';
@@ -20,11 +20,6 @@ export interface Config {
   secretNames: Set<string>;
   warnings: string[];
 }
-
-export const CONFIG_NAMES: string[] = ['stagecue.yaml', 'stagecue.yml', 'stagecue.json'];
-
-export const findConfig = (given?: string): string | undefined =>
-  given ?? CONFIG_NAMES.find((name) => existsSync(name));
 
 function requireName(kind: string, name: string | undefined, known: object, path: Path): void {
   const names = Object.keys(known);
@@ -68,6 +63,6 @@ export function loadConfig(file: string, text: string = readText(file)): Config 
 
 /** The config that a command was given or finds in the working folder, if there is one. */
 export function loadIfAny(given?: string): Config | undefined {
-  const file = findConfig(given);
+  const file = given ?? configIn('.');
   return file === undefined ? undefined : loadConfig(file);
 }
