@@ -23,6 +23,8 @@ export interface ChildSpec {
   isReady(): Promise<boolean>;
   /** What being ready means, for the message when it never is. */
   readiness?: string;
+  /** Gives up the wait for it to be ready. */
+  signal?: AbortSignal;
   /** Told when it dies after it was ready. */
   onDeath?(cause: string): void;
 }
@@ -80,10 +82,11 @@ export async function startChild(dataDir: string, spec: ChildSpec): Promise<Chil
   launch();
   const deadline = Date.now() + READY_TIMEOUT_MS;
   while (!(await spec.isReady().catch(() => false))) {
-    if (failure || Date.now() > deadline) {
+    if (failure || spec.signal?.aborted || Date.now() > deadline) {
       const cause =
         failure ?? `was not ${spec.readiness ?? 'ready'} after ${READY_TIMEOUT_MS / 1000} s (log: ${logFile})`;
       await stop();
+      spec.signal?.throwIfAborted();
       throw new UserError(`${spec.name} ${cause}`);
     }
     await sleep(25);

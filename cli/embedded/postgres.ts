@@ -27,7 +27,7 @@ export async function startPostgres(dataDir: string): Promise<EmbeddedPostgres> 
   return startPglite(pglite);
 }
 
-function findBinDir(): string | undefined {
+export function findBinDir(): string | undefined {
   const onPath = which.sync('initdb', { nothrow: true });
   const binDir = onPath ? dirname(realpathSync(onPath)) : output('pg_config', '--bindir');
   return binDir && existsSync(join(binDir, 'initdb')) ? binDir : undefined;

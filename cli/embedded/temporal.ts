@@ -1,12 +1,10 @@
-import { execFile } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, renameSync, rmSync } from 'node:fs';
-import { homedir } from 'node:os';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
 import getPort from 'get-port';
 import which from 'which';
 import { UserError } from '../errors.ts';
 import { type Child, startChild } from './children.ts';
+import { cacheDir, findConda, installFromCondaForge } from './conda.ts';
 
 export interface EmbeddedTemporal extends Child {
   address: string;
@@ -29,10 +27,28 @@ export async function startTemporal(
   say: (line: string) => void,
   settings = TEMPORAL_SETTINGS,
 ): Promise<EmbeddedTemporal> {
-  const [program, port, uiPort] = await Promise.all([
-    findTemporal(say),
+  const program = await findTemporal(say);
+  // Another instance that is starting may take a port between our choosing it and the server's binding it.
+  return startServer(dataDir, program, settings, UI_PORT).catch(() => startServer(dataDir, program, settings));
+}
+
+async function namespaceIdAt(port: number): Promise<string> {
+  const response = await fetch(`http://${host}:${port}/api/v1/namespaces/default`, {
+    signal: AbortSignal.timeout(500),
+  });
+  return ((await response.json()) as { namespaceInfo: { id: string } }).namespaceInfo.id;
+}
+
+async function startServer(
+  dataDir: string,
+  program: string,
+  settings: typeof TEMPORAL_SETTINGS,
+  preferredUiPort?: number,
+): Promise<EmbeddedTemporal> {
+  const [port, httpPort, uiPort] = await Promise.all([
     getPort({ host }),
-    getPort({ host, port: UI_PORT }),
+    getPort({ host }),
+    getPort({ host, port: preferredUiPort }),
   ]);
   const uiUrl = `http://${host}:${uiPort}`;
   const folder = join(dataDir, 'temporal');
@@ -40,6 +56,7 @@ export async function startTemporal(
   const flags = [
     ['--ip', host],
     ['--port', String(port)],
+    ['--http-port', String(httpPort)],
     ['--ui-port', String(uiPort)],
     ['--db-filename', join(folder, 'temporal.db')],
     ['--log-level', 'error'],
@@ -52,13 +69,14 @@ export async function startTemporal(
     command: [program, 'server', 'start-dev', ...flags.flat()],
     // Everything is in SQLite's log already, and a graceful stop takes seconds.
     stopSignal: 'SIGKILL',
-    isReady: async () => (await fetch(`${uiUrl}/api/v1/namespaces/default`, { signal: AbortSignal.timeout(500) })).ok,
+    // The UI that answers must be this server's.
+    isReady: async () => (await namespaceIdAt(httpPort)) === (await namespaceIdAt(uiPort)),
   });
   return { ...child, address: `${host}:${port}`, uiUrl };
 }
 
 export async function findTemporal(say: (line: string) => void): Promise<string> {
-  const cache = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'stagecue');
+  const cache = cacheDir();
   const cached = join(cache, 'temporal');
   const found = (await which('temporal', { nothrow: true })) ?? (existsSync(cached) ? cached : undefined);
   if (found) return found;
@@ -67,8 +85,11 @@ export async function findTemporal(say: (line: string) => void): Promise<string>
   const scratch = join(cache, `install-${process.pid}`);
   mkdirSync(scratch, { recursive: true });
   try {
-    const conda = ['micromamba', 'mamba', 'conda'].find((name) => which.sync(name, { nothrow: true }));
-    renameSync(await (conda ? installWithConda(conda, scratch) : downloadWithSdk(scratch)), cached);
+    const conda = findConda();
+    const installed = conda
+      ? join(await installFromCondaForge(conda, 'temporalio-cli', join(scratch, 'env')), 'temporal')
+      : await downloadWithSdk(scratch);
+    renameSync(installed, cached);
     return cached;
   } catch (error) {
     const cause = (error as Error).message.trim().split('\n').at(-1);
@@ -78,13 +99,6 @@ export async function findTemporal(say: (line: string) => void): Promise<string>
   } finally {
     rmSync(scratch, { recursive: true, force: true });
   }
-}
-
-async function installWithConda(conda: string, scratch: string): Promise<string> {
-  const prefix = join(scratch, 'env');
-  const channel = ['--override-channels', '-c', 'conda-forge'];
-  await promisify(execFile)(conda, ['create', '-y', '-q', '-p', prefix, ...channel, 'temporalio-cli']);
-  return join(prefix, 'bin', 'temporal');
 }
 
 /** The SDK only downloads as part of starting a server, so one is started and stopped. */

@@ -23,6 +23,6 @@ export async function connect(life: Lifetime, addresses: ServiceAddresses, log: 
   life.defer(services.close);
   const world = createWorld();
   life.defer(world.close);
-  life.checkpoint();
+  life.signal.throwIfAborted();
   return { ...services, world };
 }

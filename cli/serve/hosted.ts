@@ -44,10 +44,12 @@ export class Hosted {
   private readonly urls = new Map<string, string>();
   private readonly dataDir: string;
   private readonly log: Logger;
+  private readonly signal: AbortSignal;
 
-  constructor(dataDir: string, log: Logger) {
+  constructor(dataDir: string, log: Logger, signal: AbortSignal) {
     this.dataDir = dataDir;
     this.log = log;
+    this.signal = signal;
   }
 
   /** Starts a command, unless it runs already with the same settings. */
@@ -108,6 +110,7 @@ export class Hosted {
       options: { cwd: config.dir, env },
       isReady: () => isListening(upstream.url),
       readiness: `listening on PORT (${port})`,
+      signal: this.signal,
       onDeath: (cause) => this.log.warn(cause),
     });
     return { upstream, child };

@@ -7,8 +7,8 @@ export interface Lifetime {
   defer(stop: () => unknown): void;
   /** Ends the command with an error. */
   fail(error: unknown): void;
-  /** Throws once the command is ending, so that a start gives up between its steps. */
-  checkpoint(): void;
+  /** Aborts once the command is ending, so that a start can give up. */
+  signal: AbortSignal;
 }
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
@@ -34,9 +34,7 @@ export async function serve(log: Logger, start: (life: Lifetime) => Promise<void
   // A closed terminal or pipe must not cut the stop short.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
 
-  await start({ defer: (stop) => stops.push(stop), fail, checkpoint: () => ending.signal.throwIfAborted() }).catch(
-    fail,
-  );
+  await start({ defer: (stop) => stops.push(stop), fail, signal: ending.signal }).catch(fail);
   await ended;
   if (ending.signal.reason === asked) log.info('Stopping');
   for (const stop of stops.reverse()) {

@@ -39,7 +39,7 @@ function claimDataDir(life: Lifetime, given: string): string {
 
 async function untilHealthy(life: Lifetime, url: string, log: Logger): Promise<void> {
   for (const deadline = Date.now() + HEALTH_PATIENCE_MS; ; await sleep(25)) {
-    life.checkpoint();
+    life.signal.throwIfAborted();
     const response = await fetch(`${url}/healthz`);
     const parts = await response.text();
     if (response.ok) return;
@@ -59,7 +59,7 @@ export async function startUp(life: Lifetime, log: Logger, file: string | undefi
     life.defer(child.stop);
     return child;
   };
-  const hosted = new Hosted(dataDir, log);
+  const hosted = new Hosted(dataDir, log, life.signal);
   life.defer(() => hosted.keepOnly());
   const databaseUrl = variable('DATABASE_URL');
   const [temporal, postgres, document, { connect }, { runFront }, { runWorker }] = await together([
@@ -71,7 +71,7 @@ export async function startUp(life: Lifetime, log: Logger, file: string | undefi
     sleep(100).then(() => import('./gateway.ts')),
     sleep(100).then(() => import('./worker.ts')),
   ]);
-  life.checkpoint();
+  life.signal.throwIfAborted();
 
   const database = postgres ?? { url: databaseUrl as string };
   const services = await connect(life, { database, temporal: temporal?.address }, log);
@@ -89,14 +89,14 @@ export async function startUp(life: Lifetime, log: Logger, file: string | undefi
   await runWorker(life, services, agents, gateway.envs);
   // The gateway stops first, since its barriers wait for the worker.
   life.defer(front.stop);
-  life.checkpoint();
+  life.signal.throwIfAborted();
 
   const applied = await (config && document ? applyConfig(front, config, document, log) : applyNoConfig(front));
   if (flags.reset && wasKilled(dataDir)) log.info('The last run was killed, so its env goes on where it was');
   else if (flags.reset && !applied.env?.created) await gateway.envs.reset(DEFAULT_ENV);
   front.markReady();
   await untilHealthy(life, gateway.url, log);
-  life.defer(publishInstance(dataDir, { url: gateway.url, console: front.consoleUrl, temporalUi }, postgres));
+  life.defer(publishInstance(dataDir, { url: gateway.url, console: front.consoleUrl, temporalUi }));
 
   const rowsOf = (now: Applied): Row[] => [...siteRows(now), ...automationRows(now, config)];
   let rows = rowsOf(applied);

@@ -21,7 +21,9 @@ export async function runWorker(
   const worker = await startTemporalWorker(services, all).catch((error) => {
     const { connectionOptions, namespace = 'default' } = services.temporalConfig;
     const place = `${connectionOptions.address ?? 'localhost:7233'}, namespace ${namespace}`;
-    throw new UserError(`Cannot use Temporal at ${place} (${causeOf(error)}). Start it, or fix TEMPORAL_ADDRESS.`);
+    // The native client nests its errors, and the last message is the plain one.
+    const cause = causeOf(error).replace(/^.*message: "([^"]+)".*$/, '$1');
+    throw new UserError(`Cannot use Temporal at ${place} (${cause}). Start it, or fix TEMPORAL_ADDRESS.`);
   });
   worker.running.catch(life.fail);
   life.defer(() => Promise.all([worker.stop(), drain()]));
