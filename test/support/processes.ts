@@ -7,7 +7,7 @@ import { scratchDir } from './services.ts';
 import { eventually } from './wait.ts';
 
 export const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
-const START_TIMEOUT_MS = 120_000;
+const START_TIMEOUT_MS = 600_000;
 
 const withoutOurVariables = () =>
   Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(STAGECUE_|TEMPORAL_|DATABASE_URL)/.test(name)));

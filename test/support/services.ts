@@ -5,9 +5,13 @@ import { join } from 'node:path';
 import pg from 'pg';
 import { pino } from 'pino';
 import { startPostgres } from '../../cli/embedded/postgres.ts';
-import { startTemporal } from '../../cli/embedded/temporal.ts';
+import { findTemporal, startTemporal } from '../../cli/embedded/temporal.ts';
 import { connectServices } from '../../cli/services.ts';
 import { atExit } from './hooks.ts';
+import { requirePostgres } from './programs.ts';
+
+// While test files load, so that no test's timeout covers an install.
+await Promise.all([findTemporal(console.log), requirePostgres()]);
 
 export function scratchDir() {
   const dir = mkdtempSync(join(tmpdir(), 'stagecue-test-'));
@@ -33,7 +37,6 @@ const sharedPostgres = once(() => startPostgres(scratchDir()));
 /** Addresses of an empty installation: its own database, and so its own task queue. */
 export async function freshAddresses() {
   const [temporal, postgres] = await Promise.all([sharedTemporal(), sharedPostgres()]);
-  if (postgres.singleSession) throw new Error('These tests run several processes on one database: install Postgres.');
   const name = `test_${randomUUID().slice(0, 8)}`;
   const admin = new pg.Client(postgres.url);
   await admin.connect();
