@@ -11,17 +11,22 @@ import { SYNC_EVERY_MS } from './envs/cache.ts';
 
 /** A gateway reports an env's use once a second, so expiry waits a little longer than that. */
 const EXPIRY_GRACE_SECONDS = (1.5 * SYNC_EVERY_MS) / 1000;
+/** A workflow that was told and is silent is rarely lost, and mostly behind a backlog that more signals would feed. */
+const REMINDERS_PER_SWEEP = 2;
 const CLEAN_UP_SECONDS = 10;
 const STALLED_RESET_MS = RESET_PATIENCE_MS + 60_000;
 
 /** Tells workflows of what was stored while Temporal was away, or by a process that died before it could. */
 async function deliverLeftovers({ db, workflows }: GatewayContext): Promise<void> {
   await buryLostGateways(db);
+  let reminders = 0;
   for (const { ref, head, applied, late } of await takeOverdue(db)) {
     const detail = `a detection or a timer waited over ${LATE_AFTER_SECONDS} s for a worker, so its fire came late`;
     const incident: Stamped = { type: 'incident', kind: 'outage', detail, triggers: [], at: Date.now() };
     const marked = late ? await appendEntry(db, ref, incident, `late ${applied}`) : null;
-    workflows.signal(ref, { head: Math.max(head, marked?.entry ?? 0), entries: [] });
+    const latest = Math.max(head, marked?.entry ?? 0);
+    if (!workflows.hasTold(ref, latest) || reminders++ < REMINDERS_PER_SWEEP)
+      workflows.signal(ref, { head: latest, entries: [] });
   }
 }
 

@@ -5,7 +5,6 @@ import { DEFAULT_BARRIER_SECONDS } from '../../triggers/schema/trigger.ts';
 import { formatWallTime } from '../../triggers/time/instants.ts';
 import type { GatewayContext } from '../context.ts';
 import { within } from '../timing.ts';
-import { OUTAGE_MS } from './recorder.ts';
 import { traceLine } from './trace.ts';
 
 /** The most that an answer waits for its detection or log line to be stored. */
@@ -29,7 +28,7 @@ export async function hold(
   const keys = watchers.filter(({ trigger }) => trigger.barrier).map(({ key }) => key);
   const deadline = startedAt + seconds * 1000;
 
-  const seq = (await within(seconds * 1000, recorder.briefly(env, OUTAGE_MS, stored)))?.entry;
+  const seq = (await within(seconds * 1000, recorder.unlessDown(env, stored)))?.entry;
   const verdict = seq === undefined ? undefined : await barriers.wait(env.ref, seq, keys, deadline);
   const released = verdict?.ending === 'released';
   if (seq !== undefined && keys.length > 0) {

@@ -11,8 +11,8 @@ import type { WorkflowLink } from './workflow-link.ts';
 
 /** What one gateway keeps in memory while Postgres is down. */
 export const BUFFER_LIMITS = { items: 50_000, characters: 128 * 1024 * 1024 };
-/** A detection stored later than this has been through an outage. */
-export const OUTAGE_MS = 2000;
+/** Postgres counts as down once it has answered nothing for this long, and a detection stored later is late. */
+const OUTAGE_MS = 2000;
 const BATCH_ITEMS = 500;
 const BATCH_CHARACTERS = 8 * 1024 * 1024;
 const RETRY_MS = 200;
@@ -41,6 +41,7 @@ export class Recorder {
   private readonly queues = new Map<string, Queue>();
   private readonly held = { items: 0, characters: 0 };
   private isStopped = false;
+  private lastAnswerAt = 0;
   private readonly services: GatewayServices;
   private readonly envs: EnvCache;
   private readonly workflows: WorkflowLink;
@@ -52,6 +53,9 @@ export class Recorder {
     this.envs = envs;
     this.workflows = workflows;
     this.limits = limits;
+    services.db.on('release', (error) => {
+      if (!error) this.lastAnswerAt = Date.now();
+    });
     const registers = [services.metrics];
     const help = 'Detections and incidents seen by this gateway';
     this.entries = new Counter({ name: 'stagecue_recorded_total', help, labelNames: ['kind'], registers });
@@ -88,6 +92,15 @@ export class Recorder {
   briefly<T>(env: Env, ms: number, stored: Promise<T>): Promise<T | undefined> {
     const oldest = this.queues.get(env.ref)?.waiting[0]?.since ?? Date.now();
     return within(oldest + ms - Date.now(), stored);
+  }
+
+  /** Waits for `stored` for as long as Postgres answers other queries: busy is not down. */
+  async unlessDown<T>(env: Env, stored: Promise<T>): Promise<T | undefined> {
+    const boxed = stored.then((value) => ({ value }));
+    let outcome = await this.briefly(env, OUTAGE_MS, boxed);
+    while (!outcome && Date.now() < this.lastAnswerAt + OUTAGE_MS)
+      outcome = await within(this.lastAnswerAt + OUTAGE_MS - Date.now(), boxed);
+    return outcome?.value;
   }
 
   /** Goes to the process log at once, and to the firing log when it can. The env is no longer valid. */
@@ -189,8 +202,12 @@ export class Recorder {
           void this.report(env, 'outage', `Temporal is unreachable (${cause}); detections fire when it is back`));
       this.workflows.signal(env.ref, { head: (entries.at(-1) as Entry).seq, entries }, onOutage);
     }
-    if (detection && Date.now() - detection.at > OUTAGE_MS) {
-      void this.report(env, 'outage', 'Postgres was unreachable, so detections waited in memory and fire late');
+    if (first && batch.some(({ item, since }) => item.canBeLate && Date.now() - since > OUTAGE_MS)) {
+      void this.report(
+        env,
+        'outage',
+        'Postgres was unreachable or too busy, so detections waited in memory and fire late',
+      );
     }
   }
 }

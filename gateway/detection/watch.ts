@@ -143,6 +143,7 @@ export class Watch {
         checks,
         at: Date.now(),
       },
+      isHeld: checks.length === 0 && watchers.every(({ trigger, cancels }) => trigger.barrier && !cancels),
       details: {
         detected: { provoking },
         cancelled: { provoking },

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { LRUCache } from 'lru-cache';
 import { readHead } from '../../store/envs/logs.ts';
 import { progressTopic, waitFor } from '../../store/envs/topics.ts';
 import type { Release } from '../../triggers/engine/state.ts';
@@ -11,6 +12,7 @@ const GIVE_UP_MS = 2000;
 const RETRY_MS = 100;
 const QUERY_TIMEOUT_MS = 5000;
 const MAX_SIGNAL_CHARACTERS = 100_000;
+const REMEMBER_SIGNAL_MS = 30_000;
 
 interface Outbox extends Appended {
   onOutage?: (cause: string) => void;
@@ -22,6 +24,8 @@ interface Outbox extends Appended {
 export class WorkflowLink {
   /** What waits behind the signal in flight, for each env that has one. */
   private readonly outboxes = new Map<string, { sending: Outbox | undefined; next: Outbox | undefined }>();
+  /** The head that each env's latest signal carried into Temporal. */
+  private readonly told = new LRUCache<string, number>({ max: 10_000, ttl: REMEMBER_SIGNAL_MS });
   private failingSince: number | undefined;
   private lastFailure = 0;
   private isStopped = false;
@@ -41,6 +45,12 @@ export class WorkflowLink {
     outbox.next.entries.push(...entries);
     outbox.next.onOutage ??= onOutage;
     if (isIdle) void this.sendAll(ref, outbox);
+  }
+
+  /** Whether a signal that covers `head` is on its way, or got through lately. */
+  hasTold(ref: string, head: number): boolean {
+    const { sending, next } = this.outboxes.get(ref) ?? {};
+    return Math.max(this.told.get(ref) ?? -1, sending?.head ?? -1, next?.head ?? -1) >= head;
   }
 
   /** Whether the signal for entry `seq` got through. Ask in the same turn of the event loop as `signal`. */
@@ -87,7 +97,8 @@ export class WorkflowLink {
       const sending = outbox.next;
       Object.assign(outbox, { sending, next: undefined });
       const failure = await this.send(ref, sending);
-      if (failure !== undefined) sending.onOutage?.(failure);
+      if (failure === undefined) this.told.set(ref, sending.head);
+      else sending.onOutage?.(failure);
       for (const listener of sending.listeners) listener(failure === undefined);
     }
     this.outboxes.delete(ref);

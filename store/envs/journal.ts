@@ -8,6 +8,8 @@ import type { Queryable } from '../database.ts';
 /** Things to store for an env, in one commit. */
 export interface Recording {
   entry?: Stamped;
+  /** Barriers hold the detection's call until all its fires have ended, and say so if they let go sooner. */
+  isHeld?: boolean;
   details?: Details;
   /** For the entry's fires, by trigger key. */
   values?: [key: number, values: Values][];
@@ -18,7 +20,7 @@ export interface Recording {
 /** A recording as text: a value that cannot be stored fails its own call, and not the batch that it joins. */
 export interface Serialised {
   entry?: string;
-  isDetection: boolean;
+  canBeLate: boolean;
   details?: string;
   values: [key: number, values: string][];
   line?: string;
@@ -27,9 +29,9 @@ export interface Serialised {
 
 const json = (value: unknown): string => JSON.stringify(value);
 
-export const serialise = ({ entry, details, values = [], line, hold }: Recording): Serialised => ({
+export const serialise = ({ entry, isHeld, details, values = [], line, hold }: Recording): Serialised => ({
   entry: json(entry),
-  isDetection: entry?.type === 'detection',
+  canBeLate: entry?.type === 'detection' && !isHeld,
   details: json(details),
   values: values.map(([key, picked]) => [key, json(picked)]),
   line: json(line),
@@ -62,7 +64,7 @@ export async function appendBatch(
       again,
       entries.map((item) => item.entry),
       entries.map((item) => item.details),
-      entries.map((item) => item.isDetection),
+      entries.map((item) => item.canBeLate),
       values.map(({ position }) => position),
       values.map(({ key }) => key),
       values.map(({ text }) => text),

@@ -22,7 +22,7 @@ export async function takeOverdue(db: Queryable): Promise<Overdue[]> {
              limit 200 for update skip locked)
            returning env as ref, head, applied,
              coalesce(least(wake_at, (
-               select stored_at from journal where env = env_heads.env and seq > applied and is_detection order by seq limit 1
+               select stored_at from journal where env = env_heads.env and seq > applied and can_be_late order by seq limit 1
              )) < now() - interval '${LATE_AFTER_SECONDS} s', false) as late`,
   });
   return rows;

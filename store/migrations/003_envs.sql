@@ -57,7 +57,8 @@ create table journal (
   seq bigint,
   -- A step's id for its outcome, so that a step has at most one.
   uid text not null,
-  is_detection boolean not null default false,
+  -- A detection whose call went on without waiting for its fires.
+  can_be_late boolean not null default false,
   entry json not null,
   details json,
   stored_at timestamptz not null default now(),
@@ -117,7 +118,7 @@ create table gateways (
 -- Sending the same batch again, with `again`, stores nothing twice.
 create function append_batch(
   p_env text, p_batch text, again boolean,
-  entries json[], entry_details json[], detections boolean[],
+  entries json[], entry_details json[], unheld boolean[],
   value_entries integer[], value_keys integer[], value_list json[],
   lines json[], hold_seqs bigint[], hold_list json[],
   out first_entry bigint, out first_line bigint
@@ -141,9 +142,9 @@ begin
   first_line := current.traced + 1;
 
   if cardinality(entries) > 0 then
-    insert into journal (env, seq, uid, is_detection, entry, details)
-    select p_env, current.head + n, p_batch || '.' || n, detection, entry, details
-    from unnest(entries, entry_details, detections) with ordinality as given (entry, details, detection, n);
+    insert into journal (env, seq, uid, can_be_late, entry, details)
+    select p_env, current.head + n, p_batch || '.' || n, can_be_late, entry, details
+    from unnest(entries, entry_details, unheld) with ordinality as given (entry, details, can_be_late, n);
   end if;
   if cardinality(value_keys) > 0 then
     insert into fire_values
