@@ -1,5 +1,5 @@
 import { isObject } from './issues.ts';
-import { jsonOrText, readPath } from './paths.ts';
+import { readPath, readValue } from './paths.ts';
 import { compilePredicate, exists } from './predicates.ts';
 import type { Check, CheckStep } from './schema/checks.ts';
 import type { Values } from './templates.ts';
@@ -9,8 +9,8 @@ export type ReadStep = (step: CheckStep, values: Values) => Promise<string | und
 
 function extract(text: string, how: CheckStep['extract']): unknown {
   if (how === undefined) return text;
-  if (typeof how === 'string') return readPath(jsonOrText(text), how);
-  const list = readPath(jsonOrText(text), how.path);
+  if (typeof how === 'string') return readPath(readValue(text), how);
+  const list = readPath(readValue(text), how.path);
   const tests = Object.entries(how.match ?? {}).map(([field, predicate]) => ({
     field,
     test: compilePredicate(predicate),

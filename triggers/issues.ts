@@ -1,6 +1,6 @@
 import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
-import { pythonRepr } from './python.ts';
+import { pythonRepr, SpeltNumber } from './python.ts';
 
 export type Path = readonly PropertyKey[];
 
@@ -25,12 +25,21 @@ export class Refusal extends Error {
 export const MAX_DEPTH = 64;
 
 export const isObject = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
+  typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof SpeltNumber);
 
 export const nestsDeeperThan = (value: unknown, depth: number): boolean =>
   typeof value === 'object' &&
   value !== null &&
   (depth === 0 || Object.values(value).some((child) => nestsDeeperThan(child, depth - 1)));
+
+/** Whether it holds an integer that would not leave here as JSON with the digits that it came with. */
+export function losesDigits(value: unknown): boolean {
+  if (value instanceof SpeltNumber) return value.isInteger;
+  if (typeof value === 'object' && value !== null) return Object.values(value).some(losesDigits);
+  return Number.isInteger(value) && !Number.isSafeInteger(value);
+}
+
+export const LOSES_DIGITS = 'holds an integer beyond 2^53, which would be rounded';
 
 /** "; did you mean 'x'?" when one of `known` is close to `word`. */
 export function suggestion(word: string, known: readonly string[]): string {
@@ -93,6 +102,11 @@ export function formatPath(path: Path): string {
 
 /** "when.repeat must be a boolean", or "when.path: invalid regex". */
 export function sentence(path: Path, message: string): string {
+  // These two are about the value that holds the one at fault.
+  const isAboutParent =
+    (path.at(-1) === 'regex' && message.startsWith('invalid regex')) ||
+    (typeof path.at(-1) === 'number' && message.startsWith('must be a non-empty list'));
+  if (isAboutParent) return sentence(path.slice(0, -1), message);
   const readsOn = /^(must|is|names|requires) /.test(message);
   if (path.length === 0) return readsOn ? `the body ${message}` : message;
   return `${formatPath(path)}${readsOn ? '' : ':'} ${message}`;

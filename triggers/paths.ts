@@ -1,6 +1,6 @@
 import type { z } from 'zod';
 import { isObject, parsedBy } from './issues.ts';
-import { pythonRepr } from './python.ts';
+import { pythonLoads, pythonRepr } from './python.ts';
 
 export type PathSteps = (string | number)[];
 
@@ -49,18 +49,28 @@ export interface CallPath {
 
 /** `args.<path>` or `result.<path>`; undefined for any other text. */
 export function parseCallPath(text: string): CallPath | undefined {
-  const [, part, path] = /^(args|result)(?:\.|(?=\[))(.*)$/s.exec(text) ?? [];
+  // A form may have a field called `args[0]` or `result[name]`.
+  const [, part, path] = /^(args|result)(?:\.|(?=\[")|(?<=result)(?=\[[\d*]))(.*)$/s.exec(text) ?? [];
   return part ? { part: part as CallPart, steps: parsePath(path as string) } : undefined;
 }
 
 /** A `where` key that is no path is the literal name of an argument. */
 export const parseWhereKey = (key: string): CallPath => parseCallPath(key) ?? { part: 'args', steps: [key] };
 
-/** Tool results and response bodies are read as JSON when they are JSON, and as text otherwise. */
 export function jsonOrText(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch {
     return text;
+  }
+}
+
+/** A tool's result or a body, as predicates and templates read it: JSON as Python parses it, or else the text. */
+export function readValue(text: string): unknown {
+  try {
+    return pythonLoads(text);
+  } catch {
+    // JSON that nests too deeply for a reviver is still JSON.
+    return jsonOrText(text);
   }
 }

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { document, parsedBy } from './issues.ts';
-import { pythonEquals, pythonJson } from './python.ts';
+import { document, LOSES_DIGITS, losesDigits, parsedBy } from './issues.ts';
+import { pythonEquals, pythonJson, SpeltNumber } from './python.ts';
 import { compileSearch } from './regex/search.ts';
 
 export interface Operands {
@@ -29,7 +29,7 @@ export const exists: Test = (value) => value != null && value !== '' && !(Array.
 
 /** Query and form values are always strings, so a comparison reads decimal text as its number. */
 function asNumber(value: unknown): number {
-  if (typeof value === 'number') return value;
+  if (typeof value === 'number' || value instanceof SpeltNumber) return Number(value);
   return typeof value === 'string' && /^[+-]?\d+(\.\d+)?$/.test(value) ? Number(value) : Number.NaN;
 }
 
@@ -37,6 +37,8 @@ const comparison = (holds: (value: number, bound: number) => boolean): Operator<
   operand: z.number(),
   compile: (bound) => (value) => holds(asNumber(value), bound),
 });
+
+const literal = z.unknown().refine((value) => !losesDigits(value), `${LOSES_DIGITS}; match its digits with a regex`);
 
 const nested = z.lazy(() => predicateSchema);
 
@@ -56,9 +58,9 @@ const OPERATORS: { [Name in keyof Operands]: Operator<Operands[Name]> } = {
       return (value) => search.test(typeof value === 'string' ? value : pythonJson(value));
     },
   },
-  equals: { operand: z.unknown(), compile: (wanted) => (value) => pythonEquals(wanted, value) },
+  equals: { operand: literal, compile: (wanted) => (value) => pythonEquals(wanted, value) },
   exists: { operand: z.boolean(), compile: (wanted) => (value) => exists(value) === wanted },
-  in: { operand: z.array(z.unknown()), compile: (list) => (value) => list.some((item) => pythonEquals(item, value)) },
+  in: { operand: z.array(literal), compile: (list) => (value) => list.some((item) => pythonEquals(item, value)) },
   not: {
     operand: nested,
     compile(predicate) {

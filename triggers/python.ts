@@ -3,12 +3,52 @@
 import { MersenneTwister19937 } from 'random-js';
 
 function floatText(value: number): string {
-  if (Number.isInteger(value) || Math.abs(value) >= 1e-4) return String(value);
-  return value.toExponential().replace(/e-(\d)$/, 'e-0$1');
+  const size = Math.abs(value);
+  if (size !== 0 && (size < 1e-4 || size >= 1e16)) return value.toExponential().replace(/e-(\d)$/, 'e-0$1');
+  return Number.isInteger(value) ? `${Object.is(value, -0) ? '-0' : value}.0` : String(value);
+}
+
+/** A number whose spelling a double cannot keep: `2.0`, or an integer beyond 2^53. As JSON it is the nearest double. */
+export class SpeltNumber extends Number {
+  readonly #written: string;
+
+  constructor(written: string) {
+    super(written);
+    this.#written = written;
+  }
+
+  get isInteger(): boolean {
+    return /^-?\d+$/.test(this.#written);
+  }
+
+  override toString(): string {
+    return this.isInteger ? this.#written : floatText(this.valueOf());
+  }
+}
+
+export const unspelt = (value: unknown): unknown => (value instanceof SpeltNumber ? value.valueOf() : value);
+
+const MAY_NEED_SPELLING = /\.0|\d[eE]|\d{16}|NaN|Infinity/;
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"?|-?(?:0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?|NaN|-?Infinity/g;
+
+/** `json.loads`, which tells `2.0` from `2`, keeps every digit of an integer, and reads `NaN` and `Infinity`. */
+export function pythonLoads(text: string): unknown {
+  if (!MAY_NEED_SPELLING.test(text)) return JSON.parse(text);
+  // Node 20 does not show a reviver a number's source, so such a number goes through the parser as an object.
+  const mark = `number ${Math.random()}`;
+  const marked = text.replace(STRING_OR_NUMBER, (token, fraction, exponent) => {
+    if (token.startsWith('"')) return token;
+    const value = Number(token);
+    const isKept = fraction || exponent ? Number.isFinite(value) && value % 1 !== 0 : Number.isSafeInteger(value);
+    return isKept ? token : `{"${mark}":"${token}"}`;
+  });
+  if (marked.length === text.length) return JSON.parse(text);
+  return JSON.parse(marked, (_, value) => (value?.[mark] ? new SpeltNumber(value[mark]) : value));
 }
 
 function serialise(value: unknown, scalar: (value: unknown) => string): string {
   if (Array.isArray(value)) return `[${value.map((item) => serialise(item, scalar)).join(', ')}]`;
+  if (value instanceof SpeltNumber || Number.isInteger(value)) return String(value);
   if (typeof value === 'number') return floatText(value);
   if (typeof value !== 'object' || value === null) return scalar(value ?? null);
   const members = Object.entries(value).map(([key, item]) => `${scalar(key)}: ${serialise(item, scalar)}`);
@@ -24,16 +64,28 @@ export const pythonJson = (value: unknown): string =>
     ),
   );
 
+const SHORT_ESCAPES: Record<string, string> = { '\\': '\\\\', '\n': '\\n', '\r': '\\r', '\t': '\\t', ' ': ' ' };
+
+function reprEscape(character: string): string {
+  const hex = (character.codePointAt(0) as number).toString(16);
+  const [letter, width] = hex.length <= 2 ? ['x', 2] : hex.length <= 4 ? ['u', 4] : ['U', 8];
+  return SHORT_ESCAPES[character] ?? `\\${letter}${hex.padStart(width, '0')}`;
+}
+
 export const pythonRepr = (value: unknown): string =>
   serialise(value, (scalar) => {
     if (typeof scalar !== 'string') return scalar === null ? 'None' : scalar ? 'True' : 'False';
-    const escaped = JSON.stringify(scalar).slice(1, -1).replaceAll('\\"', '"');
+    const escaped = scalar.replace(/[\\\p{C}\p{Z}]/gu, reprEscape);
     return scalar.includes("'") && !scalar.includes('"') ? `"${escaped}"` : `'${escaped.replaceAll("'", "\\'")}'`;
   });
 
-export const pythonStr = (value: unknown): string => (typeof value === 'string' ? value : pythonRepr(value));
+export function pythonStr(value: unknown): string {
+  if (value instanceof SpeltNumber) return String(value).replace('NaN', 'nan').replace('Infinity', 'inf');
+  return typeof value === 'string' ? value : pythonRepr(value);
+}
 
 export function pythonTypeName(scalar: unknown): string {
+  if (scalar instanceof SpeltNumber) return scalar.isInteger ? 'int' : 'float';
   if (typeof scalar === 'number') return Number.isInteger(scalar) ? 'int' : 'float';
   return typeof scalar === 'string' ? 'str' : typeof scalar === 'boolean' ? 'bool' : 'NoneType';
 }
@@ -43,6 +95,7 @@ export const pythonLength = (text: string): number => text.replace(/[\u{10000}-\
 
 /** `==`: deep, with `True == 1` and `False == 0`. */
 export function pythonEquals(left: unknown, right: unknown): boolean {
+  if (left instanceof SpeltNumber || right instanceof SpeltNumber) return pythonEquals(unspelt(left), unspelt(right));
   if (typeof left !== 'object' || typeof right !== 'object' || left === null || right === null) {
     const plain = (value: unknown): unknown => (typeof value === 'boolean' ? Number(value) : (value ?? null));
     return plain(left) === plain(right);

@@ -32,6 +32,7 @@ export function redactTemplated(template: unknown, values: Values, key = ''): un
   if (rendered === undefined) return undefined;
   if (rendered === template) return redact(template, key);
   // Even an object's keys are the request's text.
-  if (typeof rendered === 'object') return { redacted: { type: Array.isArray(rendered) ? 'list' : 'dict' } };
+  if (Array.isArray(rendered) || isObject(rendered))
+    return { redacted: { type: isObject(rendered) ? 'dict' : 'list' } };
   return hide(rendered);
 }

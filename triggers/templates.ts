@@ -1,6 +1,6 @@
-import { isObject } from './issues.ts';
-import { type CallPart, type CallPath, parseCallPath, readPath } from './paths.ts';
-import { pythonJson, pythonRepr, pythonStr } from './python.ts';
+import { isObject, LOSES_DIGITS, losesDigits } from './issues.ts';
+import { type CallPart, type CallPath, parseCallPath, readPath, readValue } from './paths.ts';
+import { pythonJson, pythonRepr, pythonStr, SpeltNumber } from './python.ts';
 
 export interface Placeholder {
   /** `args.to`, or a binding's name. */
@@ -15,6 +15,7 @@ export type Values = Record<string, unknown>;
 
 export class TemplateError extends Error {}
 
+export const BINDING_NAME = /^[\p{L}\p{N}_]+$/u;
 const PLACEHOLDER = /\$\{([^{}]*)\}/g;
 const WHOLE = /^\$\{([^{}]*)\}$/;
 const SHAPES = 'write ${args.<path>}, ${result.<path>} or ${<binding>}';
@@ -24,7 +25,7 @@ function parsePlaceholder(inner: string): Placeholder {
   const name = optional ? inner.slice(0, -1) : inner;
   if (name === 'args' || name === 'result') return { name, optional, source: { part: name, steps: [] } };
   if (/^(args|result)\.$/.test(name)) throw new Error(`\${${inner}} has an empty path`);
-  if (/^\w+$/.test(name)) return { name, optional };
+  if (BINDING_NAME.test(name)) return { name, optional };
   let cause = 'it must be a check binding name, or start with args or result';
   try {
     const source = parseCallPath(name);
@@ -48,25 +49,32 @@ export const placeholdersIn = (template: unknown): Placeholder[] =>
     return [...text.matchAll(PLACEHOLDER)].map((match) => parsePlaceholder(match[1] as string));
   });
 
-export const mentionsCall = (text: string): boolean => /\$\{(args|result)\b/.test(text);
+export const mentionsCall = (text: string): boolean => /\$\{(args|result)[.[]/.test(text);
+
+const holdsSpeltNumber = (value: unknown): boolean =>
+  value instanceof SpeltNumber || (typeof value === 'object' && Object.values(value ?? {}).some(holdsSpeltNumber));
+
+/** Values are stored as JSON, which forgets how a number was spelt. Such a value's text is kept under this name. */
+const textName = (name: string): string => `text of ${name}`;
 
 /** Only what the placeholders name, so that nothing else of a call is ever stored. */
-export const pickValues = (placeholders: Placeholder[], call: Partial<Record<CallPart, unknown>>): Values =>
-  Object.fromEntries(
-    placeholders.flatMap(({ name, source }) => (source ? [[name, readPath(call[source.part], source.steps)]] : [])),
-  );
+export function pickValues(placeholders: Placeholder[], call: Partial<Record<CallPart, unknown>>): Values {
+  const values: Values = {};
+  for (const { name, source } of placeholders) {
+    if (!source) continue;
+    values[name] = readPath(call[source.part], source.steps);
+    if (holdsSpeltNumber(values[name])) values[textName(name)] = pythonJson(values[name]);
+  }
+  return values;
+}
 
 const DROPPED = Symbol('dropped');
 const LITERAL = Symbol('literal');
 
-const lostDigits = (value: unknown): boolean =>
-  typeof value === 'object' && value !== null
-    ? Object.values(value).some(lostDigits)
-    : Number.isInteger(value) && !Number.isSafeInteger(value);
-
 function resolve({ name, optional, source }: Placeholder, values: Values): unknown {
+  const text = values[textName(name)];
+  if (typeof text === 'string') return readValue(text);
   const value = Object.hasOwn(values, name) ? values[name] : null;
-  if (lostDigits(value)) throw new TemplateError(`\${${name}} holds an integer beyond 2^53, which would be rounded`);
   if (value != null) return value;
   if (optional) return DROPPED;
   if (source) throw new TemplateError(`unresolved placeholder \${${name}}`);
@@ -94,7 +102,9 @@ function renderValue(template: unknown, values: Values): unknown {
   const placeholder = parsePlaceholder(whole[1] as string);
   const value = resolve(placeholder, values);
   if (value === LITERAL) return template;
-  return placeholder.source || value === DROPPED ? value : pythonStr(value);
+  if (!placeholder.source) return value === DROPPED ? value : pythonStr(value);
+  if (losesDigits(value)) throw new TemplateError(`${template} ${LOSES_DIGITS}`);
+  return value;
 }
 
 export function render(template: unknown, values: Values): unknown {

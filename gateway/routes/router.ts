@@ -4,6 +4,7 @@ import { koaBody } from 'koa-body';
 import type { BodyOf, QueryOf, ResponseOf, Route } from '../../triggers/api/route.ts';
 import type { Env } from '../../triggers/env.ts';
 import { parseOrRefuse, Refusal } from '../../triggers/issues.ts';
+import { readValue } from '../../triggers/paths.ts';
 import { parseWithTriggers } from '../../triggers/registration.ts';
 import { DEFAULT_ENV } from '../../triggers/schema/env.ts';
 import type { GatewayContext } from '../context.ts';
@@ -29,9 +30,12 @@ export const MAX_CONTROL_BODY_BYTES = 32 * 1024 * 1024;
 const DURING_RESET = new Set(['/reset', '/clock/time']);
 /** Their bodies carry users' data, which may nest deeper than our own documents. */
 const CARRIES_DATA = new Set(['/mcp', '/step', '/agentenv']);
+/** Triggers read their arguments, and must see each number as it was written. */
+const CALLS_TOOLS = new Set(['/mcp', '/step']);
 
 const readJson = koaBody({
   jsonLimit: MAX_CONTROL_BODY_BYTES,
+  includeUnparsed: true,
   onError(error) {
     if ((error as { status?: number }).status !== 413) throw new Refusal(`Invalid JSON body: ${error.message}`);
     throw new Refusal(`the body is over ${MAX_CONTROL_BODY_BYTES} bytes`, { status: 413 });
@@ -43,7 +47,8 @@ async function readBody(ctx: RouterContext, { body: schema, path }: Route): Prom
   // curl -d calls its JSON a form, and some clients name no type at all.
   ctx.req.headers['content-type'] = 'application/json';
   await readJson(ctx, async () => {});
-  const given = ctx.request.body ?? {};
+  const { rawBody } = ctx.request;
+  const given = CALLS_TOOLS.has(path) && rawBody ? readValue(rawBody) : (ctx.request.body ?? {});
   return parseWithTriggers(schema, given, CARRIES_DATA.has(path) ? MAX_BODY_DEPTH : undefined);
 }
 

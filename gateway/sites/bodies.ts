@@ -4,7 +4,7 @@ import { promisify } from 'node:util';
 import { brotliDecompress, unzip } from 'node:zlib';
 import busboy from 'busboy';
 import { isObject, nestsDeeperThan } from '../../triggers/issues.ts';
-import { jsonOrText } from '../../triggers/paths.ts';
+import { readValue } from '../../triggers/paths.ts';
 import type { Reading } from '../detection/watch.ts';
 import { within } from '../timing.ts';
 import { hasBody } from './proxy.ts';
@@ -73,7 +73,7 @@ async function parseBody(message: IncomingMessage, body: Buffer, limit: number, 
     };
   }
   const text = new TextDecoder().decode(plain);
-  return withinDepth(isJson(message) ? jsonOrText(text) : formFields(text), what);
+  return withinDepth(isJson(message) ? readValue(text) : formFields(text), what);
 }
 
 export const withinDepth = (value: unknown, what: string): Reading =>

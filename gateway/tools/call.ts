@@ -1,9 +1,9 @@
 import { readCauses } from '../../store/envs/intents.ts';
 import { type Env, isExecutorRole } from '../../triggers/env.ts';
-import { Refusal } from '../../triggers/issues.ts';
+import { LOSES_DIGITS, losesDigits, Refusal } from '../../triggers/issues.ts';
 import { shorten } from '../../triggers/labels.ts';
 import type { ToolCall } from '../../triggers/matching/calls.ts';
-import { jsonOrText } from '../../triggers/paths.ts';
+import { readValue } from '../../triggers/paths.ts';
 import { CallTimeout, resultText, type Tool, type ToolResult } from '../../triggers/world.ts';
 import { causeOf } from '../admin/upstreams.ts';
 import type { GatewayContext } from '../context.ts';
@@ -110,7 +110,7 @@ async function callWatched(
     tool_call_result: { ...result, isError: call.isError },
     intercepted: intercept && true,
   });
-  const readResult = (): Reading => withinDepth(jsonOrText(resultText(result)), "a tool's result");
+  const readResult = (): Reading => withinDepth(readValue(resultText(result)), "a tool's result");
   await Promise.all([stored, watch?.afterCall({ args: readArgs, result: readResult })]);
   if (intercept?.drop) request.drop();
   return result;
@@ -119,6 +119,7 @@ async function callWatched(
 /** An agent's call, through /mcp or /step. Rejects with a Refusal if the tool gave no answer. */
 export async function callTool(gateway: GatewayContext, served: ServedEnv, request: ToolRequest): Promise<ToolResult> {
   const { env } = served;
+  if (losesDigits(request.args)) throw new Refusal(`an argument ${LOSES_DIGITS}; send it as a string`);
   const callable = await find(gateway, env, request);
   try {
     await gateway.envs.attend(env.ref);

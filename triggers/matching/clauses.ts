@@ -1,7 +1,7 @@
 import { predicateLabel } from '../labels.ts';
 import { parseWhereKey, readPath } from '../paths.ts';
 import { compilePredicate, type Predicate } from '../predicates.ts';
-import { pythonEquals } from '../python.ts';
+import { pythonEquals, unspelt } from '../python.ts';
 import type { CallPattern } from '../schema/when.ts';
 import { type Call, succeeded, type ToolCall, type WebsiteCall } from './calls.ts';
 
@@ -25,7 +25,8 @@ function kindOf(value: unknown): string {
   if (value === null || value === undefined) return 'nothing';
   if (value === '') return 'an empty string';
   if (Array.isArray(value)) return value.length === 0 ? 'an empty list' : 'a list';
-  return typeof value === 'object' ? 'an object' : `a ${typeof value}`;
+  const type = typeof unspelt(value);
+  return type === 'object' ? 'an object' : `a ${type}`;
 }
 
 function typeHint({ equals }: Predicate, value: unknown): string | undefined {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { document, parsedBy } from '../issues.ts';
+import { document, LOSES_DIGITS, losesDigits, parsedBy } from '../issues.ts';
 import { parseWhereKey } from '../paths.ts';
 import { predicateSchema } from '../predicates.ts';
 import { placeholdersIn } from '../templates.ts';
@@ -39,7 +39,7 @@ export const where = z.record(parsedBy(parseWhereKey), predicateSchema, {
 const SECONDS = 'must be a positive, finite number';
 export const seconds = z.number({ error: SECONDS }).positive(SECONDS);
 
-export const seed = z.int({ error: "requires an integer 'seed'" });
+export const seed = z.int({ error: "requires an integer 'seed', below 2^53 in size" });
 
 export const positiveDuration = parsedBy((text) => {
   const positive = 'must be a positive duration';
@@ -70,6 +70,7 @@ export const httpUrl = z.url({ protocol: /^https?$/, error: 'must be an http or 
 /** A value whose strings may hold placeholders. */
 export const templated = <T extends z.ZodType>(schema: T): T =>
   schema.superRefine((template, ctx) => {
+    if (losesDigits(template)) ctx.addIssue({ code: 'custom', message: `${LOSES_DIGITS}; write it as a string` });
     try {
       placeholdersIn(template);
     } catch (error) {
