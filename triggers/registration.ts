@@ -7,9 +7,16 @@ import { parseWhereKey } from './paths.ts';
 import { pythonRepr } from './python.ts';
 import type { Action } from './schema/actions.ts';
 import type { Check } from './schema/checks.ts';
-import { actsBeforeCall, type Registration, type Trigger } from './schema/trigger.ts';
+import {
+  actsBeforeCall,
+  DEFAULT_TIMEOUT_SECONDS,
+  type Executor,
+  type Registration,
+  type Trigger,
+} from './schema/trigger.ts';
 import { type CallPattern, callPatternOf, isCallWhen, ONLY_ON_CALLS } from './schema/when.ts';
 import { type Placeholder, placeholdersIn } from './templates.ts';
+import { DAYS } from './time/hours.ts';
 
 /** What a trigger may name. A list is absent while it is not known, and then any name passes. */
 export interface Names {
@@ -42,23 +49,38 @@ export function parseWithTriggers<T>(schema: z.ZodType<T>, input: unknown, maxDe
 
 export const randomTriggerId = (): string => `trg_${randomBytes(6).toString('hex')}`;
 
+/** Two spellings of one executor are equal once their defaults are filled in. */
+const spelledOut = ({ a2a_url, role, timeout_seconds = DEFAULT_TIMEOUT_SECONDS, hours }: Executor): unknown => [
+  a2a_url.replace(/\/+$/, ''),
+  role,
+  timeout_seconds,
+  hours && [hours.start, hours.end, hours.time_zone ?? hours.utc_offset ?? '+00:00', new Set(hours.days ?? DAYS)],
+];
+
 /** Adds a registration's roles and executors to those in force, which it may repeat but not change. */
 export function mergeConfig(current: TriggerConfig, given: Omit<Registration, 'triggers'>): TriggerConfig {
-  const keep = <T>(path: Path, old: T | undefined, wanted: T | undefined): T | undefined => {
-    if (old === undefined || wanted === undefined || isDeepStrictEqual(old, wanted)) return old ?? wanted;
+  const keep = <T>(
+    path: Path,
+    old: T | undefined,
+    wanted: T | undefined,
+    meaning: (value: T) => unknown,
+  ): T | undefined => {
+    if (old === undefined || wanted === undefined || isDeepStrictEqual(meaning(old), meaning(wanted)))
+      return old ?? wanted;
     throw new Refusal(sentence(path, 'conflicts with the already-registered one; clear the triggers first'), { path });
   };
   const named = Object.entries(given.executors ?? {}).map(([name, executor]) => [
     name,
-    keep(['executors', name], executorOf(current, name), executor),
+    keep(['executors', name], executorOf(current, name), executor, spelledOut),
   ]);
   const config: TriggerConfig = {
     watch_roles: keep(
       ['watch_roles'],
       current.watch_roles,
       given.watch_roles && [...new Set(given.watch_roles)].sort(),
+      (roles) => roles,
     ),
-    executor: keep(['executor'], current.executor, given.executor),
+    executor: keep(['executor'], current.executor, given.executor, spelledOut),
     executors: { ...current.executors, ...Object.fromEntries(named) },
   };
   config.watch_roles = watchedRoles(config);

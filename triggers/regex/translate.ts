@@ -21,7 +21,7 @@ const UNICODE_SETS: Record<string, string> = { w: WORD, d: '\\p{Nd}', s: SPACE }
 const ASCII_SETS: Record<string, string> = { w: 'A-Za-z0-9_', d: '0-9', s: '\\t-\\r ' };
 const CONTROLS: Record<string, string> = { a: '\x07', f: '\f', n: '\n', r: '\r', t: '\t', v: '\v' };
 
-const ESCAPE = String.raw`\\(?:x[\da-fA-F]{2}|u[\da-fA-F]{4}|U[\da-fA-F]{8}|0[0-7]{0,2}|[1-9]\d?|[^])`;
+const ESCAPE = String.raw`\\(?:x[\da-fA-F]{2}|u[\da-fA-F]{4}|U[\da-fA-F]{8}|0[0-7]{0,2}|[1-3][0-7]{2}|[1-9]\d?|[^])`;
 const QUANTIFIER = String.raw`(?:[*+?]|\{(?:\d+|\d*,\d*)\})[?+]?`;
 const GROUP = String.raw`\(\?(?:#[^)]*\)|P=\w+\)|P?<\w+>|<?[=!]|[a-zA-Z-]*:|[^]?)`;
 const CLASS = String.raw`\[\^?\]?(?:\\[^]|[^\]\\])*\]`;
@@ -79,7 +79,7 @@ function escapeSequence(text: string, sets: Record<string, string>): Token {
   if (letter === 'Z') return { native: '$', linear: '\\z' };
   if (letter === 'b') return { native: `(?:(?<=${word})(?!${word})|(?<!${word})(?=${word}))` };
   if (letter === 'B') return { native: `(?:(?<=${word})(?=${word})|(?<!${word})(?!${word}))` };
-  return /^[1-9]/.test(letter) ? { native: `(?:${text})` } : escapedCharacter(text);
+  return /^[1-9]\d?$/.test(letter) ? { native: `(?:${text})` } : escapedCharacter(text);
 }
 
 function group(text: string): Token {

@@ -49,7 +49,7 @@ const kinds = [
       instruction: z
         .string()
         .regex(/\S/, 'must be a non-empty string')
-        .refine((text) => !mentionsCall(text), 'is not templated, so it cannot use ${args} or ${result}'),
+        .refine((text) => !mentionsCall(text), 'is not templated, so it cannot use ${args.…} or ${result.…}'),
       executor: name().optional(),
       ...common,
     },

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { document } from '../issues.ts';
 import { pathSchema } from '../paths.ts';
 import { predicateSchema } from '../predicates.ts';
+import { BINDING_NAME } from '../templates.ts';
 import { method, name, role, siteRequest, templatedObject } from './fields.ts';
 
 const MAX_STEPS = 50;
@@ -19,7 +20,7 @@ const stepFields = {
   extract: z.union([pathSchema, listSearch], { error: 'must be a path, or {path, match, take}' }).optional(),
   bind: z
     .string()
-    .regex(/^\w+$/, 'must be a name of letters, digits and underscores')
+    .regex(BINDING_NAME, 'must be a name of letters, digits and underscores')
     .refine((bound) => bound !== 'args' && bound !== 'result', "must be a name other than 'args' and 'result'")
     .optional(),
   predicate: predicateSchema.optional(),

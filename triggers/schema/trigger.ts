@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { document, isObject, parsedBy } from '../issues.ts';
 import { DAYS } from '../time/hours.ts';
 import { actionSchema } from './actions.ts';
-import { httpUrl, name, role, roles, seconds, timeZone } from './fields.ts';
+import { httpUrl, name, role, seconds, timeZone } from './fields.ts';
 import { whenSchema } from './when.ts';
 
 export const MAX_TRIGGERS = 10_000;
@@ -33,14 +33,16 @@ const intercept = document({
   drop: z.boolean().optional(),
 });
 
+const OWN_OBJECTS = ['when', 'unless', 'barrier', 'hours', 'check', 'verify', 'extract'];
+
 /** An explicit null means the same as leaving the key out; in a `body` it is a value. */
 function withoutNulls(value: unknown): unknown {
   if (!isObject(value)) return value;
   const kept = Object.entries(value).filter(([key, item]) => item !== null || key === 'body');
   return Object.fromEntries(
     kept.map(([key, item]) => {
-      if (key === 'actions' && Array.isArray(item)) return [key, item.map(withoutNulls)];
-      return [key, ['when', 'unless', 'barrier', 'hours'].includes(key) ? withoutNulls(item) : item];
+      if (['actions', 'steps'].includes(key) && Array.isArray(item)) return [key, item.map(withoutNulls)];
+      return [key, OWN_OBJECTS.includes(key) ? withoutNulls(item) : item];
     }),
   );
 }
@@ -96,7 +98,8 @@ export const registrationFields = {
   triggers: z
     .array(triggerSchema, { error: 'must be a list' })
     .max(MAX_TRIGGERS, `must be at most ${MAX_TRIGGERS} triggers`),
-  watch_roles: roles.optional(),
+  /** With none, only a trigger that has `roles` is provoked. */
+  watch_roles: z.array(role(), { error: 'must be a list of role names' }).optional(),
   executor: executor.optional(),
   executors: z.record(name(), executor).optional(),
 };
