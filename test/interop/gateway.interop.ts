@@ -164,14 +164,21 @@ describe('both gateways: state triggers', () => {
     await side.call('say');
   });
 
-  scenario('are checked after a website write, and not after a read or at registration', async (side) => {
-    side.world.items.push('ready');
-    await side.register([{ id: 'seen', when: { type: 'state', check: listHas('ready') }, actions: [] }]);
-    await side.visit('/items');
-    await side.visit('/login', { method: 'POST' });
-    await side.visit('/items', { body: { sku: 'A1' } });
-    await side.reaches('seen', { status: 'fired' });
-  });
+  scenario(
+    'are checked after a website write, and not after a read or at registration',
+    async (side) => {
+      side.world.items.push('ready');
+      await side.register([
+        { id: 'seen', when: { type: 'state', check: listHas('ready') }, actions: [] },
+        { id: 'unrelated', when: onVisit({ method: 'PUT' }), actions: [] },
+      ]);
+      await side.visit('/items');
+      await side.visit('/login', { method: 'POST' });
+      await side.visit('/items', { body: { sku: 'A1' } });
+      await side.reaches('seen', { status: 'fired' });
+    },
+    ['provoking_request'],
+  );
 });
 
 describe('both gateways: tool rules', () => {
