@@ -81,7 +81,7 @@ function wrkScript({ method = 'GET', headers = {}, body, expect }: Load, path: s
       `local n = ${Date.now() % 1e8}00000
        request = function()
          n = n + 1
-         local function fill(text) return text and (text:gsub("{n}", string.format("%d", n))) end
+         local function fill(text) return text and (tostring(text):gsub("{n}", string.format("%d", n))) end
          local headers = {}
          for name, value in pairs(wrk.headers) do headers[name] = fill(value) end
          return wrk.format(nil, fill(${lua(path)}), headers, fill(wrk.body))
