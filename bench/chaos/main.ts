@@ -1,0 +1,30 @@
+import { Argument, Option, program } from 'commander';
+import { mochaGlobalTeardown } from '../../test/support/hooks.ts';
+import { runScript } from './cluster.ts';
+import { failover } from './failover.ts';
+import { WITHOUT } from './safeguards.ts';
+import { SIZES, storm } from './storm.ts';
+
+const PARTS: Record<string, () => Promise<boolean>> = {
+  faults: () => storm(SIZES[short ? 'short' : 'full'], seed, without),
+  failover,
+};
+
+program
+  .name('npm run chaos --')
+  .addArgument(new Argument('[parts...]', 'default: all').choices(Object.keys(PARTS)))
+  .option('--short', 'each kind of fault once, and no other part')
+  .option('--seed <number>', 'chooses the faults, their targets and their lengths', Number, 1)
+  .addOption(new Option('--without <safeguards...>', 'the checks should then fail').choices(Object.keys(WITHOUT)))
+  .parse();
+const { short, seed, without = [] } = program.opts();
+
+await runScript(async () => {
+  const unnamed = short || without.length > 0 ? ['faults'] : Object.keys(PARTS);
+  let passed = true;
+  for (const part of program.args.length > 0 ? program.args : unnamed) {
+    if (!(await PARTS[part]?.())) passed = false;
+    await mochaGlobalTeardown();
+  }
+  return passed;
+});
