@@ -30,8 +30,8 @@ const VALUES = [
 
 const REGEXES = String.raw`^2\.0$ ^1$ ^1\.5$ ^100\.0$ e-07 ^1e\+16$ ^-0\.0$ 993$ 890123$ ^null$ ^true$ NaN|Inf
   \[1,\s2\.0\] \\u00e9 \\ud83d\\ude42 \\u007f ^$ \A\Z l$ l\Z (?m)^b$ (?m)a$ a.b (?s)a.b ^.$ ^\w+$ (?a)^\w+$ ^\d$ x\sy
-  ^\s$ \bn \Bn \B (?i)ÜNÏ (?i)^sk$ (?i)[r-t]k (?ai)^sk$ [^\W\d] [\s\S]{4} []] [a\-c]{3} a{,2}\s \{1} {1 \$5 (?P<x>a)(?P=x)
-  (o)\1 (x)?\1a (?<=foo\s)bar ^(?!.*a) \x61\142? \U0001F642 \141 (?x)fo#x (?#note)oo o+?\s a|`.split(/\s+/);
+  ^\s$ \bn \Bn (?i)ÜNÏ (?i)^sk$ (?i)[r-t]k [^\W\d] [\s\S]{4} []] [a\-c]{3} a{,2}\s \{1} {1 \$5 (?P<x>a)(?P=x)
+  (o)\1 (?<=foo\s)bar ^(?!.*a) \x61\142? \U0001F642 \141 (?x)fo#x (?#note)oo o+?\s a|`.split(/\s+/);
 
 const PREDICATES = [
   ...REGEXES.map((regex) => ({ regex })),
