@@ -106,6 +106,9 @@ export class Transport {
     payload?: string | Uint8Array,
   ) {
     const { body, signal, idempotencyKey } = call;
+    // An empty one, as from an unset variable, would count as none, and a retry would then do the work twice.
+    if (idempotencyKey !== undefined && !/^ *[\x21-\x7e][\x20-\x7e]*$/.test(idempotencyKey))
+      throw new StagecueError('an idempotency key must be printable ASCII, and not empty', { status: 400 });
     const url = this.address(route, call);
     const json = route.body && JSON.stringify(body ?? {});
     const seconds = this.timeoutSeconds + Math.max(0, (isObject(body) && Number(body.timeout_seconds)) || 0);

@@ -61,7 +61,11 @@ const { STAGECUE_URL: url, STAGECUE_TOKEN: token } = process.env;
 const { cue, stop } = url ? { cue: new Stagecue({ url, token }), stop: undefined } : await startDemo();
 try {
   const faults = await evaluate(cue.env(values.env), Number(values.count));
-  console.log(`\n${faults.join('\n') || 'Every grade is the deserved one, and nothing crossed over.'}`);
+  const summary =
+    faults.length > 0
+      ? `${faults.length} faults. The first:`
+      : 'Every grade is the deserved one, and nothing crossed over.';
+  console.log(['', summary, ...faults.slice(0, 10)].join('\n'));
   if (faults.length > 0) process.exitCode = 1;
 } finally {
   await stop?.();

@@ -12,6 +12,8 @@ describe('the client', () => {
     const { env, visit } = await shop();
     const rollout = await env.createRollout({ ttl: 'PT5M' }, { idempotencyKey: 'one' });
     assert.equal((await env.createRollout({}, { idempotencyKey: 'one' })).id, rollout.id);
+    for (const idempotencyKey of ['', ' ', 'a→b', 'a\nb'])
+      await assert.rejects(env.createRollout({}, { idempotencyKey }), /must be printable ASCII/);
     assert.deepEqual(rollout.shared, ['shop']);
     await visit('orders/7', rollout.sites.shop);
 
