@@ -135,6 +135,6 @@ describe('docs/http-api.md', () => {
       ([name, { method, perEnv, path, access, summary }]) =>
         `| \`${method} ${perEnv ? '<env>' : ''}${path}\` | ${access} | \`${name}\` | ${summary} |`,
     );
-    assert.deepEqual(rows.sort(), wanted.sort());
+    assert.deepEqual(rows.map((row) => row.replace(/ +/g, ' ')).sort(), wanted.sort());
   });
 });
