@@ -1,4 +1,4 @@
-import { type ChildProcess, type SpawnOptions, spawn, spawnSync } from 'node:child_process';
+import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process';
 import {
   closeSync,
   existsSync,
@@ -13,6 +13,7 @@ import {
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { UserError } from '../errors.ts';
+import { startTime } from './start-time.ts';
 
 export interface ChildSpec {
   /** Names its pid file and its log in the data folder. */
@@ -98,9 +99,17 @@ export async function startChild(dataDir: string, spec: ChildSpec): Promise<Chil
 /** Two instances on one data folder would stop each other's children. */
 export function lockDataDir(dataDir: string): () => void {
   const pidFile = fileIn(dataDir, 'run', OWN_PID_FILE);
-  const owner = livePid(pidFile);
-  if (owner) throw new UserError(`${dataDir} is in use by process ${owner}. Stop it, or pass another --data.`);
-  writePid(pidFile, process.pid);
+  const inUse = (): UserError =>
+    new UserError(`${dataDir} is in use by process ${livePid(pidFile)}. Stop it, or pass another --data.`);
+  if (existsSync(pidFile)) {
+    if (livePid(pidFile)) throw inUse();
+    rmSync(pidFile, { force: true });
+  }
+  try {
+    writePid(pidFile, process.pid, 'SIGTERM', 'wx');
+  } catch (error) {
+    throw (error as NodeJS.ErrnoException).code === 'EEXIST' ? inUse() : error;
+  }
   return () => rmSync(pidFile, { force: true });
 }
 
@@ -131,17 +140,8 @@ function complaintIn(logFile: string, from: number): string {
   return lines.findLast((line) => /^\w*Error\b/.test(line)) ?? (lines.at(-1) || 'no output');
 }
 
-/** A pid alone may belong to another program by now; with its start time it is unique. */
-function startTime(pid: number): string | undefined {
-  const { stdout } = spawnSync('ps', ['-o', 'stat=,lstart=', '-p', String(pid)], {
-    encoding: 'utf8',
-    env: { PATH: process.env.PATH, TZ: 'UTC' },
-  });
-  return /^\s*[^Z\s]\S*\s+(.+)/.exec(stdout ?? '')?.[1];
-}
-
-function writePid(pidFile: string, pid: number, stopSignal: NodeJS.Signals = 'SIGTERM'): void {
-  writeFileSync(pidFile, `${pid}\n${startTime(pid)}\n${stopSignal}`);
+function writePid(pidFile: string, pid: number, stopSignal: NodeJS.Signals, flag = 'w'): void {
+  writeFileSync(pidFile, `${pid}\n${startTime(pid)}\n${stopSignal}`, { flag });
 }
 
 function livePid(pidFile: string): number | undefined {
