@@ -38,6 +38,7 @@ const everyGateway = (): Option[] => [
   port('--console-port', `the console's port (default: ${DEFAULT_CONSOLE_PORT}, or a free one)`),
   option('--console-host <host>', "the console's address").default('127.0.0.1'),
   url('--temporal-ui', 'the Temporal UI that the console links to'),
+  new Option('--replace-secret-key', 'accept a new STAGECUE_SECRET_KEY, voiding the secrets made under the old one'),
 ];
 
 function serving(name: 'up' | 'gateway' | 'worker', description: string, options: Option[]): Command {

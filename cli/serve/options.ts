@@ -16,6 +16,7 @@ export interface GatewayFlags extends ProcessFlags {
   consolePort?: number;
   consoleHost: string;
   temporalUi?: string;
+  replaceSecretKey?: boolean;
 }
 
 export interface UpFlags extends GatewayFlags {

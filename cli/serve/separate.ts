@@ -33,7 +33,7 @@ export async function startLoneGateway(
   const front = await runFront(life, services, {
     ...flags,
     token: token.value,
-    secretKey: secretKey(flags.data).value,
+    secretKey: await secretKey(services.db, flags, config),
     agents: () => config?.agents ?? {},
   });
   const applied: Applied = await (config && document

@@ -80,7 +80,7 @@ export async function startUp(life: Lifetime, log: Logger, file: string | undefi
   const front = await runFront(life, services, {
     ...flags,
     token: token.value,
-    secretKey: secretKey(flags.data).value,
+    secretKey: await secretKey(services.db, flags, config),
     agents,
     temporalUi,
     diesWithPostgres: postgres !== undefined,

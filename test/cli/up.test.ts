@@ -184,6 +184,18 @@ ${triggerOn('kept', 'one')}${triggerOn('edited', 'two')}${triggerOn('deleted', '
       await assertOneLine(['up', '--port', '0'], { cwd, env: variablesFor(await freshAddresses()) }, line);
     });
 
+    it("a secret key that would change the webhooks' secrets", async () => {
+      const cwd = folderWith({
+        'stagecue.yaml':
+          'agents: { a: { command: [cat] } }\nautomations: { a: { prompt: p, agent: a, trigger: { type: webhook } } }',
+      });
+      const env = variablesFor(await freshAddresses());
+      await (await start(['gateway'], { cwd, env })).stop();
+      const withGeneratedKey = { cwd, env: { ...env, STAGECUE_SECRET_KEY: '' } };
+      await assertOneLine(['gateway', '--port', '0'], withGeneratedKey, /secret-key is not this database's/);
+      assert.equal(await (await start(['gateway', '--replace-secret-key'], withGeneratedKey)).stop(), 0);
+    });
+
     it('a database that is down, without showing its password', async () => {
       const env = { DATABASE_URL: `postgres://me:hush@127.0.0.1:${await getPort()}/db` };
       await assertOneLine(['worker'], { env }, /^(?!.*hush)Cannot use Postgres at 127\.0\.0\.1:\d+\/db .*ECONNREFUSED/);

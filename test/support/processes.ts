@@ -16,6 +16,7 @@ const withoutOurVariables = () =>
 export const variablesFor = (addresses) => ({
   TEMPORAL_ADDRESS: addresses.temporal,
   DATABASE_URL: addresses.database.url,
+  STAGECUE_SECRET_KEY: 'test-secret-key',
 });
 
 /** Starts any program. `stop` signals it and gives its exit code, or the signal that ended it. */
