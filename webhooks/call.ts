@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
+import { finished } from 'node:stream';
 import type { Context } from 'koa';
-import getRawBody from 'raw-body';
+import { NO_ROOM, Share } from '../store/memory.ts';
 import { bearerToken, matchesHash } from '../store/secrets.ts';
 import { jsonOrText } from '../triggers/paths.ts';
 import { IDEMPOTENCY_KEY_HEADER, WEBHOOK_TOKEN_QUERY } from './addresses.ts';
@@ -39,13 +40,13 @@ export class Call {
 }
 
 /** Undefined if the body is over `limit`, in which case the rest stays unread. */
-export async function readCall({ req }: Context, limit: number): Promise<Call | undefined> {
-  try {
-    return new Call(req.headers, await getRawBody(req, { limit, length: req.headers['content-length'] }));
-  } catch (error) {
-    if ((error as getRawBody.RawBodyError).type === 'entity.too.large') return undefined;
-    throw new ApiError('invalid-request', 'the body ended early');
-  }
+export async function readCall({ req, res }: Context, limit: number): Promise<Call | undefined> {
+  const share = new Share();
+  finished(res, () => share.release());
+  const body = await share.read(req, limit);
+  if (body === 'no room') throw new ApiError('unavailable', NO_ROOM);
+  if (body === 'cut off') throw new ApiError('invalid-request', 'the body ended early');
+  return body === 'too large' ? undefined : new Call(req.headers, body);
 }
 
 /** The secret that the request carries, if it is the right one. A proxy may have added a bearer of its own. */

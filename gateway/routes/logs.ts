@@ -4,17 +4,18 @@ import { inSnapshot, readEvents, readTimedEvents, readTrajectory } from '../../s
 import { takeNotifications } from '../../store/envs/notifications.ts';
 import type { LOG_ROUTES } from '../../triggers/api/env-routes.ts';
 import { MAX_EVENTS_PER_PAGE } from '../../triggers/api/requests.ts';
-import type { TriggerStateReport } from '../../triggers/api/shapes.ts';
+import type { TrajectoryLine, TriggerStateReport } from '../../triggers/api/shapes.ts';
 import type { TriggerConfig } from '../../triggers/env.ts';
 import { DEFAULT_ROLE } from '../../triggers/schema/env.ts';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../triggers/schema/trigger.ts';
 import { parseInstant } from '../../triggers/time/instants.ts';
+import type { ToolResult } from '../../triggers/world.ts';
 import { catchUp, headOf, nextEventAt, readRows } from '../admin/progress.ts';
 import type { Handlers } from './router.ts';
 
 type Range = [after: number, through: number];
 
-const LINES_PER_READ = 1000;
+const MAX_TIMELINE_LINE_BYTES = 64 * 1024;
 const TIMELINE_PAGE = 200;
 
 function configReport({ watch_roles = [], executor, executors }: TriggerConfig): TriggerStateReport['config'] {
@@ -40,10 +41,20 @@ const pageOf = (total: number, after: number | undefined, limit: number): Range 
   after === undefined ? [Math.max(total - limit, 0), total] : [after, after + limit];
 
 async function* trajectoryText(db: Queryable, ref: string, total: number): AsyncGenerator<string> {
-  for (let after = 0; after < total; after += LINES_PER_READ) {
-    const lines = await readTrajectory(db, ref, after, Math.min(after + LINES_PER_READ, total));
-    yield lines.map((line) => `${JSON.stringify(line)}\n`).join('');
-  }
+  for await (const lines of readTrajectory(db, ref, 0, total))
+    yield lines.map(([line]) => `${JSON.stringify(line)}\n`).join('');
+}
+
+/** A page of the timeline is held whole, so it leaves out what is large. */
+function abridged(line: TrajectoryLine, bytes: number): TrajectoryLine {
+  if (bytes <= MAX_TIMELINE_LINE_BYTES) return line;
+  const text = `left out here: the trajectory has all ${bytes} bytes`;
+  const { tool_call: call, tool_call_result: result } = line as { tool_call?: object; tool_call_result?: ToolResult };
+  return {
+    ...line,
+    tool_call: call && { ...call, arguments: { '…': text } },
+    tool_call_result: result && { isError: result.isError, content: [{ type: 'text', text }] },
+  };
 }
 
 export const logHandlers: Handlers<typeof LOG_ROUTES> = {
@@ -81,9 +92,12 @@ export const logHandlers: Handlers<typeof LOG_ROUTES> = {
     inSnapshot(gateway.db, async (tx) => {
       const { events, traced } = await headOf(tx, env);
       const { limit = TIMELINE_PAGE } = query;
+      const lines = [];
+      for await (const read of readTrajectory(tx, env.ref, ...pageOf(traced, query.lines, limit)))
+        lines.push(...read.map(([line, bytes]) => abridged(line, bytes)));
       return {
         events: await readTimedEvents(tx, env.ref, ...pageOf(events, query.events, limit)),
-        lines: await readTrajectory(tx, env.ref, ...pageOf(traced, query.lines, limit)),
+        lines,
         total: { events, lines: traced },
       };
     }),

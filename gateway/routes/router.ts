@@ -1,6 +1,7 @@
 import Router, { type RouterContext } from '@koa/router';
 import type { Middleware } from 'koa';
 import { koaBody } from 'koa-body';
+import { NO_ROOM, type Share, withShare } from '../../store/memory.ts';
 import type { BodyOf, QueryOf, ResponseOf, Route } from '../../triggers/api/route.ts';
 import type { Env } from '../../triggers/env.ts';
 import { parseOrRefuse, Refusal } from '../../triggers/issues.ts';
@@ -9,7 +10,7 @@ import { parseWithTriggers } from '../../triggers/registration.ts';
 import { DEFAULT_ENV } from '../../triggers/schema/env.ts';
 import type { GatewayContext } from '../context.ts';
 import type { ServedEnv } from '../envs/served-env.ts';
-import { MAX_BODY_DEPTH } from '../sites/bodies.ts';
+import { MAX_ARGS_BYTES, MAX_BODY_DEPTH } from '../sites/bodies.ts';
 
 type EnvInput<R> = R extends { perEnv: true } ? { served: ServedEnv; env: Env } : unknown;
 
@@ -30,25 +31,47 @@ export const MAX_CONTROL_BODY_BYTES = 32 * 1024 * 1024;
 const DURING_RESET = new Set(['/reset', '/clock/time']);
 /** Their bodies carry users' data, which may nest deeper than our own documents. */
 const CARRIES_DATA = new Set(['/mcp', '/step', '/agentenv']);
-/** Triggers read their arguments, and must see each number as it was written. */
+/** The agent sends these. Triggers read their arguments, and must see each number as it was written. */
 const CALLS_TOOLS = new Set(['/mcp', '/step']);
 
-const readJson = koaBody({
+const tooLarge = (limit: number): Refusal => new Refusal(`the body is over ${limit} bytes`, { status: 413 });
+const invalidJson = (cause: string): Refusal => new Refusal(`Invalid JSON body: ${cause}`);
+
+const parseJson = koaBody({
   jsonLimit: MAX_CONTROL_BODY_BYTES,
-  includeUnparsed: true,
   onError(error) {
-    if ((error as { status?: number }).status !== 413) throw new Refusal(`Invalid JSON body: ${error.message}`);
-    throw new Refusal(`the body is over ${MAX_CONTROL_BODY_BYTES} bytes`, { status: 413 });
+    throw (error as { status?: number }).status === 413 ? tooLarge(MAX_CONTROL_BODY_BYTES) : invalidJson(error.message);
   },
 });
 
-async function readBody(ctx: RouterContext, { body: schema, path }: Route): Promise<unknown> {
-  if (!schema) return undefined;
+async function readDocument(ctx: RouterContext): Promise<unknown> {
   // curl -d calls its JSON a form, and some clients name no type at all.
   ctx.req.headers['content-type'] = 'application/json';
-  await readJson(ctx, async () => {});
-  const { rawBody } = ctx.request;
-  const given = CALLS_TOOLS.has(path) && rawBody ? readValue(rawBody) : (ctx.request.body ?? {});
+  await parseJson(ctx, async () => {});
+  return ctx.request.body ?? {};
+}
+
+async function readToolCall({ req }: RouterContext, share: Share): Promise<unknown> {
+  req.headers['content-type'] = 'application/json';
+  const body = await share.read(req, MAX_ARGS_BYTES);
+  if (!Buffer.isBuffer(body)) {
+    req.resume();
+    if (body === 'no room') throw new Refusal(NO_ROOM, { status: 503 });
+    throw body === 'too large' ? tooLarge(MAX_ARGS_BYTES) : invalidJson('it ended early');
+  }
+  const text = new TextDecoder().decode(body) || '{}';
+  const value = readValue(text);
+  try {
+    // What is not JSON comes back as text, and only the parser can say what is wrong with it.
+    return value === text ? JSON.parse(text) : value;
+  } catch (error) {
+    throw invalidJson((error as Error).message);
+  }
+}
+
+async function readBody(ctx: RouterContext, { body: schema, path }: Route, share: Share): Promise<unknown> {
+  if (!schema) return undefined;
+  const given = await (CALLS_TOOLS.has(path) ? readToolCall(ctx, share) : readDocument(ctx));
   return parseWithTriggers(schema, given, CARRIES_DATA.has(path) ? MAX_BODY_DEPTH : undefined);
 }
 
@@ -61,16 +84,18 @@ export function routeTable<Table extends Record<string, Route>>(
   const router = new Router({ sensitive: true });
   for (const [name, route] of Object.entries(table)) {
     const handle = handlers[name] as (input: object) => unknown;
-    router.register(route.perEnv ? `{/envs/:envId}${route.path}` : route.path, [route.method], async (ctx) => {
+    const serve = async (ctx: RouterContext, share: Share): Promise<void> => {
       if (route.access !== 'open') gateway.access.requireToken(ctx.req);
       const query = route.query && parseOrRefuse(route.query, { ...ctx.query });
-      const body = await readBody(ctx, route);
+      const body = await readBody(ctx, route, share);
       const envId = ctx.params.envId ?? DEFAULT_ENV;
       const served = route.perEnv ? await gateway.envs.use(envId, !DURING_RESET.has(route.path)) : undefined;
       if (route.status) ctx.status = route.status;
       const answer = await handle({ gateway, ctx, body, query, served, env: served?.env });
       if (route.response) ctx.body = answer;
-    });
+    };
+    const path = route.perEnv ? `{/envs/:envId}${route.path}` : route.path;
+    router.register(path, [route.method], (ctx) => withShare((share) => serve(ctx, share)));
   }
   const [routes, allowedMethods] = [router.routes(), router.allowedMethods()];
   return (ctx, next) => {

@@ -1,8 +1,10 @@
 import type { IncomingMessage } from 'node:http';
 import { parse as parseForm } from 'node:querystring';
+import { finished, Readable } from 'node:stream';
 import { promisify } from 'node:util';
 import { brotliDecompress, unzip } from 'node:zlib';
 import busboy from 'busboy';
+import type { Share, Unread } from '../../store/memory.ts';
 import { isObject, nestsDeeperThan } from '../../triggers/issues.ts';
 import { readValue } from '../../triggers/paths.ts';
 import type { Reading } from '../detection/watch.ts';
@@ -32,6 +34,9 @@ const unread = (detail: string): Reading['lack'] => ({
   detail: `${detail}, so a fire may have been missed`,
 });
 
+const noRoom = (what: string): Reading['lack'] =>
+  unread(`${what} was not read, as the gateway held too many large bodies at once`);
+
 const mediaType = ({ headers }: IncomingMessage): string =>
   headers['content-type']?.split(';')[0]?.trim().toLowerCase() ?? '';
 
@@ -39,28 +44,13 @@ export const isJson = (message: IncomingMessage): boolean => /^application\/json
 
 const formFields = (text: string): object => parseForm(text, '&', '=', { maxKeys: 0 });
 
-/** Reads a message whole if it is within the limit. Otherwise puts back what it took, and gives undefined. */
-export function readWhole(message: IncomingMessage, limit: number): Promise<Buffer | undefined> {
-  if (Number(message.headers['content-length']) > limit || message.destroyed) return Promise.resolve(undefined);
-  return new Promise((resolve) => {
-    const chunks: Buffer[] = [];
-    let size = 0;
-    const take = (chunk: Buffer): void => {
-      chunks.push(chunk);
-      size += chunk.length;
-      if (size <= limit) return;
-      message
-        .off('data', take)
-        .pause()
-        .unshift(Buffer.concat(chunks.splice(0)));
-      resolve(undefined);
-    };
-    message.on('data', take);
-    message.once('end', () => resolve(Buffer.concat(chunks))).once('close', () => resolve(undefined));
-  });
-}
-
-async function parseBody(message: IncomingMessage, body: Buffer, limit: number, what: string): Promise<Reading> {
+async function parseBody(
+  message: IncomingMessage,
+  body: Buffer,
+  limit: number,
+  what: string,
+  share: Share,
+): Promise<Reading> {
   const encoding = message.headers['content-encoding']?.toLowerCase() ?? 'identity';
   let plain = body;
   try {
@@ -72,6 +62,7 @@ async function parseBody(message: IncomingMessage, body: Buffer, limit: number, 
       lack: error instanceof RangeError ? tooLarge(what, limit) : unread(`${what} could not be decompressed`),
     };
   }
+  if (plain !== body && !share.take(plain.length)) return { value: null, lack: noRoom(what) };
   const text = new TextDecoder().decode(plain);
   return withinDepth(isJson(message) ? readValue(text) : formFields(text), what);
 }
@@ -81,12 +72,17 @@ export const withinDepth = (value: unknown, what: string): Reading =>
     ? { value: null, lack: unread(`${what} nests deeper than ${MAX_BODY_DEPTH} levels`) }
     : { value };
 
-/** `body` is undefined if the response was too large to hold, or was cut off. */
-export async function resultOf(response: IncomingMessage, body: Buffer | undefined): Promise<Reading> {
+export async function resultOf(
+  response: IncomingMessage,
+  body: Buffer | Unread | undefined,
+  share: Share,
+): Promise<Reading> {
   if (!isJson(response) || body?.length === 0) return { value: null };
   const what = 'a JSON response';
-  if (!body || body.length > MAX_CAPTURE_BYTES) return { value: null, lack: tooLarge(what, MAX_CAPTURE_BYTES) };
-  return parseBody(response, body, MAX_CAPTURE_BYTES, what);
+  if (body === 'no room') return { value: null, lack: noRoom(what) };
+  if (!Buffer.isBuffer(body) || body.length > MAX_CAPTURE_BYTES)
+    return { value: null, lack: tooLarge(what, MAX_CAPTURE_BYTES) };
+  return parseBody(response, body, MAX_CAPTURE_BYTES, what, share);
 }
 
 /** Takes a request's args from its body as the bytes go by to the site. */
@@ -95,21 +91,25 @@ export class ArgsReader {
   readonly readsBody: boolean;
   private readonly request: IncomingMessage;
   private readonly query: string;
+  private readonly share: Share;
   private readonly isMultipart: boolean;
-  private body: Promise<Reading> = Promise.resolve({ value: null });
+  private body: Promise<Reading | undefined>;
 
-  constructor(request: IncomingMessage, query: string) {
+  constructor(request: IncomingMessage, query: string, share: Share) {
+    this.share = share;
     this.request = request;
     this.query = query;
     const type = mediaType(request);
     this.isMultipart = type === 'multipart/form-data';
     this.readsBody =
       hasBody(request) && (this.isMultipart || isJson(request) || type === 'application/x-www-form-urlencoded');
+    this.body = Promise.resolve(this.readsBody ? undefined : { value: null });
   }
 
-  /** Call in the same turn of the event loop as whatever consumes the body. */
-  listen(): void {
-    if (this.readsBody) this.body = this.isMultipart ? textFields(this.request) : wholeBody(this.request);
+  /** Call in the same turn of the event loop as whatever consumes the body, or with a body that has been read. */
+  listen(body?: Buffer): void {
+    const source = body ? Readable.from([body]) : this.request;
+    if (this.readsBody) this.body = (this.isMultipart ? textFields : wholeBody)(this.request, source, this.share);
   }
 
   /** `patienceMs` is for the rest of the body to come. */
@@ -123,27 +123,27 @@ export class ArgsReader {
   }
 }
 
-function wholeBody(request: IncomingMessage): Promise<Reading> {
+function wholeBody(request: IncomingMessage, source: Readable, share: Share): Promise<Reading> {
   const what = 'a request body';
   return new Promise((resolve) => {
     const chunks: Buffer[] = [];
     let size = 0;
-    const finish = (): void => resolve(parseBody(request, Buffer.concat(chunks), MAX_ARGS_BYTES, what));
+    const finish = (): void => resolve(parseBody(request, Buffer.concat(chunks), MAX_ARGS_BYTES, what, share));
     const take = (chunk: Buffer): void => {
       chunks.push(chunk);
       size += chunk.length;
-      if (size <= MAX_ARGS_BYTES) return;
-      request.off('data', take).off('end', finish);
-      resolve({ value: null, lack: tooLarge(what, MAX_ARGS_BYTES) });
+      if (size <= MAX_ARGS_BYTES && share.take(chunk.length)) return;
+      source.off('data', take).off('end', finish);
+      resolve({ value: null, lack: size > MAX_ARGS_BYTES ? tooLarge(what, MAX_ARGS_BYTES) : noRoom(what) });
     };
     if (Number(request.headers['content-length']) > MAX_ARGS_BYTES)
       resolve({ value: null, lack: tooLarge(what, MAX_ARGS_BYTES) });
-    else request.on('data', take).once('end', finish);
+    else source.on('data', take).once('end', finish);
   });
 }
 
 /** Files stream past unread, so an upload of any size costs no memory. */
-function textFields(request: IncomingMessage): Promise<Reading> {
+function textFields(request: IncomingMessage, source: Readable, share: Share): Promise<Reading> {
   return new Promise<Reading>((resolve) => {
     const fields: Record<string, string | string[]> = Object.create(null);
     const parser = busboy({
@@ -151,9 +151,18 @@ function textFields(request: IncomingMessage): Promise<Reading> {
       defParamCharset: 'utf8',
       limits: { fieldSize: MAX_ARGS_BYTES, fields: MAX_FIELDS },
     });
-    const feed = (chunk: Buffer): void => void parser.write(chunk);
+    // The parser gathers a field before it reports it, so all that is not part of a file counts as held.
+    let openFiles = 0;
+    const feed = (chunk: Buffer): void => {
+      parser.write(chunk);
+      if (openFiles === 0 && !share.take(chunk.length)) stop(noRoom("a form's text"));
+    };
+    parser.on('file', (_, file) => {
+      openFiles++;
+      finished(file.resume(), () => openFiles--);
+    });
     const stop = (lack?: Reading['lack']): void => {
-      request.off('data', feed);
+      source.off('data', feed);
       resolve({ value: { ...fields }, lack });
     };
     const overflow = (): void => stop(tooLarge("a form's text", MAX_ARGS_BYTES));
@@ -169,7 +178,7 @@ function textFields(request: IncomingMessage): Promise<Reading> {
       .on('fieldsLimit', overflow)
       .on('error', () => stop())
       .on('close', () => stop());
-    request.on('data', feed).once('end', () => parser.end());
+    source.on('data', feed).once('end', () => parser.end());
     // A form that busboy refuses to start on, for want of a boundary, has no fields.
   }).catch(() => ({ value: null }));
 }

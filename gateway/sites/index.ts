@@ -1,5 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
+import { withShare } from '../../store/memory.ts';
 import { Refusal } from '../../triggers/issues.ts';
 import type { WebsiteCall } from '../../triggers/matching/calls.ts';
 import { operationOf } from '../../triggers/matching/operations.ts';
@@ -87,7 +88,9 @@ export class Sites {
     };
     try {
       await gateway.envs.attend(env.ref);
-      await serveWatched(this.proxy, { ...admission, request, response, call, watch, trace });
+      await withShare((share) =>
+        serveWatched(this.proxy, { ...admission, request, response, call, share, watch, trace }),
+      );
     } finally {
       gateway.envs.leave(env.ref);
     }

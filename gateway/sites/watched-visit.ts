@@ -1,11 +1,12 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
+import type { Share, Unread } from '../../store/memory.ts';
 import { isWrite, type WebsiteCall } from '../../triggers/matching/calls.ts';
 import type { Intercept } from '../../triggers/schema/trigger.ts';
 import { applyLatency } from '../detection/intercepts.ts';
 import type { Readers, Watch } from '../detection/watch.ts';
-import { ArgsReader, isJson, MAX_ARGS_BYTES, MAX_CAPTURE_BYTES, readWhole, resultOf } from './bodies.ts';
+import { ArgsReader, isJson, MAX_ARGS_BYTES, MAX_CAPTURE_BYTES, resultOf } from './bodies.ts';
 import type { Admission } from './entry.ts';
 import type { Forwarding, SiteProxy } from './proxy.ts';
 import { relay, relayWhole, sendFailure, sendIntercept } from './relay.ts';
@@ -14,6 +15,7 @@ export interface Visit extends Admission {
   request: IncomingMessage;
   response: ServerResponse;
   call: WebsiteCall;
+  share: Share;
   /** Absent when the request is only recorded. */
   watch?: Watch;
   /** Writes the request to the trajectory, if the env keeps one of requests. */
@@ -25,21 +27,19 @@ const MAX_HELD_BYTES = 8 * 1024 * 1024;
 /** A request that the site has received still counts if its client has left, so its status is awaited this long. */
 const ABANDONED_MS = 30_000;
 
+const ifWhole = (body: Buffer | Unread | undefined): Buffer | undefined => (Buffer.isBuffer(body) ? body : undefined);
+
 /** Forwards a request that triggers may care about, or that is recorded. Resolves when nothing is left to store. */
 export async function serveWatched(proxy: SiteProxy, visit: Visit): Promise<void> {
-  const { request, response, call, watch, path, mount } = visit;
+  const { request, response, call, watch, path, mount, share } = visit;
   const watchers = watch?.watchers ?? [];
-  const args = new ArgsReader(request, path.query);
+  const args = new ArgsReader(request, path.query, share);
   const readsEarly = args.readsBody && watchers.some(({ beforeCall, readsArgs }) => beforeCall && readsArgs);
-  const listen = (): void => void (watchers.some(({ readsArgs }) => readsArgs) && args.listen());
 
-  let body: Buffer | undefined;
-  if (readsEarly) {
-    listen();
-    body = await readWhole(request, MAX_ARGS_BYTES);
-  }
+  const body = readsEarly ? ifWhole(await share.read(request, MAX_ARGS_BYTES)) : undefined;
+  if (body) args.listen(body);
   const intercept = await applyLatency((await watch?.beforeCall({ args: () => args.read(0) })) ?? []);
-  if (!readsEarly) listen();
+  if (!body && watchers.some(({ readsArgs }) => readsArgs)) args.listen();
 
   let answer: IncomingMessage | undefined;
   if (intercept?.status === undefined && visit.card !== undefined) {
@@ -49,10 +49,11 @@ export async function serveWatched(proxy: SiteProxy, visit: Visit): Promise<void
   if (!answer) request.unpipe().resume();
   call.status = answer?.statusCode ?? intercept?.status ?? 502;
 
-  const whole = answer && watch && (await readForTriggers(answer, visit));
+  const read = answer && watch && (await readForTriggers(answer, visit));
+  const whole = ifWhole(read);
   const readers: Readers = {
     args: () => args.read(),
-    result: () => (answer ? resultOf(answer, whole) : { value: intercept?.body }),
+    result: () => (answer ? resultOf(answer, read, share) : { value: intercept?.body }),
   };
   const holdsStatus = watch?.watchers.some(({ trigger, readsResult }) => trigger.barrier ?? readsResult);
   const isStillWriting = answer && watch && !whole && isWrite(call) && !intercept?.drop;
@@ -90,8 +91,8 @@ async function awaitAnswer(
   return answer;
 }
 
-function readForTriggers(answer: IncomingMessage, { call, watch }: Visit): Promise<Buffer | undefined> | undefined {
-  if (isWrite(call) && answer.headers['content-length'] !== undefined) return readWhole(answer, MAX_HELD_BYTES);
+function readForTriggers(answer: IncomingMessage, { call, watch, share }: Visit): Promise<Buffer | Unread> | undefined {
+  if (isWrite(call) && answer.headers['content-length'] !== undefined) return share.read(answer, MAX_HELD_BYTES);
   const isCaptured = isJson(answer) && watch?.watchers.some(({ readsResult }) => readsResult);
-  return isCaptured ? readWhole(answer, MAX_CAPTURE_BYTES) : undefined;
+  return isCaptured ? share.read(answer, MAX_CAPTURE_BYTES) : undefined;
 }

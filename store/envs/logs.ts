@@ -99,20 +99,31 @@ export async function readDetectedBy(db: Queryable, ref: string, seq: number): P
 }
 
 /** Lines `after + 1` to `through`. */
-export async function readTrajectory(
+const LINES_PER_READ = 1000;
+const BYTES_PER_READ = 1024 * 1024;
+
+/** Each line with its stored size, a few at a time: a line holds a whole tool call, so the agent decides its size. */
+export async function* readTrajectory(
   db: Queryable,
   ref: string,
   after: number,
   through: number,
-): Promise<TrajectoryLine[]> {
-  const { rows } = await db.query(
-    `select number, fields, ${detailsOf('trajectory')} from trajectory
-     where env = $1 and number > $2 and number <= $3 order by number`,
-    [ref, after, through],
-  );
-  return rows.map(({ number, fields, details }) =>
-    complete({ event_type: fields.event_type, event_id: `event_${number}`, ...fields }, fields.event_type, details),
-  );
+): AsyncGenerator<[line: TrajectoryLine, bytes: number][]> {
+  for (let read = after; read < through; ) {
+    const { rows } = await db.query(
+      `select number, bytes, fields, ${detailsOf('trajectory')} from (
+         select *, sum(bytes) over (order by number) - bytes as bytes_before from trajectory
+         where env = $1 and number > $2 and number <= $3
+       ) trajectory where bytes_before < ${BYTES_PER_READ} order by number`,
+      [ref, read, Math.min(read + LINES_PER_READ, through)],
+    );
+    if (rows.length === 0) return;
+    read = rows.at(-1).number;
+    yield rows.map(({ number, bytes, fields, details }) => [
+      complete({ event_type: fields.event_type, event_id: `event_${number}`, ...fields }, fields.event_type, details),
+      bytes,
+    ]);
+  }
 }
 
 /** For a reset, under the env's lock. The workflow clears the firing log itself. */

@@ -90,7 +90,15 @@ create table events (
 );
 create index on events (env, entry);
 
-create table trajectory (env text, number bigint, batch text, source bigint, fields json not null, primary key (env, number));
+create table trajectory (
+  env text,
+  number bigint,
+  batch text,
+  source bigint,
+  fields json not null,
+  bytes integer generated always as (octet_length(fields::text)) stored,
+  primary key (env, number)
+);
 
 create table holds (env text, seq bigint, fields json not null, primary key (env, seq));
 
