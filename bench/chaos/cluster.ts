@@ -13,6 +13,8 @@ import { scratchDir } from '../../test/support/services.ts';
 import { send, TOKEN } from '../../test/support/stack.ts';
 import { eventually } from '../../test/support/wait.ts';
 
+export const SECRET_KEY = 'a-key-that-the-gateways-share';
+
 export type Running = Awaited<ReturnType<typeof start>>;
 
 /** A gateway or a worker, across its restarts. */
@@ -64,7 +66,7 @@ export async function startCluster({ gateways, workers, config = {}, nodeOptions
     TEMPORAL_ADDRESS: temporal.address,
     DATABASE_URL: postgres.url,
     STAGECUE_TOKEN: TOKEN,
-    STAGECUE_SECRET_KEY: 'a-key-that-the-gateways-share',
+    STAGECUE_SECRET_KEY: SECRET_KEY,
     NODE_OPTIONS: nodeOptions,
   };
   const members = (command: string, count: number, flags: () => Promise<string[]>): Promise<Member[]> =>
@@ -82,6 +84,7 @@ export async function startCluster({ gateways, workers, config = {}, nodeOptions
     gateways: started[0] as [Member, ...Member[]],
     workers: started[1] as [Member, ...Member[]],
     temporalAddress: temporal.address,
+    databaseUrl: postgres.url,
 
     async sql(text: string): Promise<Record<string, unknown>[]> {
       const client = new pg.Client(postgres.url);

@@ -2,11 +2,13 @@ import { Argument, Option, program } from 'commander';
 import { mochaGlobalTeardown } from '../../test/support/hooks.ts';
 import { runScript } from './cluster.ts';
 import { failover } from './failover.ts';
+import { limits } from './limits.ts';
 import { WITHOUT } from './safeguards.ts';
 import { SIZES, storm } from './storm.ts';
 
 const PARTS: Record<string, () => Promise<boolean>> = {
   faults: () => storm(SIZES[short ? 'short' : 'full'], seed, without),
+  limits,
   failover,
 };
 

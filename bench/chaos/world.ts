@@ -19,6 +19,15 @@ export interface Trouble {
   cut: number;
 }
 
+const CARD = {
+  name: 'mock',
+  description: '',
+  version: '1',
+  skills: [],
+  capabilities: {},
+  defaultInputModes: ['text'],
+  defaultOutputModes: ['text'],
+};
 const CUT_CHANCE = 0.2;
 const SLOWEST_MS = 2500;
 
@@ -77,7 +86,7 @@ export async function startWorld(random: Random) {
 
   /** A plain HTTP agent at /http, and an A2A 0.3 agent at the root, whose task's id is its call. */
   async function onAgent(req: IncomingMessage, res: ServerResponse): Promise<unknown> {
-    if (req.method === 'GET') return sendJson(res, { name: 'mock', protocolVersion: '0.3.0', url: agent.url });
+    if (req.method === 'GET') return sendJson(res, { ...CARD, protocolVersion: '0.3.0', url: agent.url });
     const body = await json(req).catch(() => undefined);
     if (!body) return undefined;
     const { task, runId, id, method, params } = JSON.parse(JSON.stringify(body));
