@@ -13,6 +13,7 @@ import type { WorkflowLink } from './workflow-link.ts';
 export const BUFFER_LIMITS = { items: 50_000, characters: 128 * 1024 * 1024 };
 /** Postgres counts as down once it has answered nothing for this long, and a detection stored later is late. */
 const OUTAGE_MS = 2000;
+const LATE_DETAIL = 'Postgres was unreachable or too busy, so detections waited in memory and fire late';
 const BATCH_ITEMS = 500;
 const BATCH_CHARACTERS = 8 * 1024 * 1024;
 const RETRY_MS = 200;
@@ -101,6 +102,13 @@ export class Recorder {
     while (!outcome && Date.now() < this.lastAnswerAt + OUTAGE_MS)
       outcome = await within(this.lastAnswerAt + OUTAGE_MS - Date.now(), boxed);
     return outcome?.value;
+  }
+
+  /** An answer that goes out before its detection is stored lets a later call overtake it at another gateway. */
+  async beforeAnswering(env: Env, stored: Promise<Position | undefined>): Promise<void> {
+    const isStored = stored.then(() => true);
+    if (await this.briefly(env, OUTAGE_MS, isStored)) return;
+    void stored.then((position) => position && this.report(env, 'outage', LATE_DETAIL));
   }
 
   /** Goes to the process log at once, and to the firing log when it can. The env is no longer valid. */
@@ -203,11 +211,7 @@ export class Recorder {
       this.workflows.signal(env.ref, { head: (entries.at(-1) as Entry).seq, entries }, onOutage);
     }
     if (first && batch.some(({ item, since }) => item.canBeLate && Date.now() - since > OUTAGE_MS)) {
-      void this.report(
-        env,
-        'outage',
-        'Postgres was unreachable or too busy, so detections waited in memory and fire late',
-      );
+      void this.report(env, 'outage', LATE_DETAIL);
     }
   }
 }

@@ -117,7 +117,7 @@ export class Watch {
     const holding = watchers.filter(({ trigger }) => trigger.barrier ?? trigger.intercept);
     if (holding.length > 0) return { watchers, seq: await hold(this.gateway, this.env, holding, stored) };
     // Stored before the answer goes out, so that a gateway that dies has lost nothing that the agent saw.
-    await this.gateway.recorder.briefly(this.env, STORE_WAIT_MS, stored);
+    await this.gateway.recorder.beforeAnswering(this.env, stored);
     return { watchers };
   }
 
