@@ -7,6 +7,7 @@ import type { Stamped } from '../triggers/engine/journal.ts';
 import { cleanUpAll, deleteEnv } from './admin/removal.ts';
 import { RESET_PATIENCE_MS, resetEnv } from './admin/reset.ts';
 import type { GatewayContext } from './context.ts';
+import { restartIfStuck } from './detection/stuck.ts';
 import { SYNC_EVERY_MS } from './envs/cache.ts';
 
 /** A gateway reports an env's use once a second, so expiry waits a little longer than that. */
@@ -17,16 +18,19 @@ const CLEAN_UP_SECONDS = 10;
 const STALLED_RESET_MS = RESET_PATIENCE_MS + 60_000;
 
 /** Tells workflows of what was stored while Temporal was away, or by a process that died before it could. */
-async function deliverLeftovers({ db, workflows }: GatewayContext): Promise<void> {
+async function deliverLeftovers(gateway: GatewayContext): Promise<void> {
+  const { db, workflows } = gateway;
   await buryLostGateways(db);
   let reminders = 0;
-  for (const { ref, head, applied, late } of await takeOverdue(db)) {
+  for (const { ref, head, applied, late, silent } of await takeOverdue(db)) {
     const detail = `a detection or a timer waited over ${LATE_AFTER_SECONDS} s for a worker, so its fire came late`;
     const incident: Stamped = { type: 'incident', kind: 'outage', detail, triggers: [], at: Date.now() };
     const marked = late ? await appendEntry(db, ref, incident, `late ${applied}`) : null;
     const latest = Math.max(head, marked?.entry ?? 0);
     if (!workflows.hasTold(ref, latest) || reminders++ < REMINDERS_PER_SWEEP)
       workflows.signal(ref, { head: latest, entries: [] });
+    // The next sweep tries again.
+    if (silent) restartIfStuck(gateway, ref).catch(() => {});
   }
 }
 

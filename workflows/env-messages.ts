@@ -3,6 +3,8 @@ import type { Entry } from '../triggers/engine/journal.ts';
 import type { Release } from '../triggers/engine/state.ts';
 
 export const ENV_WORKFLOW = 'envWorkflow';
+/** How long a dead worker's open task holds an env up. */
+export const TASK_TIMEOUT_MS = 2000;
 
 export interface Appended {
   /** The journal has at least this many entries. */

@@ -1,6 +1,6 @@
-import { continueAsNew, setHandler } from '@temporalio/workflow';
+import { makeContinueAsNewFunc, setHandler } from '@temporalio/workflow';
 import { EnvDriver } from './env-driver.ts';
-import { appendedSignal, releaseQuery } from './env-messages.ts';
+import { appendedSignal, releaseQuery, TASK_TIMEOUT_MS } from './env-messages.ts';
 
 /** One for each env. It ends when the env is deleted. */
 export async function envWorkflow(ref: string): Promise<void> {
@@ -8,5 +8,6 @@ export async function envWorkflow(ref: string): Promise<void> {
   setHandler(appendedSignal, (appended) => driver.hear(appended));
   setHandler(releaseQuery, () => driver.release);
 
-  if ((await driver.run()) === 'history is long') await continueAsNew<typeof envWorkflow>(ref);
+  if ((await driver.run()) === 'history is long')
+    await makeContinueAsNewFunc<typeof envWorkflow>({ workflowTaskTimeout: TASK_TIMEOUT_MS })(ref);
 }

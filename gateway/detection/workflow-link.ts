@@ -4,7 +4,13 @@ import { readHead } from '../../store/envs/logs.ts';
 import { progressTopic, waitFor } from '../../store/envs/topics.ts';
 import type { Release } from '../../triggers/engine/state.ts';
 import { envWorkflowId } from '../../triggers/env.ts';
-import { type Appended, appendedSignal, ENV_WORKFLOW, releaseQuery } from '../../workflows/env-messages.ts';
+import {
+  type Appended,
+  appendedSignal,
+  ENV_WORKFLOW,
+  releaseQuery,
+  TASK_TIMEOUT_MS,
+} from '../../workflows/env-messages.ts';
 import type { GatewayServices } from '../context.ts';
 
 /** Temporal counts as down once a signal has failed for this long. The sweeper takes over from there. */
@@ -118,8 +124,7 @@ export class WorkflowLink {
             args: [ref],
             signal: appendedSignal,
             signalArgs: [appended],
-            // How long a dead worker's open task holds the env up.
-            workflowTaskTimeout: '2s',
+            workflowTaskTimeout: TASK_TIMEOUT_MS,
             staticSummary: `Triggers of env ${ref.split('.')[0]}`,
           }),
         );

@@ -6,6 +6,8 @@ export interface Overdue {
   applied: number;
   /** A detection or a timer has waited so long that its fire no longer comes when the scenario meant it to. */
   late: boolean;
+  /** The workflow has committed nothing for as long, though it should have. */
+  silent: boolean;
 }
 
 export const LATE_AFTER_SECONDS = 10;
@@ -23,7 +25,8 @@ export async function takeOverdue(db: Queryable): Promise<Overdue[]> {
            returning env as ref, head, applied,
              coalesce(least(wake_at, (
                select stored_at from journal where env = env_heads.env and seq > applied and can_be_late order by seq limit 1
-             )) < now() - interval '${LATE_AFTER_SECONDS} s', false) as late`,
+             )) < now() - interval '${LATE_AFTER_SECONDS} s', false) as late,
+             due_at < now() - interval '${LATE_AFTER_SECONDS} s' as silent`,
   });
   return rows;
 }

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { startRelay } from '../support/relay.ts';
 import { freshAddresses } from '../support/services.ts';
-import { newEnv, runGateway, runWorker, send, sharedStack } from '../support/stack.ts';
+import { envAt, newEnv, runGateway, runWorker, send, sharedStack } from '../support/stack.ts';
 import { startSite } from '../support/upstreams.ts';
 import { eventually } from '../support/wait.ts';
 
@@ -75,6 +75,18 @@ describe('in an outage, requests are answered and their fires come later, in ord
     await gateway.stop();
   });
 
+  it('also through two gateways, when one loses Postgres for a moment, or the env is marked', async () => {
+    const { gateway, postgres } = await gatewayBehindRelays();
+    const { env, visit, report } = await shop(gateway, null);
+    postgres.cut();
+    setTimeout(postgres.mend, 900);
+    await visit(1);
+    await envAt((await sharedStack()).gateway.url, env.id).visit('/shop/?n=2');
+    const { got, problems } = await report();
+    assert.deepEqual(problems.has('outage') ? got.toSorted() : got, [1, 2]);
+    await gateway.stop();
+  });
+
   it('with Temporal down', async () => {
     const { gateway, temporal } = await gatewayBehindRelays();
     const { visit, report } = await shop(gateway, barrier);
@@ -102,5 +114,31 @@ describe('in an outage, requests are answered and their fires come later, in ord
     const { got, problems } = await report();
     assert.deepEqual([got, problems.has('barrier_timeout')], [[1, 2, 3], true]);
     await Promise.all(stack.map(({ stop }) => stop()));
+  });
+});
+
+describe('a workflow whose tasks keep timing out', () => {
+  it('is started again with more time, and fires everything once', async () => {
+    const addresses = await freshAddresses();
+    const gateway = await runGateway(addresses);
+    const { db, temporal, taskQueue } = gateway;
+    const { env, visit, report } = await shop(gateway, null);
+    await visit(1, 2);
+    // A worker that is too slow takes the task and gives no answer in time.
+    const { workflowExecution } = await temporal.withDeadline(Date.now() + 20_000, () =>
+      temporal.workflowService.pollWorkflowTaskQueue({ namespace: 'default', taskQueue: { name: taskQueue } }),
+    );
+    await db.query("update env_heads set due_at = now() - interval '10 s', nudged_at = now() - interval '1 s'");
+    const handle = temporal.workflow.getHandle(workflowExecution.workflowId);
+    await eventually(async () => {
+      const { raw, runId } = await handle.describe();
+      assert.notEqual(runId, workflowExecution.runId);
+      assert.equal(Number(raw.executionConfig.defaultWorkflowTaskTimeout.seconds), 60);
+    });
+    const worker = await runWorker(addresses);
+    await visit(3);
+    assert.deepEqual((await report()).got, [1, 2, 3]);
+    assert.equal((await env.trigger('each')).fire_count, 3);
+    await Promise.all([gateway.stop(), worker.stop()]);
   });
 });
