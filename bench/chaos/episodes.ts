@@ -25,7 +25,6 @@ export interface Episode {
   settledAt?: number;
 }
 
-export const REQUESTS_PER_EPISODE = 20;
 export const TIMER_MARKS = 3;
 /** How many actions each trigger has. */
 export const STEPS = { plain: 2, held: 2, tool: 1, once: 2 };
@@ -68,9 +67,15 @@ function documentOf(env: string, { siteUrl, toolsUrl }: World): object {
 export const insist = <T>(cluster: Cluster, random: Random, call: (gatewayUrl: string) => Promise<T>): Promise<T> =>
   eventually(() => call(random.pick(cluster.gateways).url), PATIENCE_MS);
 
-export async function play(cluster: Cluster, world: World, random: Random, episode: Episode): Promise<void> {
+export async function play(
+  cluster: Cluster,
+  world: World,
+  random: Random,
+  episode: Episode,
+  goesOn: (made: number) => boolean,
+): Promise<void> {
   await insist(cluster, random, (url) => envAt(url, episode.env).declare(documentOf(episode.env, world)));
-  for (let number = 0; number < REQUESTS_PER_EPISODE; number++) {
+  for (let number = 0; goesOn(number); number++) {
     const id = `${episode.env}.${number}`;
     const trigger = random.pick(['plain', 'plain', 'held', 'held', 'tool'] as const);
     const gateway = random.pick(cluster.gateways);

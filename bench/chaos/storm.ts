@@ -17,6 +17,8 @@ export const SIZES = {
   full: { faults: 100, calls: 10_000, requests: 10_000, players: 24, callEveryMs: 40 },
 };
 
+const REQUESTS_PER_EPISODE = 20;
+const LAST_REQUESTS = 5;
 const MAX_CALLS_IN_FLIGHT = 500;
 const EVIDENCE = '.scratch/chaos.json';
 
@@ -52,7 +54,7 @@ export async function storm(size: typeof SIZES.full, seed: number, without: stri
       isLast = isCalm;
       const episode: Episode = { env: `e${episodes.length}`, requests: [] };
       episodes.push(episode);
-      await play(cluster, world, random, episode);
+      await play(cluster, world, random, episode, (made) => made < (isCalm ? LAST_REQUESTS : REQUESTS_PER_EPISODE));
       inBackground(settle(cluster, random, episode));
     }
   }
