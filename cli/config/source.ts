@@ -34,6 +34,13 @@ const FIXES: Partial<Record<YAMLError['code'], string>> = {
   BAD_SCALAR_START: 'put the value in quotes',
 };
 
+/** What pasting brings along, and the parser's messages don't name. */
+const PASTED: [RegExp, string][] = [
+  [/^\s*```/, 'This line is a Markdown fence; remove it'],
+  [/^\s*\/[/*]/, 'Comments start with #, in JSON files too'],
+  [/^[ -]*\u00a0|^[^"'#:]*:\u00a0/, 'This line has a no-break space; type an ordinary space'],
+];
+
 /** Windows PowerShell and Notepad save UTF-16. The decoder drops any byte-order mark. */
 function decode(file: string, bytes: Buffer): string {
   const start = bytes.toString('hex', 0, 2);
@@ -82,7 +89,9 @@ export function parseSource(file: string, text: string): Source {
   const document = parseDocument(text, { lineCounter, merge: true, prettyErrors: false, logLevel: 'error' });
   const errorAtOffset = (offset: number, message: string): UserError => {
     const { line, col } = lineCounter.linePos(offset);
-    return new UserError(`${file}:${line || 1}:${col || 1}: ${message}`);
+    const written = text.slice(lineCounter.lineStarts[line - 1], lineCounter.lineStarts[line]);
+    const pasted = PASTED.find(([pattern]) => pattern.test(written));
+    return new UserError(`${file}:${line || 1}:${col || 1}: ${pasted?.[1] ?? message}`);
   };
   const [problem] = [...document.errors, ...document.warnings];
   if (problem) {

@@ -4,7 +4,6 @@ import { existsSync, readFileSync, renameSync, symlinkSync, writeFileSync } from
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import getPort from 'get-port';
-import which from 'which';
 import { launch, MAIN, stagecue, start, variablesFor } from '../support/processes.ts';
 import { freshAddresses, scratchDir, sharedTemporal } from '../support/services.ts';
 import { send } from '../support/stack.ts';
@@ -126,8 +125,7 @@ ${triggerOn('kept', 'one')}${triggerOn('edited', 'two')}${triggerOn('deleted', '
 
   it("runs init's project on a machine without Postgres", async () => {
     const [cwd, bin] = [scratchDir(), scratchDir()];
-    for (const program of [process.execPath, which.sync('ps')])
-      symlinkSync(program, join(bin, program.split('/').at(-1)));
+    symlinkSync(process.execPath, join(bin, 'node'));
     assert.equal((await stagecue(['init'], { cwd })).code, 0);
     const env = { PATH: bin, TEMPORAL_ADDRESS: (await sharedTemporal()).address };
     const up = await start(['up', '--webhook-port', '0'], { cwd, env });
