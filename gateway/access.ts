@@ -9,6 +9,17 @@ import { DEFAULT_ROLE } from '../triggers/schema/env.ts';
 /** A missing or wrong credential. */
 export class Denied extends Refusal {}
 
+/** For a client that can only be given a URL. We never ask for Basic, so no browser learns to send it. */
+function basicPassword(authorization: string): string | undefined {
+  const credentials = /^Basic +(\S+)$/i.exec(authorization)?.[1];
+  return (
+    credentials &&
+    Buffer.from(credentials, 'base64')
+      .toString()
+      .replace(/^[^:]*:/, '')
+  );
+}
+
 /** Who may do what. Keys and sessions are derived from the control token, so every gateway agrees without storing them. */
 export class Access {
   private readonly token: string;
@@ -20,7 +31,8 @@ export class Access {
   }
 
   hasToken({ headers }: IncomingMessage): boolean {
-    const given = headers.authorization && bearerToken(headers.authorization);
+    const { authorization } = headers;
+    const given = authorization && (bearerToken(authorization) ?? basicPassword(authorization));
     return given ? matchesHash(given, this.tokenHash) : false;
   }
 

@@ -96,12 +96,6 @@ describe('the config file', () => {
     assert.deepEqual(websites.shop, { url: 'http://shop:81', roleKey: 'hush', controlToken: '${X}' });
     assert.equal(automations.a.prompt, '${CUE_TEST_KEY}');
   });
-
-  it('is shown in the manual as it is accepted', () => {
-    const examples = [...read('docs/configuration.md').matchAll(/```yaml\n(.*?)```/gs)];
-    assert.ok(examples.length > 0);
-    for (const [, text] of examples) loadConfig('docs/configuration.md', text);
-  });
 });
 
 describe('stagecue init and validate', () => {

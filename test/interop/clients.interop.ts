@@ -35,14 +35,12 @@ async def main(url, headers):
 `;
 
 const REGISTRATION_STEP = `
-import functools, httpx
+import httpx
 from agent_env.env.env import DeployedEnv
 from agent_env.task_step.context import TaskStepContext
 from agent_env.task_step.task_steps.register_env_triggers import RegisterEnvTriggersStep
 
-async def main(url, token, triggers):
-    # This release of the framework has no setting for a control token.
-    httpx.AsyncClient = functools.partial(httpx.AsyncClient, headers={"authorization": f"Bearer {token}"})
+async def main(url, triggers):
     card_url = f"{url}/.well-known/agent-env.json"
     env = DeployedEnv(env_id="e", env_version=1, environment_card_url=card_url, environment_card=httpx.get(card_url).json())
     await env.invoke("urn:agentenv:clock/v1", "set_time", {"virtual_time": "2031-03-03T08:00:00Z"})
@@ -82,10 +80,8 @@ describe('Python clients', () => {
       { id: 'deadline', when: { type: 'time', at: 'P1D', unless: { tool: 'send' } }, actions: [] },
       { id: 'heard', when: onCall('send', { roles: ['clerk'] }), actions: [] },
     ];
-    assert.deepEqual(await runPython(REGISTRATION_STEP, { url: env.url, token: TOKEN, triggers }), [
-      `${env.url}/mcp`,
-      { opening: 'fired' },
-    ]);
+    const url = env.url.replace('//', `//:${TOKEN}@`);
+    assert.deepEqual(await runPython(REGISTRATION_STEP, { url, triggers }), [`${env.url}/mcp`, { opening: 'fired' }]);
     assert.deepEqual(mail.argsOf('note'), [{ n: 1 }]);
   });
 });
