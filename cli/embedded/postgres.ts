@@ -52,6 +52,8 @@ function unprivileged(): { prefix: string[]; own(path: string): void; options: {
     '--clear-groups',
     `--inh-caps=${capability}`,
     `--ambient-caps=${capability}`,
+    // Else access(), by which Postgres checks its own programs, ignores the capability.
+    '--securebits=+no_setuid_fixup',
   ];
   return spawnSync('setpriv', [...setpriv, 'true']).status === 0
     ? { prefix: ['setpriv', ...setpriv], own, options: {} }
