@@ -38,6 +38,8 @@ export async function startTemporalWorker(services: Services, activities: object
     workflowBundle: { codePath: WORKFLOW_BUNDLE },
     // An env that falls out of the cache is replayed at its next request.
     maxCachedWorkflows: 2500,
+    // Tasks share one thread, and each has 2 s from when it is taken. Many at once would time out and start over.
+    maxConcurrentWorkflowTaskExecutions: 10,
     // How long a dead worker's envs wait before another takes them.
     stickyQueueScheduleToStartTimeout: '1s',
     // Activities mostly wait on sites and agents.
