@@ -35,7 +35,10 @@ export class EnvDriver {
   private readonly nextEvent = new Alarm('next mark or end of a wait');
   private readonly idle = new Alarm('idle before continuing as new');
   private appliedWhenIdleBegan = 0;
-  private task = { historyLength: 0, spentMs: 0 };
+  /** What local activities have taken since the workflow last waited for anything else. */
+  private spentMs = 0;
+  /** Read only after a local activity. Before a slow one, a replay sees a greater length than the first run did. */
+  private historyLength = 0;
 
   constructor(ref: string) {
     this.ref = ref;
@@ -54,10 +57,10 @@ export class EnvDriver {
     while (!this.isGone) {
       if (this.hasWork()) await this.turn();
       else await this.rest();
-      const { historyLength, continueAsNewSuggested } = workflowInfo();
-      const isLong = historyLength >= EVENTS_AT_MOST || continueAsNewSuggested || this.hasBeenIdle();
+      const isLong =
+        this.historyLength >= EVENTS_AT_MOST || workflowInfo().continueAsNewSuggested || this.hasBeenIdle();
       // Temporal discards a task that ends the run while a signal comes in, so end it in one that has done nothing else.
-      if (isLong && this.task.historyLength !== historyLength && !this.isGone) {
+      if (isLong && this.spentMs === 0 && !this.isGone) {
         await local.saveCheckpoint(this.ref, this.engine.snapshot());
         return 'history is long';
       }
@@ -77,21 +80,21 @@ export class EnvDriver {
     this.watchSlowSteps();
     this.nextEvent.set(this.engine.summary().wakeAtMs);
     if (this.idle.rungFor !== undefined) this.idle.set(null);
-    if (workflowInfo().historyLength >= EVENTS_WHEN_IDLE && !this.idle.isSet && this.watched.size === 0) {
+    if (this.historyLength >= EVENTS_WHEN_IDLE && !this.idle.isSet && this.watched.size === 0) {
       this.idle.set(Date.now() + IDLE_MS);
       this.appliedWhenIdleBegan = this.engine.applied;
     }
     await condition(() => this.hasWork() || this.idle.rungFor !== undefined);
+    this.spentMs = 0;
   }
 
   private async turn(): Promise<void> {
     const { ref, engine, heard } = this;
-    const { historyLength } = workflowInfo();
-    if (this.task.historyLength !== historyLength) this.task = { historyLength, spentMs: 0 };
-    if (this.task.spentMs >= TASK_BUDGET_MS) {
+    if (this.spentMs >= TASK_BUDGET_MS) {
       // An ordinary activity lets the task end.
       this.watchSlowSteps();
       this.take(await ordinary.takeTurn({ ref, after: engine.applied, reads: true }));
+      this.spentMs = 0;
       return;
     }
 
@@ -112,10 +115,11 @@ export class EnvDriver {
     if (turn.tickAt !== undefined) this.nextEvent.set(null);
     this.take(await local.takeTurn.executeWithOptions({ summary: summarise(effects) }, [turn]));
     this.release = engine.release();
+    this.historyLength = workflowInfo().historyLength;
   }
 
   private take({ page, tookMs }: TurnResult): void {
-    this.task.spentMs += tookMs + 1;
+    this.spentMs += tookMs + 1;
     if (page === null) this.isGone = true;
     else if (page) this.hear(page);
   }

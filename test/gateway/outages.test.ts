@@ -133,7 +133,7 @@ describe('a workflow whose tasks keep timing out', () => {
     await eventually(async () => {
       const { raw, runId } = await handle.describe();
       assert.notEqual(runId, workflowExecution.runId);
-      assert.equal(Number(raw.executionConfig.defaultWorkflowTaskTimeout.seconds), 60);
+      assert.equal(Number(raw.executionConfig.defaultWorkflowTaskTimeout.seconds), 20);
     });
     const worker = await runWorker(addresses);
     await visit(3);
