@@ -70,7 +70,7 @@ export function readValue(text: string): unknown {
   try {
     return pythonLoads(text);
   } catch {
-    // JSON that nests too deeply for a reviver is still JSON.
+    // JSON whose strings are too long to scan for numbers is still JSON.
     return jsonOrText(text);
   }
 }

@@ -34,16 +34,32 @@ const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"?|-?(?:0|[1-9]\d*)(\.\d+)?([eE
 /** `json.loads`, which tells `2.0` from `2`, keeps every digit of an integer, and reads `NaN` and `Infinity`. */
 export function pythonLoads(text: string): unknown {
   if (!MAY_NEED_SPELLING.test(text)) return JSON.parse(text);
-  // Node 20 does not show a reviver a number's source, so such a number goes through the parser as an object.
-  const mark = `number ${Math.random()}`;
+  // Node 20 does not show a reviver a number's source, so such a number goes through the parser as a marked string.
+  const mark = Math.random().toString(36).slice(2, 10);
   const marked = text.replace(STRING_OR_NUMBER, (token, fraction, exponent) => {
     if (token.startsWith('"')) return token;
     const value = Number(token);
     const isKept = fraction || exponent ? Number.isFinite(value) && value % 1 !== 0 : Number.isSafeInteger(value);
-    return isKept ? token : `{"${mark}":"${token}"}`;
+    return isKept ? token : `"${mark}${token}"`;
   });
   if (marked.length === text.length) return JSON.parse(text);
-  return JSON.parse(marked, (_, value) => (value?.[mark] ? new SpeltNumber(value[mark]) : value));
+
+  // A walk of our own, since a reviver takes several times as long.
+  const root = [JSON.parse(marked)];
+  const spelt = new Map<string, SpeltNumber>();
+  const containers: object[] = [root];
+  for (let container = containers.pop(); container; container = containers.pop()) {
+    const members = container as Record<string | number, unknown>;
+    for (const key of Array.isArray(container) ? container.keys() : Object.keys(container)) {
+      const value = members[key];
+      if (typeof key === 'string' && key.startsWith(mark)) throw new SyntaxError('a number cannot be a key');
+      if (typeof value === 'object' && value !== null) containers.push(value);
+      if (typeof value !== 'string' || !value.startsWith(mark)) continue;
+      if (!spelt.has(value)) spelt.set(value, new SpeltNumber(value.slice(mark.length)));
+      members[key] = spelt.get(value);
+    }
+  }
+  return root[0];
 }
 
 function serialise(value: unknown, scalar: (value: unknown) => string): string {
