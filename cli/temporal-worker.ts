@@ -12,6 +12,12 @@ export interface RunningWorker {
   stop(): Promise<void>;
 }
 
+/**
+ * The SDK interrupts workflow code after 5 s of wall time, which a paused or starved worker can pass, and the
+ * interruption can abort Node. The SDK reads this option, though its types leave it out.
+ */
+const DEADLOCK_DETECTION = { isolateExecutionTimeout: '10 minutes' };
+
 let runtimeInstalled = false;
 
 export async function startTemporalWorker(services: Services, activities: object): Promise<RunningWorker> {
@@ -46,6 +52,7 @@ export async function startTemporalWorker(services: Services, activities: object
     maxConcurrentActivityTaskExecutions: 2000,
     maxConcurrentLocalActivityExecutions: 500,
     shutdownGraceTime: '5s',
+    ...DEADLOCK_DETECTION,
   });
   const running = worker.run().finally(() => connection.close());
   return {
