@@ -57,6 +57,7 @@ export async function limits(): Promise<boolean> {
     for await (const chunk of req) received += chunk.length;
     sendJson(res, {}, req.url.startsWith('/.well-known') ? 404 : 200);
   });
+  site.server.keepAliveTimeout = 120_000;
   const config = { agents: { mock: { http: site.url } } };
   const nodeOptions = `--max-old-space-size=${HEAP_MIB}`;
   const { gateways, workers, healthy } = await startCluster({ gateways: 1, workers: 1, config, nodeOptions });

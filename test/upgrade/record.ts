@@ -77,11 +77,14 @@ async function recordAutomations(gatewayUrl) {
 
 async function recordHistories(address) {
   const { workflow } = new Client({ connection: await Connection.connect({ address }) });
+  const continued = 'WorkflowId STARTS_WITH "env:shop." AND ExecutionStatus = "ContinuedAsNew"';
+  await eventually(async () => assert.ok((await workflow.count(continued)).count > 0));
   const seen = new Set();
   for await (const { type, workflowId, runId, status } of workflow.list()) {
     const env = /^env:(shop|timed)\./.exec(workflowId)?.[1];
     const name = [type, env, status.name.toLowerCase()].filter(Boolean).join('-');
     if (type.startsWith('temporal') || seen.has(name) || !(env || status.name !== 'RUNNING')) continue;
+    if (status.name === 'TERMINATED') continue;
     seen.add(name);
     const history = JSON.parse(historyToJSON(await workflow.getHandle(workflowId, runId).fetchHistory()));
     // Workers are named after their machine, and stack traces hold its paths.
