@@ -34,7 +34,7 @@ const EVENT_LABELS: Record<string, (event: FiringEvent) => string> = {
   reanchored: ({ dropped_mark }) => `the clock was set anew, so the mark at ${dropped_mark} was dropped`,
   delayed: (event) => `${actionOf(event, event)} waits ${event.virtual_seconds} s`,
   deferred: (event) => `${actionOf(event, event)} waits for working hours, until ${event.until}`,
-  verify_ok: (event) => `${actionOf(event)} verified`,
+  verify_ok: (event) => `${actionOf(event, event.action)} verified`,
   verify_failed: (event) => withCause(`${actionOf(event)} failed its verify`, event.detail),
   action_ok: (event) => actionOf(event, event.detail),
   action_failed: (event) => withCause(`${actionOf(event, event)} failed`, event.detail),

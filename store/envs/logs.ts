@@ -85,6 +85,7 @@ export async function readTimedEvents(
   return rows.map(({ event, details, hold }) => ({
     ...event,
     timing: details?.timing,
+    action: details?.action_ok?.detail,
     hold: hold?.trigger_ids.includes(event.trigger_id) ? hold : undefined,
   }));
 }

@@ -81,7 +81,7 @@ describe('Python clients', () => {
       { id: 'heard', when: onCall('send', { roles: ['clerk'] }), actions: [] },
     ];
     const url = env.url.replace('//', `//:${TOKEN}@`);
-    assert.deepEqual(await runPython(REGISTRATION_STEP, { url, triggers }), [`${env.url}/mcp`, { opening: 'fired' }]);
+    assert.deepEqual(await runPython(REGISTRATION_STEP, { url, triggers }), [`${url}/mcp`, { opening: 'fired' }]);
     assert.deepEqual(mail.argsOf('note'), [{ n: 1 }]);
   });
 });

@@ -218,7 +218,7 @@ export const LIFECYCLE_ROUTES = {
     ...global,
     method: 'GET',
     path: '/api/envs',
-    summary: 'Every env and rollout, oldest first, or the rollouts of one env',
+    summary: 'Envs and rollouts. Takes parent, kind, search, order, offset and limit',
     query: requests.envsQuery,
     response: z.object({
       envs: z.array(shapes.envSummary.extend({ created_at: z.string(), rollouts: z.int() })),

@@ -65,6 +65,7 @@ export const hold = z.object({ started_at: text, held_ms: count, released: z.boo
 
 export const timelineEvent = firingEvent.extend({
   timing: z.object({ started_at: count.describe('Epoch milliseconds'), duration_ms: count }).optional(),
+  action: anyObject.optional().describe('What the step did, if it succeeded'),
   hold: hold.optional(),
 });
 
