@@ -135,15 +135,18 @@ export function onlyNew(triggers: Trigger[], registered: Trigger[]): Trigger[] {
 export const sameSpec = (left: unknown, right: unknown): boolean =>
   isDeepStrictEqual(JSON.parse(JSON.stringify(left ?? null)), JSON.parse(JSON.stringify(right ?? null)));
 
-export function anchorWarnings(triggers: Trigger[], ids: string[]): string[] {
+/** Triggers that are valid, and would silently not fire. `all` is every trigger of the env, these included. */
+export function warningsAbout(triggers: Trigger[], all: Trigger[], { websites }: Names): string[] {
+  const ids = all.map(({ id }) => id);
   const known = new Set(ids);
-  return triggers.flatMap(({ id, when }) =>
-    when.type === 'time' && when.after !== undefined && !known.has(when.after)
-      ? [
-          `trigger ${pythonRepr(id)}: when.after names ${pythonRepr(when.after)}, which is not registered, so it cannot fire yet${suggestion(when.after, ids.slice(0, 1000))}`,
-        ]
-      : [],
-  );
+  const missesWrites = websites.length > 0 && !all.some(({ when }) => callPatternOf(when)?.app);
+  return triggers.flatMap(({ id, when }) => {
+    const about = `trigger ${pythonRepr(id)}`;
+    if (when.type === 'state' && missesWrites)
+      return `${about}: website writes re-check a state trigger only once the env has a website trigger`;
+    if (when.type !== 'time' || when.after === undefined || known.has(when.after)) return [];
+    return `${about}: when.after names ${pythonRepr(when.after)}, which is not registered, so it cannot fire yet${suggestion(when.after, ids.slice(0, 1000))}`;
+  });
 }
 
 const checkTemplates = (check: Check | undefined): unknown[] =>

@@ -2,7 +2,7 @@ import { dirname, resolve } from 'node:path';
 import { checkDocument } from '../../gateway/admin/declare.ts';
 import type { Agents } from '../../triggers/automations/agents.ts';
 import { isObject, type Path, Refusal, sentence, suggestion } from '../../triggers/issues.ts';
-import { anchorWarnings, parseWithTriggers } from '../../triggers/registration.ts';
+import { parseWithTriggers, warningsAbout } from '../../triggers/registration.ts';
 import { configIn } from './files.ts';
 import { configSchema, type Settings } from './schema.ts';
 import { located, parseSource, readText, type Source } from './source.ts';
@@ -34,11 +34,9 @@ function check({ websites = {}, servers = {}, agents = {}, automations = {}, ...
     requireName('website', website, websites, ['servers', name, 'website']);
   for (const [name, { agent }] of Object.entries(automations))
     requireName('agent', agent, agents, ['automations', name, 'agent']);
-  const { triggers } = checkDocument(rest, { websites: Object.keys(websites) });
-  return anchorWarnings(
-    triggers,
-    triggers.map(({ id }) => id),
-  );
+  const names = { websites: Object.keys(websites) };
+  const { triggers } = checkDocument(rest, names);
+  return warningsAbout(triggers, triggers, names);
 }
 
 export function loadConfig(file: string, text: string = readText(file)): Config {

@@ -11,7 +11,7 @@ import {
   type TriggerConfig,
 } from '../../triggers/env.ts';
 import { Refusal } from '../../triggers/issues.ts';
-import { anchorWarnings, checkTriggers, mergeConfig, type Names, sameSpec } from '../../triggers/registration.ts';
+import { checkTriggers, mergeConfig, type Names, sameSpec, warningsAbout } from '../../triggers/registration.ts';
 import { type EnvDocument, slug, type Upstream } from '../../triggers/schema/env.ts';
 import type { Trigger } from '../../triggers/schema/trigger.ts';
 import type { Admin } from '../context.ts';
@@ -166,9 +166,6 @@ export async function declareEnv(admin: Admin, id: string, document: EnvDocument
   return {
     env,
     created: !existing,
-    warnings: anchorWarnings(
-      specs,
-      specs.map(({ id }) => id),
-    ),
+    warnings: warningsAbout(specs, specs, names),
   };
 }

@@ -1,7 +1,7 @@
 import { readTriggers } from '../../store/envs/envs.ts';
 import type { Env } from '../../triggers/env.ts';
 import { Refusal } from '../../triggers/issues.ts';
-import { anchorWarnings, checkTriggers, mergeConfig, type Names, onlyNew } from '../../triggers/registration.ts';
+import { checkTriggers, mergeConfig, type Names, onlyNew, warningsAbout } from '../../triggers/registration.ts';
 import { MAX_TRIGGERS, type Registration } from '../../triggers/schema/trigger.ts';
 import { callPatternOf } from '../../triggers/schema/when.ts';
 import { extensionParams, WEBSITE_EXTENSION } from '../../triggers/world.ts';
@@ -55,7 +55,7 @@ export async function registerTriggers(admin: Admin, env: Env, registration: Reg
 
     answer.added = submitted.map(({ id }) => id);
     answer.all = [...registered, ...fresh].map(({ id }) => id);
-    const warnings = anchorWarnings(submitted, answer.all);
+    const warnings = warningsAbout(submitted, [...registered, ...fresh], names);
     if (warnings.length > 0) answer.warnings = warnings;
     const { live, add } = withKeys(
       { ...current.live, config },

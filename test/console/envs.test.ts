@@ -40,7 +40,7 @@ describe("the console's env pages", () => {
           'world detection cancel GET shop / → 200 (default)',
           'world barrier cancel held GET shop /',
           'world action cancel POST shop /cancel',
-          'world verify cancel action 0 verified',
+          'world verify cancel POST shop /cancel verified',
           'world fire cancel fired',
         ],
       );

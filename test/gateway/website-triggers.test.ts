@@ -351,6 +351,7 @@ describe('explaining', () => {
       actions: [],
     };
     const { site, env } = await shop({}, { triggers: [state] });
+    assert.match(env.declared.warnings[0], /only once the env has a website trigger/);
     assert.match((await env.get('/triggers/explain')).triggers[0].explanation, /no website trigger/);
     await env.register(each('big', { where: { n: { equals: '5' } } }), each('gets', { method: 'GET' }));
     const { call, triggers } = await env.post('/triggers/test', { app: 'shop', method: 'POST', path: '/cart?n=5' });

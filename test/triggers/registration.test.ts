@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { planOf } from '../../triggers/engine/plan.ts';
 import { Refusal } from '../../triggers/issues.ts';
-import { anchorWarnings, checkTriggers, mergeConfig, onlyNew, parseWithTriggers } from '../../triggers/registration.ts';
+import { checkTriggers, mergeConfig, onlyNew, parseWithTriggers, warningsAbout } from '../../triggers/registration.ts';
 import { registrationSchema } from '../../triggers/schema/trigger.ts';
 import { MALFORMED, registering } from './malformed.ts';
 
@@ -69,8 +69,9 @@ describe('a registration', () => {
       triggers: [{ when: { type: 'time', after: 'helt', offset: 'PT0S' }, actions: [] }],
     });
     assert.match(triggers[0].id, /^trg_[0-9a-f]{12}$/);
-    assert.match(anchorWarnings(triggers, ['held'])[0], /'helt', which is not registered.*did you mean 'held'/);
-    assert.deepEqual(anchorWarnings(triggers, ['helt']), []);
+    const beside = (id) => warningsAbout(triggers, [{ ...triggers[0], id }], { websites: [] });
+    assert.match(beside('held')[0], /'helt', which is not registered.*did you mean 'held'/);
+    assert.deepEqual(beside('helt'), []);
   });
 
   it('does nothing for a trigger that is the same once normalised, and refuses a different one', () => {
