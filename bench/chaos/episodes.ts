@@ -30,6 +30,8 @@ export const TIMER_MARKS = 3;
 export const STEPS = { plain: 2, held: 2, tool: 1, once: 2 };
 export const PATIENCE_MS = 300_000;
 const THINKING_MS = 400;
+/** One request in this many has a barrier. The rest follow each other at once, so that fires queue. */
+const BURST = 12;
 
 function documentOf(env: string, { siteUrl, toolsUrl }: World): object {
   const about = (trigger: string, step: number) => ({ env, trigger, step: String(step), id: '${args.id}' });
@@ -39,7 +41,7 @@ function documentOf(env: string, { siteUrl, toolsUrl }: World): object {
     verify: { http: { app: 'site', path: '/landed', query }, extract: 'landed', predicate: { equals: true } },
   });
   const on = (path: string, repeat: boolean) => ({ type: 'website', app: 'site', path: { equals: path }, repeat });
-  const barrier = { at: 'provoking_call', timeout_seconds: 10 };
+  const barrier = { at: 'provoking_call', timeout_seconds: 6 };
   return {
     websites: { site: { url: siteUrl } },
     servers: { tools: { url: toolsUrl } },
@@ -77,7 +79,7 @@ export async function play(
   await insist(cluster, random, (url) => envAt(url, episode.env).declare(documentOf(episode.env, world)));
   for (let number = 0; goesOn(number); number++) {
     const id = `${episode.env}.${number}`;
-    const trigger = random.pick(['plain', 'plain', 'held', 'held', 'tool'] as const);
+    const trigger = number % BURST === 0 ? random.pick(['held', 'held', 'tool'] as const) : 'plain';
     const gateway = random.pick(cluster.gateways);
     const env = envAt(gateway.url, episode.env);
     const from = performance.now();
@@ -92,7 +94,7 @@ export async function play(
     // It never left, so it is no request.
     if (status !== 'ECONNREFUSED')
       episode.requests.push({ id, trigger, gateway: gateway.name, from, until: performance.now(), status });
-    await sleep(random.integer(0, 2 * THINKING_MS));
+    if (trigger !== 'plain' || status === 'ECONNREFUSED') await sleep(random.integer(0, 2 * THINKING_MS));
   }
 }
 

@@ -19,7 +19,7 @@ export interface WebhookCall {
   queued: number;
 }
 
-const LIMITS = { concurrency: 32, perHour: 1_000_000, backlog: 100_000 };
+const LIMITS = { concurrency: 128, perHour: 1_000_000, backlog: 100_000 };
 
 export async function createHook(gatewayUrl: string, agent: string): Promise<Hook> {
   const settings = { name: agent, prompt: 'Answer.', agent, trigger: { type: 'webhook' }, limits: LIMITS };

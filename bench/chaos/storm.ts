@@ -13,11 +13,11 @@ import { createHook, deliver, listRuns, type WebhookCall } from './senders.ts';
 import { startWorld } from './world.ts';
 
 export const SIZES = {
-  short: { faults: 12, calls: 100, requests: 0, players: 4, callEveryMs: 200 },
-  full: { faults: 100, calls: 10_000, requests: 10_000, players: 24, callEveryMs: 40 },
+  short: { faults: 12, calls: 250, requests: 0, players: 4, callEveryMs: 200 },
+  full: { faults: 100, calls: 10_000, requests: 10_000, players: 24, callEveryMs: 25 },
 };
 
-const REQUESTS_PER_EPISODE = 20;
+const REQUESTS_PER_EPISODE = 36;
 const LAST_REQUESTS = 5;
 const MAX_CALLS_IN_FLIGHT = 500;
 const EVIDENCE = '.scratch/chaos.json';
@@ -59,7 +59,7 @@ export async function storm(size: typeof SIZES.full, seed: number, without: stri
     }
   }
   async function sender(random: Random): Promise<void> {
-    while (await sleep(size.callEveryMs, !isCalm)) {
+    while (await sleep(size.callEveryMs, calls.length < size.calls)) {
       if (underWay.size >= MAX_CALLS_IN_FLIGHT) continue;
       const call = { id: `call-${calls.length}`, runIds: [], queued: 0 };
       calls.push(call);

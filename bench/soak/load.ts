@@ -53,7 +53,14 @@ export async function prepareLoad(gatewayUrl: string, siteUrl: string): Promise<
     assert.equal(body.run.status, 'succeeded');
   }
 
+  /** A barrier that times out still answers 200, so only the log shows an env that has stopped. */
+  async function readLog(): Promise<void> {
+    const { events } = await env.get('/timeline');
+    assert.ok(!events.some(({ kind }: { kind: string }) => /timeout|failed/.test(kind)), 'a barrier or a fire failed');
+  }
+
   return [
+    ['reads of the log', 5000, readLog],
     ['barriers', 300, async () => assert.equal((await env.visit('/counter/page?n=1')).status, 200)],
     ['unmatched requests', 100, async () => assert.equal((await env.visit('/counter/api/health')).status, 200)],
     ['MCP sessions with a tool call', 1000, mcpSession],
