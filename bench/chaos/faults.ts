@@ -14,7 +14,7 @@ export interface Fault {
 
 type Cause = [target: string, inflict: (ms: number) => Promise<unknown>];
 
-const GAP_MS = [1000, 7000] as const;
+const GAP_MS = [1000, 6000] as const;
 /** The longest outlasts every lease and heartbeat. */
 const LENGTHS_MS = [700, 1500, 2500, 4000, 7000, 12_000];
 const KILL_AGAIN_MS = 1500;

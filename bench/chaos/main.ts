@@ -7,7 +7,8 @@ import { WITHOUT } from './safeguards.ts';
 import { SIZES, storm } from './storm.ts';
 
 const PARTS: Record<string, () => Promise<boolean>> = {
-  faults: () => storm(SIZES[short ? 'short' : 'full'], seed, without),
+  faults: () =>
+    storm({ ...SIZES[short ? 'short' : 'full'], ...(calls >= 0 && { calls, requests: calls }) }, seed, without),
   limits,
   failover,
 };
@@ -16,10 +17,11 @@ program
   .name('npm run chaos --')
   .addArgument(new Argument('[parts...]', 'default: all').choices(Object.keys(PARTS)))
   .option('--short', 'each kind of fault once, and no other part')
+  .option('--calls <number>', 'the least number of webhook calls, and of matching requests', Number)
   .option('--seed <number>', 'chooses the faults, their targets and their lengths', Number, 1)
   .addOption(new Option('--without <safeguards...>', 'the checks should then fail').choices(Object.keys(WITHOUT)))
   .parse();
-const { short, seed, without = [] } = program.opts();
+const { short, calls, seed, without = [] } = program.opts();
 
 await runScript(async () => {
   const unnamed = short || without.length > 0 ? ['faults'] : Object.keys(PARTS);

@@ -19,7 +19,7 @@ export interface WebhookCall {
   queued: number;
 }
 
-const LIMITS = { concurrency: 128, perHour: 1_000_000, backlog: 100_000 };
+const LIMITS = { concurrency: 32, perHour: 1_000_000, backlog: 200 };
 
 export async function createHook(gatewayUrl: string, agent: string): Promise<Hook> {
   const settings = { name: agent, prompt: 'Answer.', agent, trigger: { type: 'webhook' }, limits: LIMITS };
@@ -33,7 +33,7 @@ export async function deliver(cluster: Cluster, random: Random, hook: Hook, call
   const once = (): Promise<void> =>
     insist(cluster, random, async (url) => {
       const answer = await send(`${url}${hook.path}/webhook`, { body: { id: call.id }, headers });
-      if (answer.status !== 202) await sleep(500);
+      if (answer.status !== 202) await sleep(1000);
       assert.equal(answer.status, 202);
       call.runIds.push(String(answer.headers.get('location')?.split('/').at(-1)));
       call.queued += answer.body.queued;

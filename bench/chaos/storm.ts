@@ -13,13 +13,14 @@ import { createHook, deliver, listRuns, type WebhookCall } from './senders.ts';
 import { startWorld } from './world.ts';
 
 export const SIZES = {
-  short: { faults: 12, calls: 250, requests: 0, players: 4, callEveryMs: 200 },
-  full: { faults: 100, calls: 10_000, requests: 10_000, players: 24, callEveryMs: 25 },
+  short: { faults: 12, calls: 0, requests: 0, players: 4, callEveryMs: 200 },
+  full: { faults: 100, calls: 10_000, requests: 10_000, players: 12, callEveryMs: 60 },
 };
 
 const REQUESTS_PER_EPISODE = 36;
 const LAST_REQUESTS = 5;
-const MAX_CALLS_IN_FLIGHT = 500;
+/** With the automations' small backlog, this keeps the load to what the machine gets through between faults. */
+const MAX_UNDER_WAY = 60;
 const EVIDENCE = '.scratch/chaos.json';
 
 function tally(words: string[]): string {
@@ -41,10 +42,11 @@ export async function storm(size: typeof SIZES.full, seed: number, without: stri
   const requests = () => episodes.flatMap((episode) => episode.requests);
   const matching = (): number => requests().filter(({ status }) => status === 200).length;
   const underWay = new Set<Promise<unknown>>();
-  const inBackground = (work: Promise<unknown>): void => {
+  const inBackground = (work: Promise<unknown>): Promise<unknown> => {
     // What never ends is for the judge to find.
     const ended = work.catch((error) => console.error(error.message)).then(() => underWay.delete(ended));
     underWay.add(ended);
+    return ended;
   };
   let isCalm = false;
 
@@ -55,15 +57,15 @@ export async function storm(size: typeof SIZES.full, seed: number, without: stri
       const episode: Episode = { env: `e${episodes.length}`, requests: [] };
       episodes.push(episode);
       await play(cluster, world, random, episode, (made) => made < (isCalm ? LAST_REQUESTS : REQUESTS_PER_EPISODE));
-      inBackground(settle(cluster, random, episode));
+      await inBackground(settle(cluster, random, episode));
     }
   }
   async function sender(random: Random): Promise<void> {
-    while (await sleep(size.callEveryMs, calls.length < size.calls)) {
-      if (underWay.size >= MAX_CALLS_IN_FLIGHT) continue;
+    while (await sleep(size.callEveryMs, !isCalm)) {
+      if (underWay.size >= MAX_UNDER_WAY) continue;
       const call = { id: `call-${calls.length}`, runIds: [], queued: 0 };
       calls.push(call);
-      inBackground(deliver(cluster, random, random.pick(hooks), call));
+      void inBackground(deliver(cluster, random, random.pick(hooks), call));
     }
   }
   const startedAt = performance.now();
