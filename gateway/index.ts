@@ -1,3 +1,4 @@
+import { hostname } from 'node:os';
 import type { Middleware } from 'koa';
 import { Refusal } from '../triggers/issues.ts';
 import { Access } from './access.ts';
@@ -97,6 +98,8 @@ export async function startGateway(services: GatewayServices, options: GatewayOp
     throw error;
   });
   addressesFor(options, listener.url, gateway.addresses);
+  envs.place = `${hostname()} ${listener.url}`;
+  await envs.sync().catch(() => {});
   const stopSweeper = startSweeper(gateway);
 
   return {

@@ -1,9 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { readDeleted, readExpired } from '../store/envs/envs.ts';
 import { buryLostGateways } from '../store/envs/gateways.ts';
-import { appendEntry } from '../store/envs/journal.ts';
-import { LATE_AFTER_SECONDS, takeOverdue } from '../store/envs/overdue.ts';
-import type { Stamped } from '../triggers/engine/journal.ts';
+import { takeOverdue } from '../store/envs/overdue.ts';
 import { cleanUpAll, deleteEnv } from './admin/removal.ts';
 import { RESET_PATIENCE_MS, resetEnv } from './admin/reset.ts';
 import type { GatewayContext } from './context.ts';
@@ -22,13 +20,9 @@ async function deliverLeftovers(gateway: GatewayContext): Promise<void> {
   const { db, workflows } = gateway;
   await buryLostGateways(db);
   let reminders = 0;
-  for (const { ref, head, applied, late, silent } of await takeOverdue(db)) {
-    const detail = `a detection or a timer waited over ${LATE_AFTER_SECONDS} s for a worker, so its fire came late`;
-    const incident: Stamped = { type: 'incident', kind: 'outage', detail, triggers: [], at: Date.now() };
-    const marked = late ? await appendEntry(db, ref, incident, `late ${applied}`) : null;
-    const latest = Math.max(head, marked?.entry ?? 0);
-    if (!workflows.hasTold(ref, latest) || reminders++ < REMINDERS_PER_SWEEP)
-      workflows.signal(ref, { head: latest, entries: [] });
+  for (const { ref, head, silent } of await takeOverdue(db)) {
+    if (!workflows.hasTold(ref, head) || reminders++ < REMINDERS_PER_SWEEP)
+      workflows.signal(ref, { head, entries: [] });
     // The next sweep tries again.
     if (silent) restartIfStuck(gateway, ref).catch(() => {});
   }

@@ -118,15 +118,15 @@ export function callerHeaders(env: Env, upstream: Upstream, caller: Caller): Rec
   return headers;
 }
 
-/** Puts a rollout's id in the site's `rolloutParam`, in place of any value that the caller chose. */
+/** Overwrites the site's `rolloutParam`. Outside rollouts too, or an agent could reach its copy through the parent. */
 export function withRolloutParam(env: Env, { rolloutParam }: Upstream, target: string): string {
-  if (!rolloutParam || !env.setup.rollout) return target;
+  if (!rolloutParam) return target;
   const [path, ...query] = target.split('?');
   const kept = query
     .join('?')
     .split('&')
     .filter((pair) => pair && !new URLSearchParams(pair).has(rolloutParam));
-  return `${path}?${[`${rolloutParam}=${env.id}`, ...kept].join('&')}`;
+  return `${path}?${[`${rolloutParam}=${env.setup.rollout ? env.id : 'default'}`, ...kept].join('&')}`;
 }
 
 /** A server's card and control routes sit beside its /mcp endpoint. */

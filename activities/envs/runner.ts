@@ -110,6 +110,7 @@ export class StepRunner {
           index: step.index,
           ...result,
           next,
+          startedAt,
           at: Date.now(),
         };
         details.timing = { started_at: startedAt, duration_ms: outcome.at - startedAt };

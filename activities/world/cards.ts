@@ -37,7 +37,7 @@ export function createCards(client: HttpClient): Pick<World, 'card' | 'knownCard
 
   async function read(url: string): Promise<Card | null> {
     const { status, body } = await client.send(url, CARD_PATH, { method: 'GET', headers: {}, timeoutMs: TIMEOUT_MS });
-    if (status >= 500) throw new CardUnavailable(`its card answered ${status}`);
+    if (status >= 500 || status === 408 || status === 429) throw new CardUnavailable(`its card answered ${status}`);
     return (status === 200 && cardSchema.safeParse(jsonOrText(body.toString())).data) || null;
   }
 
@@ -47,8 +47,9 @@ export function createCards(client: HttpClient): Pick<World, 'card' | 'knownCard
     entry.askedAt = Date.now();
     entry.reading ??= read(url)
       .then((card) => {
-        entry.card = card;
-        return card;
+        // A site that is restarting may lack its card for a moment, and its control paths must stay guarded.
+        entry.card = card ?? entry.card ?? null;
+        return entry.card;
       })
       .finally(() => {
         entry.reading = undefined;

@@ -30,6 +30,7 @@ export class McpServer {
   listing: Listing | undefined;
   private session: Promise<Client> | undefined;
   private listingNow: Promise<Listing> | undefined;
+  private isClosed = false;
   private readonly upstream: Upstream;
   private readonly http: HttpClient;
 
@@ -64,8 +65,10 @@ export class McpServer {
         client.request({ method: 'tools/call', params }, CallToolResultSchema, { timeout: timeoutMs }),
       );
     } catch (error) {
-      if (!(error instanceof McpError) || error.code === ErrorCode.ConnectionClosed) throw error;
-      if (error.code === ErrorCode.RequestTimeout) throw new CallTimeout(`no answer within ${timeoutMs / 1000} s`);
+      // The codes of the SDK's own errors are ones that a server may use too.
+      if (!(error instanceof McpError) || this.isClosed) throw error;
+      if (error.code === ErrorCode.RequestTimeout && (error.data as { timeout?: number })?.timeout === timeoutMs)
+        throw new CallTimeout(`no answer within ${timeoutMs / 1000} s`);
       // The server answered with a protocol error, such as bad arguments.
       return { isError: true, content: [{ type: 'text', text: error.message }] };
     }
@@ -73,6 +76,7 @@ export class McpServer {
 
   async close(): Promise<void> {
     const { session } = this;
+    this.isClosed = true;
     this.session = undefined;
     await session?.then((client) => client.close()).catch(() => {});
   }

@@ -1,3 +1,4 @@
+import { readMissingGateways } from '../../store/envs/gateways.ts';
 import { hasLeftoverSteps } from '../../store/envs/intents.ts';
 import { progressTopic, waitFor } from '../../store/envs/topics.ts';
 import type { Problem, SettleReport, SiteReport } from '../../triggers/api/shapes.ts';
@@ -51,12 +52,17 @@ async function awaitQuiet(admin: Admin, env: Env, deadline: number): Promise<str
 
 export async function settle(admin: Admin, env: Env, timeoutSeconds = DEFAULT_SETTLE_SECONDS): Promise<SettleReport> {
   const unsettled = await awaitQuiet(admin, env, Date.now() + timeoutSeconds * 1000);
-  const [{ summary }, triggers, { sites, problems: ofSites }] = await Promise.all([
+  const [{ summary }, triggers, { sites, problems: ofSites }, missing] = await Promise.all([
     headOf(admin.db, env),
     readRows(admin.db, env),
     readSites(admin, env),
+    readMissingGateways(admin.db, env.ref),
   ]);
   const problems = [...(summary?.problems ?? []), ...ofSites];
+  if (missing.length > 0) {
+    const detail = `the gateway at ${missing.join(', ')} has gone silent, and may be serving this env without Postgres`;
+    problems.push(problemNow('gateway_missing', detail));
+  }
   if (unsettled) problems.push(problemNow('not_settled', `after ${timeoutSeconds} s, ${unsettled}`));
   if (env.live.resetting) problems.push(problemNow('not_settled', 'a reset has not finished'));
   return { valid: problems.length === 0, problems, triggers, sites };

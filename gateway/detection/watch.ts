@@ -93,6 +93,13 @@ export class Watch {
       await this.gateway.recorder.briefly(this.env, STORE_WAIT_MS, this.record([], this.checks, this.call));
   }
 
+  /** The caller has left, and the site took too long to say how the call went. */
+  reportUnanswered(): void {
+    const detail = 'a request that its client had left got no answer from the site, so a fire may have been missed';
+    const ids = this.watchers.map(({ trigger }) => trigger.id);
+    void this.gateway.recorder.report(this.env, 'eval_error', detail, ids);
+  }
+
   /** `seq` is set if the workflow is known to have dealt with the detection. */
   private async fire(
     candidates: Watcher[],

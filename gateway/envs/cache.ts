@@ -39,6 +39,8 @@ export class EnvCache {
   /** Emits an env's ref when it changes. */
   readonly changes: EventEmitter = new EventEmitter().setMaxListeners(0);
   readonly sync: () => Promise<void> = coalesced(() => this.syncOnce());
+  /** Its host and port, once it listens. */
+  place: string = randomUUID();
   private readonly id = randomUUID();
   private readonly byId = new Map<string, ServedEnv>();
   private readonly byRef = new Map<string, ServedEnv>();
@@ -182,6 +184,7 @@ export class EnvCache {
       seen: this.seen,
       attending: [...this.attending.keys()],
       diesWithPostgres: this.diesWithPostgres,
+      place: this.place,
     });
     bus.publish(GATEWAY_SYNCED);
     const changes = await readChanges(db, this.seen);

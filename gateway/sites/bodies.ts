@@ -42,6 +42,19 @@ const mediaType = ({ headers }: IncomingMessage): string =>
 
 export const isJson = (message: IncomingMessage): boolean => /^application\/json$|\+json$/.test(mediaType(message));
 
+const isForm = (message: IncomingMessage): boolean => mediaType(message) === 'application/x-www-form-urlencoded';
+
+/** `curl -d` calls JSON a form and `fetch` calls it text. Many sites read it all the same, so triggers must too. */
+const MAY_BE_OBJECT = /^\s*(\{\s*(["}]|$)|$)/;
+const OPENING_BYTES = 64;
+
+/** What a client offers a site, less the codings that we could not read its answer in. */
+export const readableEncodings = (offered: string): string =>
+  offered
+    .split(',')
+    .filter((coding) => Object.hasOwn(DECODERS, String(coding.split(';')[0]).trim().toLowerCase()))
+    .join(',') || 'identity';
+
 const formFields = (text: string): object => parseForm(text, '&', '=', { maxKeys: 0 });
 
 async function parseBody(
@@ -64,7 +77,8 @@ async function parseBody(
   }
   if (plain !== body && !share.take(plain.length)) return { value: null, lack: noRoom(what) };
   const text = new TextDecoder().decode(plain);
-  return withinDepth(isJson(message) ? readValue(text) : formFields(text), what);
+  const value = isJson(message) || MAY_BE_OBJECT.test(text) ? readValue(text) : null;
+  return withinDepth(isForm(message) && !isObject(value) ? formFields(text) : value, what);
 }
 
 export const withinDepth = (value: unknown, what: string): Reading =>
@@ -87,7 +101,6 @@ export async function resultOf(
 
 /** Takes a request's args from its body as the bytes go by to the site. */
 export class ArgsReader {
-  /** Whether the body is of a kind that holds args. */
   readonly readsBody: boolean;
   private readonly request: IncomingMessage;
   private readonly query: string;
@@ -99,10 +112,8 @@ export class ArgsReader {
     this.share = share;
     this.request = request;
     this.query = query;
-    const type = mediaType(request);
-    this.isMultipart = type === 'multipart/form-data';
-    this.readsBody =
-      hasBody(request) && (this.isMultipart || isJson(request) || type === 'application/x-www-form-urlencoded');
+    this.isMultipart = mediaType(request) === 'multipart/form-data';
+    this.readsBody = hasBody(request);
     this.body = Promise.resolve(this.readsBody ? undefined : { value: null });
   }
 
@@ -129,16 +140,25 @@ function wholeBody(request: IncomingMessage, source: Readable, share: Share): Pr
     const chunks: Buffer[] = [];
     let size = 0;
     const finish = (): void => resolve(parseBody(request, Buffer.concat(chunks), MAX_ARGS_BYTES, what, share));
-    const take = (chunk: Buffer): void => {
-      chunks.push(chunk);
-      size += chunk.length;
-      if (size <= MAX_ARGS_BYTES && share.take(chunk.length)) return;
+    const stop = (lack?: Reading['lack']): void => {
       source.off('data', take).off('end', finish);
-      resolve({ value: null, lack: size > MAX_ARGS_BYTES ? tooLarge(what, MAX_ARGS_BYTES) : noRoom(what) });
+      resolve({ value: null, lack });
     };
-    if (Number(request.headers['content-length']) > MAX_ARGS_BYTES)
-      resolve({ value: null, lack: tooLarge(what, MAX_ARGS_BYTES) });
-    else source.on('data', take).once('end', finish);
+    const take = (chunk: Buffer): void => {
+      const isFirst = chunks.push(chunk) === 1;
+      size += chunk.length;
+      if (
+        isFirst &&
+        !isJson(request) &&
+        !isForm(request) &&
+        !MAY_BE_OBJECT.test(chunk.toString('utf8', 0, OPENING_BYTES))
+      )
+        stop();
+      else if (Math.max(size, Number(request.headers['content-length'] ?? 0)) > MAX_ARGS_BYTES)
+        stop(tooLarge(what, MAX_ARGS_BYTES));
+      else if (!share.take(chunk.length)) stop(noRoom(what));
+    };
+    source.on('data', take).once('end', finish);
   });
 }
 
@@ -153,8 +173,16 @@ function textFields(request: IncomingMessage, source: Readable, share: Share): P
     });
     // The parser gathers a field before it reports it, so all that is not part of a file counts as held.
     let openFiles = 0;
+    // It runs in the request's events, where a throw would end the process.
+    const guarded = (parse: () => void): void => {
+      try {
+        parse();
+      } catch {
+        stop(unread('a form could not be parsed'));
+      }
+    };
     const feed = (chunk: Buffer): void => {
-      parser.write(chunk);
+      guarded(() => parser.write(chunk));
       if (openFiles === 0 && !share.take(chunk.length)) stop(noRoom("a form's text"));
     };
     parser.on('file', (_, file) => {
@@ -168,6 +196,7 @@ function textFields(request: IncomingMessage, source: Readable, share: Share): P
     const overflow = (): void => stop(tooLarge("a form's text", MAX_ARGS_BYTES));
     let size = 0;
     parser.on('field', (name, value, { valueTruncated }) => {
+      if (value === undefined) return stop(unread("a form's field is in a character set that cannot be read"));
       size += (name?.length ?? 0) + value.length;
       const earlier = fields[name];
       if (valueTruncated || size > MAX_ARGS_BYTES) overflow();
@@ -178,7 +207,7 @@ function textFields(request: IncomingMessage, source: Readable, share: Share): P
       .on('fieldsLimit', overflow)
       .on('error', () => stop())
       .on('close', () => stop());
-    source.on('data', feed).once('end', () => parser.end());
+    source.on('data', feed).once('end', () => guarded(() => parser.end()));
     // A form that busboy refuses to start on, for want of a boundary, has no fields.
   }).catch(() => ({ value: null }));
 }

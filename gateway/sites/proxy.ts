@@ -68,6 +68,8 @@ export class SiteProxy {
           if (isAborted) sent.destroy();
           else if (hasBody(incoming)) (body ?? incoming).pipe(sent);
           else sent.end();
+          // Were it left unread, http-proxy would abort the call as soon as the client left.
+          if (!hasBody(incoming)) incoming.resume();
         };
         // The proxyReq event can come after the request line has gone out. `buffer.pipe` is called before.
         const options = { target: targetOf(destination), agent, buffer: { pipe: onRequest } as unknown as Readable };

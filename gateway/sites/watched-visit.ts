@@ -6,7 +6,7 @@ import { isWrite, type WebsiteCall } from '../../triggers/matching/calls.ts';
 import type { Intercept } from '../../triggers/schema/trigger.ts';
 import { applyLatency } from '../detection/intercepts.ts';
 import type { Readers, Watch } from '../detection/watch.ts';
-import { ArgsReader, isJson, MAX_ARGS_BYTES, MAX_CAPTURE_BYTES, resultOf } from './bodies.ts';
+import { ArgsReader, isJson, MAX_ARGS_BYTES, MAX_CAPTURE_BYTES, readableEncodings, resultOf } from './bodies.ts';
 import type { Admission } from './entry.ts';
 import type { Forwarding, SiteProxy } from './proxy.ts';
 import { relay, relayWhole, sendFailure, sendIntercept } from './relay.ts';
@@ -41,10 +41,14 @@ export async function serveWatched(proxy: SiteProxy, visit: Visit): Promise<void
   const intercept = await applyLatency((await watch?.beforeCall({ args: () => args.read(0) })) ?? []);
   if (!body && watchers.some(({ readsArgs }) => readsArgs)) args.listen();
 
+  const offered = request.headers['accept-encoding'];
+  if (offered && watchers.some(({ readsResult }) => readsResult))
+    request.headers['accept-encoding'] = readableEncodings(offered);
+
   let answer: IncomingMessage | undefined;
   if (intercept?.status === undefined && visit.card !== undefined) {
     const forwarding = proxy.forward(request, response, visit.destination, body && Readable.from([body]));
-    answer = await awaitAnswer(forwarding, request, response);
+    answer = await awaitAnswer(forwarding, visit);
   }
   if (!answer) request.unpipe().resume();
   call.status = answer?.statusCode ?? intercept?.status ?? 502;
@@ -73,13 +77,16 @@ export async function serveWatched(proxy: SiteProxy, visit: Visit): Promise<void
 
 async function awaitAnswer(
   forwarding: Forwarding,
-  request: IncomingMessage,
-  response: ServerResponse,
+  { request, response, watch }: Visit,
 ): Promise<IncomingMessage | undefined> {
   const answer = forwarding.response.catch(() => undefined);
   const letGo = (): void => {
     if (response.writableFinished) return;
-    const timer = setTimeout(forwarding.abort, request.complete ? ABANDONED_MS : 0);
+    if (!request.complete) forwarding.abort();
+    const timer = setTimeout(() => {
+      watch?.reportUnanswered();
+      forwarding.abort();
+    }, ABANDONED_MS);
     void answer.then(() => {
       clearTimeout(timer);
       // A small answer that is being read for a trigger has come by then.

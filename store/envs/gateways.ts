@@ -8,23 +8,25 @@ import { ENVS_CHANGED, GATEWAY_SYNCED, waitFor } from './topics.ts';
 export const GATEWAY_LEASE_MS = 3000;
 const LEASE = `interval '${GATEWAY_LEASE_MS} ms'`;
 const LONGEST_WAIT_MS = 10_000;
+const CAN_FIRE = 'exists (select from triggers where triggers.env = ref and not spent)';
 
 export interface GatewayReport {
   id: string;
   seen: number;
   attending: string[];
   diesWithPostgres: boolean;
+  place: string;
 }
 
 export async function reportGateway(
   db: Queryable,
-  { id, seen, attending, diesWithPostgres }: GatewayReport,
+  { id, seen, attending, diesWithPostgres, place }: GatewayReport,
 ): Promise<void> {
   await db.query({
     name: 'report-gateway',
-    text: `insert into gateways values ($1, $2, now(), $3, $4)
-           on conflict (id) do update set seen = $2, renewed_at = now(), attending = $3`,
-    values: [id, seen, attending, diesWithPostgres],
+    text: `insert into gateways values ($1, $2, now(), $3, $4, $5)
+           on conflict (id) do update set seen = $2, renewed_at = now(), attending = $3, place = $5, lost = false`,
+    values: [id, seen, attending, diesWithPostgres, place],
   });
 }
 
@@ -75,32 +77,44 @@ export async function databaseTime(db: Queryable): Promise<string> {
 
 /** Whether every gateway has reported since `since`, and none holds anything for the env. */
 export async function gatewaysAreClear(db: Queryable, ref: string, since: string): Promise<boolean> {
-  const { rowCount } = await db.query('select from gateways where renewed_at < $2 or $1 = any(attending)', [
-    ref,
-    since,
-  ]);
+  const { rowCount } = await db.query(
+    'select from gateways where not lost and (renewed_at < $2 or $1 = any(attending))',
+    [ref, since],
+  );
   return rowCount === 0;
 }
 
 /**
- * Forgets gateways that stopped without saying so, and marks the envs whose detections they may have held.
- * One that last reported before Postgres restarted may have served any env meanwhile. Gives those envs.
+ * Marks the envs whose detections were in the hands of a gateway that stopped reporting. One that last reported
+ * before Postgres restarted may have served any env meanwhile.
  */
-export async function buryLostGateways(db: Database): Promise<string[]> {
-  const lost = `greatest(renewed_at, pg_postmaster_start_time()) < now() - ${LEASE}`;
-  if ((await db.query(`select from gateways where ${lost}`)).rowCount === 0) return [];
-  return transaction(db, async (tx) => {
+export async function buryLostGateways(db: Database): Promise<void> {
+  const silent = `not lost and greatest(renewed_at, pg_postmaster_start_time()) < now() - ${LEASE}`;
+  const ended = `lost and (dies_with_postgres or exists (
+    select from gateways later where later.place = gateways.place and later.renewed_at > gateways.renewed_at))`;
+  if ((await db.query(`select from gateways where ${silent} or ${ended}`)).rowCount === 0) return;
+  await transaction(db, async (tx) => {
     const { rows } = await tx.query(
-      `with lost as (delete from gateways where ${lost} returning *)
-       select distinct ref from envs, lost
+      `with buried as (update gateways set lost = true where ${silent} returning *)
+       select distinct ref from envs, buried
        where deleted_at is null and (ref = any(attending) or (
          not dies_with_postgres and renewed_at < pg_postmaster_start_time() and created_at < pg_postmaster_start_time()
-         and exists (select from triggers where env = ref and not spent)))
+         and ${CAN_FIRE}))
        order by ref`,
     );
     const detail = 'a gateway stopped abruptly while it served this env, so a detection may have been lost';
     for (const { ref } of rows)
       await appendEntry(tx, ref, { type: 'incident', kind: 'gateway_lost', detail, triggers: [], at: Date.now() });
-    return rows.map(({ ref }) => ref);
+    await tx.query(`delete from gateways where ${ended}`);
   });
+}
+
+/** Where gateways were that knew this run of the env and have not been heard from since. They may still serve it. */
+export async function readMissingGateways(db: Queryable, ref: string): Promise<string[]> {
+  const { rows } = await db.query(
+    `select place from gateways, envs join env_heads on env = ref
+     where ref = $1 and lost and renewed_at >= started_at and ${CAN_FIRE}`,
+    [ref],
+  );
+  return rows.map(({ place }) => place);
 }

@@ -57,14 +57,13 @@ export async function appendBatch(
   const holds = items.flatMap(({ hold }) => (hold ? [hold] : []));
   const { rows } = await db.query({
     name: 'append-batch',
-    text: 'select first_entry as entry, first_line as line from append_batch($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)',
+    text: 'select first_entry as entry, first_line as line from append_batch($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)',
     values: [
       ref,
       id,
       again,
       entries.map((item) => item.entry),
       entries.map((item) => item.details),
-      entries.map((item) => item.canBeLate),
       values.map(({ position }) => position),
       values.map(({ key }) => key),
       values.map(({ text }) => text),
@@ -76,9 +75,8 @@ export async function appendBatch(
   return rows[0].entry === null ? null : rows[0];
 }
 
-/** With `onceAs`, a second call under the same name adds nothing. */
-export const appendEntry = (db: Queryable, ref: string, entry: Stamped, onceAs?: string): Promise<Position | null> =>
-  appendBatch(db, ref, [serialise({ entry })], { id: onceAs, again: onceAs !== undefined });
+export const appendEntry = (db: Queryable, ref: string, entry: Stamped): Promise<Position | null> =>
+  appendBatch(db, ref, [serialise({ entry })]);
 
 export interface JournalPage {
   entries: Entry[];

@@ -131,5 +131,5 @@ export async function* readTrajectory(
 export async function deleteRecords(tx: Queryable, ref: string): Promise<void> {
   for (const table of ['trajectory', 'holds', 'notifications', 'intents'])
     await tx.query(`delete from ${table} where env = $1`, [ref]);
-  await tx.query('update env_heads set traced = 0 where env = $1', [ref]);
+  await tx.query('update env_heads set traced = 0, started_at = now() where env = $1', [ref]);
 }

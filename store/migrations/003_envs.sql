@@ -31,9 +31,10 @@ create table env_heads (
   log_base bigint not null default 0,
   traced bigint not null default 0,
   summary json,
-  -- By when the workflow should have been heard from, and when its next timer ends.
+  -- When it was created or last reset.
+  started_at timestamptz not null default now(),
+  -- By when the workflow should have been heard from.
   due_at timestamptz,
-  wake_at timestamptz,
   nudged_at timestamptz not null default now(),
   ttl interval,
   expires_at timestamptz
@@ -57,11 +58,8 @@ create table journal (
   seq bigint,
   -- A step's id for its outcome, so that a step has at most one.
   uid text not null,
-  -- A detection whose call went on without waiting for its fires.
-  can_be_late boolean not null default false,
   entry json not null,
   details json,
-  stored_at timestamptz not null default now(),
   primary key (env, seq),
   unique (env, uid)
 );
@@ -119,14 +117,18 @@ create table gateways (
   renewed_at timestamptz not null,
   -- Envs for which it may hold a detection or a log line that is not stored yet.
   attending text[] not null,
-  dies_with_postgres boolean not null
+  dies_with_postgres boolean not null,
+  -- Its host and port. A later gateway in the same place shows that it has ended.
+  place text not null,
+  -- It stopped reporting. It may be dead, or still serving where it cannot reach Postgres.
+  lost boolean not null default false
 );
 
 -- Appends a batch. Gives the numbers of its first entry and its first trajectory line, or nulls if the env is gone.
 -- Sending the same batch again, with `again`, stores nothing twice.
 create function append_batch(
   p_env text, p_batch text, again boolean,
-  entries json[], entry_details json[], unheld boolean[],
+  entries json[], entry_details json[],
   value_entries integer[], value_keys integer[], value_list json[],
   lines json[], hold_seqs bigint[], hold_list json[],
   out first_entry bigint, out first_line bigint
@@ -150,9 +152,9 @@ begin
   first_line := current.traced + 1;
 
   if cardinality(entries) > 0 then
-    insert into journal (env, seq, uid, can_be_late, entry, details)
-    select p_env, current.head + n, p_batch || '.' || n, can_be_late, entry, details
-    from unnest(entries, entry_details, unheld) with ordinality as given (entry, details, can_be_late, n);
+    insert into journal (env, seq, uid, entry, details)
+    select p_env, current.head + n, p_batch || '.' || n, entry, details
+    from unnest(entries, entry_details) with ordinality as given (entry, details, n);
   end if;
   if cardinality(value_keys) > 0 then
     insert into fire_values
@@ -216,7 +218,6 @@ begin
     log_base = p_log_base,
     traced = traced + added,
     summary = p_summary,
-    wake_at = p_wake_at,
     due_at = case when p_applied < head then now() when busy then least(p_wake_at, now() + interval '30 s') else p_wake_at end
   where env = p_env;
   return true;

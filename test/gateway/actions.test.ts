@@ -118,6 +118,16 @@ describe('actions', () => {
     assert.equal(site.at('/refund').length, 1);
   });
 
+  it("take a server's JSON-RPC error as a refusal, whatever its code", async () => {
+    const refuse = ({ code }) => Promise.reject(Object.assign(new Error('no'), { code }));
+    const { env, problems } = await world({
+      tools: { refuse },
+      triggers: [onGo([tool('refuse', { code: '${args.code}' })])],
+    });
+    for (const code of [-32000, -32001, -32602]) await env.call('go', { code });
+    assert.deepEqual([await problems(), (await env.trigger('t')).failure_count], [['action_failed'], 3]);
+  });
+
   it('fail on a missing value without calling anything', async () => {
     const { site, env } = await world({ triggers: [onGo([post('/x', { body: '${args.x}' })])] });
     await env.call('go');

@@ -56,9 +56,11 @@ describe('in an outage, requests are answered and their fires come later, in ord
     await visit(2, 3, 4);
     assert.equal((await env.control('GET', '/triggers/state')).status, 503);
     await eventually(async () => assert.equal((await send(`${gateway.url}/healthz`)).body.postgres, false));
+    const elsewhere = await envAt((await sharedStack()).gateway.url, env.id).settle();
+    assert.equal(elsewhere.problems.at(-1).kind, 'gateway_missing');
     postgres.mend();
     const { got, problems } = await report();
-    assert.deepEqual([got, problems.has('outage')], [[1, 2, 3, 4], true]);
+    assert.deepEqual([got, problems.has('outage'), problems.has('gateway_missing')], [[1, 2, 3, 4], true, false]);
     assert.match(gateway.logLines.join(), /Postgres is unreachable/);
     await gateway.stop();
   });

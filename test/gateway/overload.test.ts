@@ -41,17 +41,29 @@ describe('a wait behind a barrier leaves the env valid, and the same wait withou
     const addresses = await freshAddresses();
     const gateway = await runGateway(addresses);
     const envs = await heldAndUnheld(gateway);
-    const visits = envs.map((env) => env.visit('/shop/'));
-    const entries = async (type) =>
-      (await gateway.db.query(`select from journal where entry->>'type' = $1`, [type])).rowCount;
-    await eventually(async () => assert.equal(await entries('detection'), 2));
-    await gateway.db.query(`update journal set stored_at = now() - interval '11 s'`);
-    await gateway.db.query(`update env_heads set due_at = now() - interval '2 s', nudged_at = now() - interval '2 s'`);
-    await eventually(async () => assert.ok(await entries('incident')));
+    const timed = (virtual_seconds_per_real_second, actions) =>
+      newEnv(
+        {
+          clock: { virtual_time: '2030-01-01T00:00:00Z', virtual_seconds_per_real_second },
+          triggers: [{ when: { type: 'time', at: 'PT0.1S' }, actions }],
+        },
+        gateway.url,
+      );
+    const [running, frozen] = [await timed(1, []), await timed(0, [{ type: 'notify', channel: 'mail', text: 'Due.' }])];
+    const calls = [
+      ...envs.map((env) => env.visit('/shop/')),
+      frozen.put('/clock/advance', { virtual_time: '2030-01-02T00:00:00Z' }),
+    ];
+    await sleep(10_500);
 
     const worker = await runWorker(addresses);
-    await Promise.all(visits);
-    assert.deepEqual(await Promise.all(envs.map(outcomeOf)), [[1], [1, 'outage']]);
+    await Promise.all(calls);
+    assert.deepEqual(await Promise.all([...envs, running, frozen].map(outcomeOf)), [
+      [1],
+      [1, 'outage'],
+      [1, 'outage'],
+      [1, 'outage'],
+    ]);
     await Promise.all([gateway.stop(), worker.stop()]);
   });
 });

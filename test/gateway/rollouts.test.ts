@@ -141,6 +141,8 @@ describe('a rollout', () => {
       [`/cart?sid=${rollout.id}&x=1`, 1, 0],
     );
     assert.equal(mail.calls[0].meta['agentenv.io/rollout'], rollout.id);
+    await send(`${env.url}/svc/a/cart?sid=${rollout.id}`);
+    assert.equal(bySid.requests.at(-1).url, '/cart?sid=default');
   });
 
   it('is not valid once its site has lost its state, or cannot be reached', async () => {

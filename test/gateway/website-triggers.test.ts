@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import { envAt, newEnv, runGateway, send, sharedStack } from '../support/stack.ts';
 import { gate, startMcpServer, startSite } from '../support/upstreams.ts';
@@ -58,6 +59,9 @@ describe('website triggers', () => {
       { body: 'a=form&c=&c=2', headers: { 'content-type': 'application/x-www-form-urlencoded' } },
       { body: form },
       { body: gzipSync('{"a":"zipped"}'), headers: { ...json, 'content-encoding': 'gzip' } },
+      { body: ' {"a":"curl"}', headers: { 'content-type': 'application/x-www-form-urlencoded' } },
+      { body: '{"a":"text"}' },
+      { body: Buffer.alloc(9 * 1024 * 1024, 'x') },
       { body: '[1]', headers: json },
       { body: '{broken', headers: json },
     ];
@@ -69,10 +73,14 @@ describe('website triggers', () => {
         { a: 'form', q: '1', c: ['', '2'] },
         { a: 'multipart', q: '1' },
         { a: 'zipped', q: '1' },
+        { a: 'curl', q: '1' },
+        { a: 'text', q: '1' },
+        { a: 'query', q: '1' },
         { a: 'query', q: '1' },
         { a: 'query', q: '1' },
       ],
     );
+    assert.equal((await env.settle()).valid, true);
   });
 
   it('pass a body that is too large to read, and say that a fire may have been missed', async () => {
@@ -86,9 +94,41 @@ describe('website triggers', () => {
     );
   });
 
+  it('say that a fire may have been missed for a form field in an unknown character set', async () => {
+    const { env } = await shop({}, { triggers: [each('args', { where: { a: { exists: true } } })] });
+    const body =
+      '--b\r\nContent-Disposition: form-data; name="a"\r\nContent-Type: text/plain; charset=Shift_JIS\r\n\r\n1\r\n--b--\r\n';
+    assert.equal(
+      (await env.visit('/shop/', { body, headers: { 'content-type': 'multipart/form-data; boundary=b' } })).status,
+      200,
+    );
+    assert.deepEqual(
+      (await env.settle()).problems.map(({ kind }) => kind),
+      ['body_unread'],
+    );
+  });
+
+  it('fire for a request whose client left before the site answered', async () => {
+    const answered = gate();
+    const slow = () => answered.opened.then(() => ({}));
+    const { site, env, counts } = await shop(
+      { 'DELETE /order': slow, 'POST /order': slow },
+      { triggers: [each('any', {})] },
+    );
+    const leave = new AbortController();
+    const visits = [{ method: 'DELETE' }, { body: {} }].map((init) =>
+      env.visit('/shop/order', { ...init, signal: leave.signal }),
+    );
+    await eventually(() => assert.equal(site.requests.length, 2));
+    leave.abort();
+    await Promise.allSettled([...visits, sleep(100)]);
+    answered.open();
+    assert.deepEqual(await counts(), { any: 2 });
+  });
+
   it('use a captured JSON response, compressed or not', async () => {
     const packed = gzipSync('[{"order-id": 8}]');
-    const { env, echoed } = await shop(
+    const { site, env, echoed } = await shop(
       {
         'GET /plain': () => [{ 'order-id': 7 }],
         'GET /low': () => [{ 'order-id': 1 }],
@@ -107,17 +147,21 @@ describe('website triggers', () => {
     );
     for (const path of ['plain', 'low', 'packed']) assert.ok((await env.visit(`/shop/${path}`)).body[0]['order-id']);
     assert.deepEqual(await echoed(), [{ id: 7 }, { id: 8 }]);
+    await env.visit('/shop/low', { headers: { 'accept-encoding': 'zstd, br;q=0.9, gzip' } });
+    assert.equal(site.requests.at(-1).headers['accept-encoding'], 'br;q=0.9, gzip');
   });
 
   it("name a request by the route on the site's card", async () => {
     const routes = [{ method: 'GET', path: '/loans/{id:int}', name: 'get_loan' }];
-    const card = { capabilities: { extensions: [{ uri: 'urn:agentenv:website/v1', params: { routes } }] } };
+    let card: object = { capabilities: { extensions: [{ uri: 'urn:agentenv:website/v1', params: { routes } }] } };
     const { env, counts } = await shop(
       { 'GET /.well-known/agent-env.json': () => card },
       { triggers: [each('op', { op: 'get_loan' })] },
     );
     for (const path of ['/loans/7', '/loans/x']) await env.visit(`/shop${path}`);
     assert.deepEqual(await counts(), { op: 1 });
+    // A card that goes missing is not forgotten.
+    card = {};
     assert.match(
       (await env.control('POST', '/triggers/register', { triggers: [each('typo', { op: 'get_lone' })] })).body.error,
       /did you mean 'get_loan'/,

@@ -78,6 +78,7 @@ export async function startMcpServer(tools, port = 0) {
         const value = (await (tools[name].run ?? tools[name])(args, meta)) ?? 'done';
         return { content: [{ type: 'text', text: typeof value === 'string' ? value : JSON.stringify(value) }] };
       } catch (error) {
+        if (error.code) throw error;
         return { isError: true, content: [{ type: 'text', text: error.message }] };
       }
     });

@@ -64,7 +64,7 @@ function play(moves, withCheckpoints) {
       const next = goesOn && !fails ? rest[0] : undefined;
       if (next) world.jobs.push(rest);
       world.sent.push({ ...step, fails });
-      append({ type: 'outcome', ...step, result: fails ? 'refused' : 'ok', events: [], next });
+      append({ type: 'outcome', ...step, result: fails ? 'refused' : 'ok', events: [], next, startedAt: 0 });
     },
     advance({ by }) {
       virtual += by;

@@ -1,6 +1,6 @@
 import { fireLabel } from '../labels.ts';
 import { pythonRandom } from '../python.ts';
-import { actionAt, currentFires } from './fires.ts';
+import { actionAt, currentFires, isRunning } from './fires.ts';
 import { CHECK_INDEX, type Detection, type Outcome, type Plan } from './journal.ts';
 import type { Ledger } from './ledger.ts';
 import { cancelDeadline } from './marks.ts';
@@ -34,7 +34,7 @@ function chainDepth(ledger: Ledger, role: string): number {
   const latest = ledger.state.depths.find(([instructed]) => instructed === role)?.[1];
   if (latest === undefined) return 0;
   const running = [...ledger.active].flatMap((trigger) =>
-    currentFires(ledger, trigger).filter((fire) => fire.running && actionAt(trigger, fire)?.executor?.role === role),
+    currentFires(ledger, trigger).filter((fire) => isRunning(fire) && actionAt(trigger, fire)?.executor?.role === role),
   );
   return 1 + Math.max(latest, ...running.map((fire) => fire.depth ?? 0));
 }
@@ -101,7 +101,7 @@ function startCheck(ledger: Ledger, trigger: TriggerState, cause: Cause): void {
     trigger.check.again = cause;
     return;
   }
-  trigger.check = { ...cause };
+  trigger.check = { ...cause, since: ledger.state.wallMs };
   trigger.checksBegun = (trigger.checksBegun ?? 0) + 1;
   ledger.touch(trigger);
   ledger.pending.jobs.push(checkJob(trigger, cause));
@@ -109,7 +109,8 @@ function startCheck(ledger: Ledger, trigger: TriggerState, cause: Cause): void {
 
 export function applyCheckOutcome(ledger: Ledger, trigger: TriggerState, outcome: Outcome, seq: number): void {
   if (!trigger.check) return;
-  const { again, ...cause } = trigger.check;
+  const { again, since, ...cause } = trigger.check;
+  ledger.noteDelay(trigger.plan.id, since, outcome.startedAt);
   trigger.check = undefined;
   ledger.touch(trigger);
   if (outcome.events.includes('eval_error')) {

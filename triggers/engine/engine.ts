@@ -32,7 +32,10 @@ export class Engine {
     const { ledger } = this;
     if (entry.seq !== this.applied + 1) throw new Error(`entry ${entry.seq} came after entry ${this.applied}`);
     ledger.state.applied = entry.seq;
+    // Finding the next timer costs a pass over the triggers, and only a long silence can hide a late one.
+    const wakeAtMs = entry.at - ledger.state.wallMs > 1000 ? this.summary().wakeAtMs : null;
     ledger.state.wallMs = Math.max(ledger.state.wallMs, entry.at);
+    ledger.noteDelay(null, wakeAtMs, entry.at);
     const capped = new Set<TriggerState>();
     // What fell due before a call comes first, so that a late call loses to its deadline.
     if (entry.type === 'detection' || entry.type === 'clock') flow(ledger, capped);

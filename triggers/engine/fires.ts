@@ -25,8 +25,10 @@ export function currentFires(ledger: Ledger, trigger: TriggerState): Fire[] {
   return trigger.fires.slice(0, overlaps ? MAX_OVERLAPPING_FIRES : 1);
 }
 
+export const isRunning = (fire: Fire): boolean => fire.runningSince !== undefined;
+
 export const isReady = (ledger: Ledger, fire: Fire): boolean =>
-  !fire.running && (fire.resumesAt ?? ledger.now) <= ledger.now;
+  !isRunning(fire) && (fire.resumesAt ?? ledger.now) <= ledger.now;
 
 export function stepOf(trigger: TriggerState, fire: Fire, index: number): Step {
   const verifyFirst = trigger.resume?.index === index && trigger.resume.verifyFirst;
@@ -96,7 +98,7 @@ function startOfHours(ledger: Ledger, trigger: TriggerState, fire: Fire, action:
 function dispatch(ledger: Ledger, trigger: TriggerState, fire: Fire, action: ActionPlan): void {
   const { actions } = trigger.plan;
   const index = fire.index as number;
-  fire.running = true;
+  fire.runningSince = ledger.state.wallMs;
   if (action.executor) {
     const { role } = action.executor;
     ledger.state.depths = [...ledger.state.depths.filter(([other]) => other !== role), [role, fire.depth ?? 0]];
@@ -126,7 +128,8 @@ export function applyOutcome(ledger: Ledger, trigger: TriggerState, outcome: Out
   const { id, actions } = trigger.plan;
   if (outcome.traced) ledger.trace(outcome.traced, { trigger_id: id, action_index: outcome.index }, seq);
   for (const kind of outcome.events) ledger.log(kind, id, { action_index: outcome.index }, seq);
-  fire.running = false;
+  if (!trigger.plan.isHeld) ledger.noteDelay(id, fire.runningSince, outcome.startedAt);
+  fire.runningSince = undefined;
   ledger.touch(trigger);
   if (outcome.result !== 'ok') {
     fail(ledger, trigger, fire, outcome.result);
@@ -137,7 +140,7 @@ export function applyOutcome(ledger: Ledger, trigger: TriggerState, outcome: Out
   const next = trigger.fires.find(({ number }) => number === outcome.next?.fire);
   if (!next) return;
   begin(ledger, trigger, next);
-  if (next.index === outcome.next?.index) next.running = true;
+  if (next.index === outcome.next?.index) next.runningSince = ledger.state.wallMs;
 }
 
 function succeed(ledger: Ledger, trigger: TriggerState, fire: Fire): void {

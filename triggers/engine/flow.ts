@@ -1,5 +1,5 @@
 import type { Micros } from '../time/instants.ts';
-import { actionAt, advance, currentFires, isReady } from './fires.ts';
+import { actionAt, advance, currentFires, isReady, isRunning } from './fires.ts';
 import type { Ledger } from './ledger.ts';
 import { catchUp, isDue } from './marks.ts';
 import type { Fire, TriggerState } from './state.ts';
@@ -34,7 +34,7 @@ function nextFires(ledger: Ledger): Candidate[] {
     for (const fire of currentFires(ledger, trigger)) {
       const inLane = frozen && fire.dueAt !== undefined;
       // An executor can take minutes, and would hold up everything behind it.
-      if (inLane && fire.running && !actionAt(trigger, fire)?.executor) laneBusy = true;
+      if (inLane && isRunning(fire) && !actionAt(trigger, fire)?.executor) laneBusy = true;
       if (!isReady(ledger, fire)) continue;
       if (!inLane) sideBySide.push({ trigger, fire });
       else if (!earliest || byDueTime({ trigger, fire }, earliest) < 0) earliest = { trigger, fire };

@@ -31,6 +31,8 @@ export interface Plan {
   type: 'action' | 'website' | 'state' | 'time';
   actions: ActionPlan[];
   repeat?: boolean;
+  /** A barrier holds its calls, so its fires cannot come late unnoticed. */
+  isHeld?: boolean;
   schedule?: Schedule;
   nth?: number[];
   chance?: { probability: number; seed: number };
@@ -72,6 +74,8 @@ export interface StepResult {
 
 export interface Outcome extends StepResult, Pick<Step, 'key' | 'fire' | 'index'> {
   type: 'outcome';
+  /** When the worker that ended it took it up. */
+  startedAt: number;
   /** The step that the same worker went straight on to. */
   next?: Pick<Step, 'fire' | 'index'>;
 }

@@ -5,6 +5,7 @@ import type { Interval } from './journal.ts';
 import { type Effects, type EngineState, SPENT, type Status, type TriggerState } from './state.ts';
 
 const MAX_PROBLEMS = 100;
+const LATE_AFTER_SECONDS = 10;
 
 type Pending = Pick<Effects, 'events' | 'trajectory' | 'forget' | 'spent' | 'jobs'> & { changed: Set<TriggerState> };
 
@@ -102,6 +103,14 @@ export class Ledger {
     else if (problems.length < MAX_PROBLEMS) {
       problems.push({ kind, trigger_id: triggerId, detail, count: 1, first_at: formatWallTime(wallMs) });
     }
+  }
+
+  /** Work that waited long for Temporal or a worker no longer comes when the scenario meant it to. */
+  noteDelay(triggerId: string | null, dueMs: number | null | undefined, doneMs: number): void {
+    if (doneMs - (dueMs ?? doneMs) <= LATE_AFTER_SECONDS * 1000) return;
+    const detail = `an action, a check or a timer waited over ${LATE_AFTER_SECONDS} s for a worker, so its fire came late`;
+    this.log('outage', triggerId, { detail });
+    this.problem('outage', triggerId, detail);
   }
 
   forgetValues(trigger: TriggerState, cause: number): void {

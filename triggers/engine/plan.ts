@@ -36,6 +36,7 @@ export function planOf({ key, spec }: Pick<RegisteredTrigger, 'key' | 'spec'>, c
   if (when.type === 'time') plan.schedule = planSchedule(when);
   if (!isCallWhen(when)) return plan;
   if (when.repeat) plan.repeat = true;
+  if (spec.barrier) plan.isHeld = true;
   if (when.nth !== undefined) plan.nth = [when.nth].flat();
   if (when.probability !== undefined) plan.chance = { probability: when.probability, seed: when.seed as number };
   if (callPlaceholders(spec).length > 0) plan.usesValues = true;

@@ -14,7 +14,8 @@ export interface Fire {
   base: Micros;
   /** The action that it is at. Absent until it starts. */
   index?: number;
-  running?: boolean;
+  /** The wall time at which its action was handed out, until that has an outcome. */
+  runningSince?: number;
   resumesAt?: Micros;
   /** Its wait is for an executor's working hours, not for a delay. */
   awaitsHours?: boolean;
@@ -47,7 +48,7 @@ export interface TriggerState {
   resume?: { index: number; verifyFirst: boolean };
   checksBegun?: number;
   /** `again` is a write that came during the check. */
-  check?: { cause: number; label: string; again?: { cause: number; label: string } };
+  check?: { cause: number; label: string; since: number; again?: { cause: number; label: string } };
   nextMark?: Micros;
   marksMade?: number;
   /** Random draws used, by what they were for. */

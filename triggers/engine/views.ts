@@ -2,7 +2,7 @@ import type { TriggerProgress } from '../api/shapes.ts';
 import { wallTimeOf } from '../time/clock.ts';
 import { formatInstant, formatWallTime, type Micros } from '../time/instants.ts';
 import { checkJob } from './detections.ts';
-import { labelOf, MAX_OVERLAPPING_FIRES, stepOf } from './fires.ts';
+import { isRunning, labelOf, MAX_OVERLAPPING_FIRES, stepOf } from './fires.ts';
 import type { Ledger } from './ledger.ts';
 import { isBeyondUntil, isDue } from './marks.ts';
 import type { Fire, Job, Release, Summary, TriggerState } from './state.ts';
@@ -43,7 +43,7 @@ export const runningJobs = (ledger: Ledger): Job[] =>
   [...ledger.active].flatMap((trigger) => [
     ...(trigger.check ? [checkJob(trigger, trigger.check)] : []),
     ...begunFires(trigger)
-      .filter((fire) => fire.running)
+      .filter(isRunning)
       .map((fire) => {
         const index = fire.index as number;
         return {
@@ -65,8 +65,8 @@ export function summaryOf(ledger: Ledger): Summary {
   let wake: Micros = NEVER;
   for (const trigger of ledger.active) {
     busy ||= trigger.check !== undefined;
-    for (const { running, resumesAt } of begunFires(trigger)) {
-      busy ||= Boolean(running);
+    for (const { runningSince, resumesAt } of begunFires(trigger)) {
+      busy ||= runningSince !== undefined;
       if (resumesAt !== undefined && resumesAt > ledger.now) nextEvent = Math.min(nextEvent, resumesAt);
     }
   }
@@ -83,7 +83,7 @@ export function summaryOf(ledger: Ledger): Summary {
   return {
     busy,
     nextEventAt: clock && nextEvent < NEVER ? nextEvent : null,
-    wakeAtMs: wakeAtMs < NEVER ? wakeAtMs : null,
+    wakeAtMs: wakeAtMs < NEVER ? Math.max(wakeAtMs, ledger.state.wallMs) : null,
     logBase,
     problems: problems.map((problem) => ({ ...problem })),
   };
