@@ -4,6 +4,7 @@ import { koaBody } from 'koa-body';
 import type { Encoding } from '../api/binding.ts';
 import { InvalidParams, messageOf, SiteError } from '../errors.ts';
 import { parseJson, walk } from '../json.ts';
+import { readFields } from './multipart.ts';
 
 export interface Body {
   value: unknown;
@@ -19,22 +20,21 @@ function createReader(limit: number, multipart: boolean): Reader<unknown> {
   const parse = koaBody({
     json: false,
     urlencoded: false,
-    multipart,
     textLimit: limit,
     parsedMethods: ['POST', 'PUT', 'PATCH', 'DELETE'] as never,
-    formidable: { maxFieldsSize: limit, filter: () => false },
   });
   return async (ctx) => {
     const { headers } = ctx.req;
     const sentType = headers['content-type'];
-    // The contract reads JSON whatever its label, and koa-body goes by the label.
-    if (!(multipart && ctx.is('multipart'))) headers['content-type'] = 'text/plain';
     try {
+      if (multipart && ctx.is('multipart')) return await readFields(ctx.req, limit);
+      // The contract reads JSON whatever its label, and koa-body goes by the label.
+      headers['content-type'] = 'text/plain';
       await parse(ctx, async () => {});
       return ctx.request.body ?? '';
     } catch (error) {
-      const { status, httpCode } = error as { status?: number; httpCode?: number };
-      if ((status ?? httpCode) !== 413) throw new InvalidParams(`the body could not be read: ${messageOf(error)}`);
+      const { status } = error as { status?: number };
+      if (status !== 413) throw new InvalidParams(`the body could not be read: ${messageOf(error)}`);
       throw new SiteError(`the body is larger than ${limit / MIB} MiB`, { status: 413, code: 'too_large' });
     } finally {
       headers['content-type'] = sentType;

@@ -46,6 +46,28 @@ describe('site routes', () => {
     assert.deepEqual(await (await fetch(`${site.url}/api/orders`, { method: 'POST', body: multipart })).json(), wanted);
   });
 
+  it('reads a multipart field as UTF-8 under any transfer encoding, and refuses a broken form', async () => {
+    const site = await startSite({}, (api) => api.post('/api/any', { body: z.unknown() }, (c) => c.body));
+    const part = (header, text) => `--b\r\nContent-Disposition: form-data; name="a"${header}\r\n\r\n${text}\r\n`;
+    const send = (body, type = 'multipart/form-data; boundary=b') =>
+      site.post('/api/any', body, { 'content-type': type });
+    for (const encoding of ['7bit', '8bit', 'binary']) {
+      const { json } = await send(`${part(`\r\nContent-Transfer-Encoding: ${encoding}`, 'blåbær')}--b--`);
+      assert.deepEqual(json, { a: 'blåbær' });
+    }
+    assert.deepEqual((await send(`${part('; filename="f"', 'x')}${part('', 'y')}--b--`)).json, { a: 'y' });
+    for (const [status, body, type] of [
+      [400, part('', 'cut short')],
+      [400, part('; filename="f"', 'cut short')],
+      [400, `${part('\r\nContent-Type: text/plain; charset=none', 'x')}--b--`],
+      [400, `${part('', 'x').repeat(1001)}--b--`],
+      [400, 'x', 'multipart/form-data'],
+      [413, `${part('', 'x'.repeat(5 * 2 ** 20)).repeat(2)}--b--`],
+    ] as any) {
+      assert.equal((await send(body, type)).status, status);
+    }
+  });
+
   it('hands any text to the handler unchanged, wherever it is sent', async () => {
     const text = { text: z.string() };
     const site = await startSite({}, (api) =>
