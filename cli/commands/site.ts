@@ -12,7 +12,8 @@ function parseSeconds(text: string): number {
 
 async function check(url: string, { json, ...options }: CheckOptions & { json?: boolean }): Promise<void> {
   const { checkSite } = await import('../../site/check/check-site.ts');
-  const report = await checkSite(url, options);
+  const onBackup = (file: string): void => console.error(`Until the site's data is put back, ${file} holds it.`);
+  const report = await checkSite(url, { ...options, onBackup });
   console.log(json ? JSON.stringify(report, null, 2) : formatReport(report));
   process.exitCode = report.exitCode;
 }

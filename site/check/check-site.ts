@@ -19,6 +19,8 @@ export interface CheckOptions {
   clockHost?: string;
   /** Seconds to wait for each answer, 30 by default. */
   timeout?: number;
+  /** Told which file holds the site's data while a check changes it. */
+  onBackup?(file: string): void;
 }
 
 // `state` goes before any check that reloads the data, which empties the diff. The last two judge earlier answers.
@@ -55,7 +57,7 @@ async function runCheck({ name, required, intrusive, run }: Check, subject: Subj
 
 /** Checks any server against website/v1, over HTTP. */
 export async function checkSite(url: string, options: CheckOptions = {}): Promise<Report> {
-  const { strict, token, clockHost = '127.0.0.1', timeout = 30 } = options;
+  const { strict, token, onBackup, clockHost = '127.0.0.1', timeout = 30 } = options;
   const cardResult = (status: 'pass' | 'fail', detail: string): CheckResult => ({
     name: 'card',
     required: true,
@@ -79,7 +81,7 @@ export async function checkSite(url: string, options: CheckOptions = {}): Promis
     return { url, exitCode: probe.seen.length > 0 ? 1 : 2, checks: [cardResult('fail', messageOf(error)), ...skipped] };
   }
   const checks = [cardResult('pass', `${card.name} declares website/v1`)];
-  for (const check of CHECKS) checks.push(await runCheck(check, { probe, card, clockHost }));
+  for (const check of CHECKS) checks.push(await runCheck(check, { probe, card, clockHost, onBackup }));
   const failed = checks.some(({ status }) => status === 'fail' || (strict && status === 'warn'));
   return { url, exitCode: failed ? 1 : 0, checks };
 }

@@ -6,6 +6,7 @@ export interface Subject {
   card: SiteCard;
   /** The host name at which the site can reach this machine. */
   clockHost: string;
+  onBackup?(file: string): void;
 }
 
 export interface Check {

@@ -1,4 +1,4 @@
-import { mkdtemp, writeFile } from 'node:fs/promises';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
@@ -35,17 +35,20 @@ async function putBack(subject: Subject, found: Parts): Promise<void> {
   expect(await isBack(), 'after a reset and adding its own export, the site exports something else');
 }
 
-/** Runs `work`, then puts back the data that was there. If the site won't take it, it is saved to a file. */
+/** Runs `work`, then puts back the data that was there. Until it is back, a file holds it. */
 export async function keepingData<T>(subject: Subject, work: (found: Parts) => Promise<T>): Promise<T> {
   const found = await exportParts(subject);
-  return work(found).finally(() =>
-    putBack(subject, found).catch(async (error) => {
-      if (subject.probe.rollout) throw error;
-      const file = join(await mkdtemp(join(tmpdir(), 'stagecue-check-')), 'parts.json');
-      await writeFile(file, JSON.stringify({ parts: found }));
+  if (subject.probe.rollout) return work(found).finally(() => putBack(subject, found));
+  const folder = await mkdtemp(join(tmpdir(), 'stagecue-check-'));
+  const file = join(folder, 'parts.json');
+  await writeFile(file, JSON.stringify({ parts: found }));
+  subject.onBackup?.(file);
+  return work(found).finally(async () => {
+    await putBack(subject, found).catch((error) => {
       throw new Error(`${messageOf(error)}. The data it held is saved in ${file}`);
-    }),
-  );
+    });
+    await rm(folder, { recursive: true });
+  });
 }
 
 const hasLeaf = (value: unknown): boolean =>

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readFileSync, rmSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { mock } from 'node:test';
 import { siteCommand } from '../../cli/commands/site.ts';
@@ -202,6 +202,14 @@ describe('the site checker', () => {
     });
     assert.deepEqual(unmet(await checkSite(url)), []);
     assert.ok(isWallTime(new Date(now()).toISOString()));
+  });
+
+  it('has the export in a file at each reset, and deletes it once the data is back', async () => {
+    const [files, saved] = [[], []];
+    const request = ({ body }) => body.includes('data/reset') && saved.push(readFileSync(files.at(-1), 'utf8'));
+    await checkSite((await altered({ request })).url, { onBackup: (file) => files.push(file) });
+    assert.deepEqual(JSON.parse(saved[0]).parts[0].data, SEED);
+    assert.deepEqual(files.filter(existsSync), []);
   });
 
   it('saves the export of a site that will not take it back', async () => {
