@@ -10,7 +10,7 @@ import {
 import { type Automation, readAutomations } from '../store/automations/automations.ts';
 import { type Chore, purgeRuns, returnChore, takeChores } from '../store/automations/chores.ts';
 import type { Database } from '../store/database.ts';
-import { calendarsOf } from '../triggers/automations/cron.ts';
+import { calendarsOf, ianaName } from '../triggers/automations/cron.ts';
 import { SCHEDULE_WORKFLOW } from '../workflows/run-messages.ts';
 
 interface ChoreTools {
@@ -57,16 +57,18 @@ async function syncSchedule({ temporal, taskQueue }: ChoreTools, id: string, aut
     dayOfWeek: dayOfWeek.map((number) => DAYS_OF_WEEK[number]),
   })) as CalendarSpec[];
   const schedule = {
-    spec: { calendars, timezone },
+    spec: { calendars, timezone: ianaName(timezone) },
     action: { type: 'startWorkflow', workflowType: SCHEDULE_WORKFLOW, workflowId: `tick-${id}`, taskQueue, args: [id] },
     // A tick only joins the queue, so none is skipped for the one before it.
     policies: { overlap: 'ALLOW_ALL', catchupWindow: '7 days' },
-    state: { paused: automation.paused },
+    state: { paused: automation.paused, note: `${cron} (${timezone})` },
   } satisfies Omit<ScheduleOptions, 'scheduleId'>;
   try {
     await temporal.schedule.create({ scheduleId, ...schedule });
   } catch (error) {
     if (!(error instanceof ScheduleAlreadyRunning)) throw error;
-    await handle.update(() => schedule);
+    // An update can drop ticks that Temporal has yet to make up, so a schedule that is right is left alone.
+    const { paused, note } = (await handle.describe()).state;
+    if (paused !== schedule.state.paused || note !== schedule.state.note) await handle.update(() => schedule);
   }
 }

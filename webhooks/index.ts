@@ -1,5 +1,5 @@
 import type { Middleware } from 'koa';
-import { prunePayloads } from '../store/automations/chores.ts';
+import { addScheduleChores, prunePayloads } from '../store/automations/chores.ts';
 import { QUEUE_TOPIC } from '../store/automations/topics.ts';
 import type { ConfiguredAutomations } from '../triggers/automations/schema.ts';
 import { doChores } from './chores.ts';
@@ -27,6 +27,7 @@ export interface Webhooks {
 
 export async function startWebhooks(options: WebhookOptions): Promise<Webhooks> {
   const { db, bus, log, secretKey } = options;
+  await addScheduleChores(db);
   const dispatcher = createDispatcher(options);
   const unsubscribe = bus.subscribe(QUEUE_TOPIC, dispatcher.wake);
   const chores = repeat('bring schedules up to date', 2000, log, () => doChores(options));

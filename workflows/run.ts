@@ -39,5 +39,6 @@ export async function scheduleWorkflow(automationId: string): Promise<void> {
   const due = typedSearchAttributes.get({ name: 'TemporalScheduledStartTime', type: 'DATETIME' });
   // The ticks that an outage held up share a key, and so make one run and not a bill.
   const isLate = due !== undefined && Date.now() - due.getTime() > LATE_MS;
-  await queueScheduledRun(automationId, isLate ? `late ${Math.floor(Date.now() / HOUR_MS)}` : workflowId);
+  const key = isLate ? `late ${Math.floor(Date.now() / HOUR_MS)}` : workflowId;
+  await queueScheduledRun(automationId, key, due?.getTime());
 }

@@ -7,6 +7,7 @@ import { announceRun, QUEUE_TOPIC } from '../../store/automations/topics.ts';
 import type { Bus } from '../../store/bus.ts';
 import type { Database } from '../../store/database.ts';
 import type { Agents } from '../../triggers/automations/agents.ts';
+import { repeatedLocalTime } from '../../triggers/automations/cron.ts';
 import { type Performer, performRun } from './perform.ts';
 import type { RunEnvs } from './rollouts.ts';
 
@@ -24,7 +25,7 @@ export interface RunActivityOptions {
 export interface RunActivities {
   performRun(runId: string): Promise<string>;
   cancelRun(automationId: string, runId: string): Promise<void>;
-  queueScheduledRun(automationId: string, key: string): Promise<void>;
+  queueScheduledRun(automationId: string, key: string, dueMs?: number): Promise<void>;
 }
 
 export function createRunActivities({ db, bus, log, metrics, agents, envs }: RunActivityOptions): RunActivities {
@@ -48,10 +49,13 @@ export function createRunActivities({ db, bus, log, metrics, agents, envs }: Run
       await cancelRun(db, automationId, id);
       announceRun(bus, { id, automationId });
     },
-    async queueScheduledRun(automationId, key) {
+    async queueScheduledRun(automationId, tickKey, dueMs) {
       for (;;) {
         const [automation] = await readAutomations(db, [automationId]);
         if (automation?.trigger.type !== 'schedule' || automation.paused) return;
+        const { cron, timezone } = automation.trigger;
+        // Temporal may tick at both readings of a time that the clocks repeat.
+        const key = (dueMs && repeatedLocalTime(cron, timezone, dueMs)) || tickKey;
         const [acceptance] = await acceptRuns(db, automation, [newRun(automationId, key, { cause: 'schedule' })]);
         if (acceptance !== 'stale') return bus.publish(QUEUE_TOPIC, automationId);
       }

@@ -17,6 +17,15 @@ export async function addChore(tx: Queryable, automationId: string): Promise<voi
   );
 }
 
+/** Temporal may be newer than this database, and lack its schedules. */
+export async function addScheduleChores(db: Queryable): Promise<void> {
+  // Matched as text, since `->>` fails on a filter that holds a NUL. A chore too many does no harm.
+  await db.query(
+    `insert into automation_chores (automation_id)
+     select id from automations where trigger::text like '%"type":"schedule"%' order by id on conflict do nothing`,
+  );
+}
+
 /** No other gateway gets these chores for `leaseMs`. */
 export async function takeChores(db: Queryable, leaseMs: number): Promise<Chore[]> {
   const { rows } = await db.query(

@@ -61,6 +61,8 @@ describe('managing automations', () => {
       [{ trigger: { type: 'schedule', cron: '0 0 L * *' } }, /must not use/],
       [{ trigger: { type: 'schedule', cron: '0 0 * * 5L' } }, /must not use/],
       [{ trigger: { type: 'schedule', cron: '* * * * *', timezone: 'Mars' } }, /IANA/],
+      [{ trigger: { type: 'schedule', cron: '* * * * *', timezone: '+01:00' } }, /IANA/],
+      [{ trigger: { type: 'schedule', cron: '* * * * *', timezone: 'SystemV/AST4' } }, /IANA/],
     ] as any) {
       const answer = await gateway.api('POST', '', { ...valid, ...change });
       assert.deepEqual(errorOf(answer), [400, 'invalid-request']);

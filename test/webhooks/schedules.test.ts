@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { CronExpressionParser } from 'cron-parser';
+import { repeatedLocalTime } from '../../triggers/automations/cron.ts';
 import { eventually } from '../support/wait.ts';
-import { installation } from './installation.ts';
+import { installation, startGateway } from './installation.ts';
 
 describe('a schedule', () => {
   let gateway, echo;
@@ -30,6 +31,37 @@ describe('a schedule', () => {
       return found;
     });
     assert.ok(runs.length <= 2, 'one run, or two if the hour turned meanwhile');
+  });
+
+  it('takes a zone in any spelling, and comes back when a gateway starts and Temporal lacks it', async () => {
+    const zones = { utc: 'UTC', 'europe/oslo': 'Europe/Oslo', PST: 'America/Los_Angeles' };
+    const made = await Promise.all(
+      Object.keys(zones).map((timezone) =>
+        gateway.create({ trigger: { type: 'schedule', cron: '@yearly', timezone } }),
+      ),
+    );
+    const held = () => Promise.all(made.map(async (one) => (await handleOf(one).describe()).spec.timezone));
+    assert.deepEqual(await eventually(held), Object.values(zones));
+    await handleOf(made[0]).delete();
+    const { addresses, agents } = await installation();
+    const started = await startGateway(addresses, agents);
+    assert.deepEqual(await eventually(held), Object.values(zones));
+    await started.stop();
+  });
+
+  it('runs once for a local time that comes twice, unless it runs every hour', async () => {
+    const [cron, timezone] = ['30 1 * * *', 'America/New_York'];
+    const automation = await gateway.create({ trigger: { type: 'schedule', cron, timezone } });
+    const nights = { start: new Date('2023-11-04'), end: new Date('2023-11-06'), overlap: 'ALLOW_ALL' };
+    await eventually(() => handleOf(automation).backfill(nights));
+    await eventually(async () =>
+      assert.deepEqual((await automation.runs()).map(({ resent }) => resent).sort(), [0, 1]),
+    );
+    const at = (line, time) => repeatedLocalTime(line, timezone, Date.parse(`2023-11-05T${time}Z`));
+    assert.deepEqual(
+      [...['04:59', '05:30', '06:30', '07:00'].map((time) => at('* 0-2 * * *', time)), at('30 * * * *', '06:30')],
+      [undefined, '2023-11-05T01:30:00', '2023-11-05T01:30:00', undefined, undefined],
+    );
   });
 
   for (const cron of ['30 9 13 * 5', '0 12 * JUL,DEC 7', '@monthly']) {

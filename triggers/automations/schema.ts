@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { document, parsedBy } from '../issues.ts';
-import { name, timeZone } from '../schema/fields.ts';
-import { calendarsOf } from './cron.ts';
+import { name } from '../schema/fields.ts';
+import { calendarsOf, ianaName } from './cron.ts';
 import { filterSchema } from './filter.ts';
 
 export const SENDERS = ['github', 'gitlab', 'sentry', 'stripe', 'slack', 'linear', 'shopify', 'standard'] as const;
@@ -33,7 +33,13 @@ const webhookTrigger = document({
 const scheduleTrigger = document({
   type: z.literal('schedule'),
   cron: parsedBy(calendarsOf).max(200),
-  timezone: timeZone.default('UTC'),
+  timezone: parsedBy((zone) => {
+    try {
+      ianaName(zone);
+    } catch {
+      throw new Error(`must be an IANA time zone such as Europe/Oslo, not '${zone}'`);
+    }
+  }).default('UTC'),
 });
 
 const githubTrigger = document({
