@@ -28,9 +28,9 @@ export async function applyConfig(parts: Parts, configured: ConfiguredAutomation
     for (const [name, given] of entries) {
       const before = existing.get(name);
       existing.delete(name);
-      // A pause made through the API outlasts a restart.
-      const paused = given.paused ?? (before?.origin === 'config' && before.paused);
-      const kept = before && { id: before.id, secretGeneration: before.secretGeneration };
+      const pausedByApi = before?.origin === 'config' && before.pausedByApi && given.paused !== false;
+      const paused = given.paused ?? pausedByApi;
+      const kept = before && { id: before.id, secretGeneration: before.secretGeneration, pausedByApi };
       const wanted = { ...withDefaults(operator.id, { ...given, name, paused }), ...kept, origin: 'config' as const };
       const { automation, webhookSecret } = await save(tx, vault, wanted, before);
       results.push({ name, id: automation.id, url: addressOf(automation, publicUrl()), secret: webhookSecret });

@@ -21,7 +21,17 @@ import { idempotencyKey } from './call.ts';
 import type { Parts } from './context.ts';
 import { ApiError, backlogFull } from './errors.ts';
 import type { managementRoutes } from './routes.ts';
-import { addressOf, checkNames, remove, type Saved, save, withChange, withDefaults } from './settings.ts';
+import {
+  addressOf,
+  checkNames,
+  managedByConfig,
+  remove,
+  rotationRefusal,
+  type Saved,
+  save,
+  withChange,
+  withDefaults,
+} from './settings.ts';
 
 type Routes = typeof managementRoutes;
 
@@ -36,9 +46,6 @@ export type Handlers = {
   ) => Promise<ResponseOf<Routes[Name]>>;
 };
 
-const managedByConfig = (): ApiError =>
-  new ApiError('managed-by-config', 'the config file defines this automation; change it there');
-
 export function managementHandlers(parts: Parts): Handlers {
   const { db, bus, vault, dispatcher, publicUrl } = parts;
 
@@ -47,6 +54,7 @@ export function managementHandlers(parts: Parts): Handlers {
     return {
       ...{ id, name, prompt, agent, trigger, limits, env, shareResult, paused, waiting },
       managed: automation.origin === 'config',
+      rotatable: trigger.type === 'github' || !rotationRefusal(automation),
       webhookUrl: addressOf(automation, publicUrl()),
       createdAt: automation.createdAt.toISOString(),
       updatedAt: automation.updatedAt.toISOString(),
@@ -136,7 +144,8 @@ export function managementHandlers(parts: Parts): Handlers {
     },
     rotateWebhookSecret: (caller) =>
       change(caller, (before) => {
-        if (before.trigger.type !== 'webhook') throw new ApiError('invalid-request', 'the trigger is not a webhook');
+        const refusal = rotationRefusal(before);
+        if (refusal) throw refusal;
         return { ...before, secretGeneration: before.secretGeneration + 1 };
       }),
     async rotateGithubSecret({ account: { id } }) {

@@ -14,6 +14,7 @@ import { Refusal, sentence, suggestion } from '../triggers/issues.ts';
 import { githubPath, urlAt, webhookUrl } from './addresses.ts';
 import type { Parts } from './context.ts';
 import { ApiError } from './errors.ts';
+import { senders } from './senders/index.ts';
 import type { Vault } from './vault.ts';
 
 export interface Saved {
@@ -39,6 +40,8 @@ export function withDefaults(accountId: string, given: NewAutomation): Automatio
     secretHash: null,
     signingSecret: null,
     secretGeneration: 0,
+    secretGiven: false,
+    pausedByApi: false,
     origin: 'api',
   } as const;
   const limits = { ...DEFAULT_LIMITS, ...given.limits };
@@ -48,7 +51,21 @@ export function withDefaults(accountId: string, given: NewAutomation): Automatio
 export function withChange(before: AutomationSettings, change: AutomationChange): AutomationSettings {
   const { name, prompt, agent, trigger, env, shareResult, paused } = { ...before, ...change };
   const limits = { ...before.limits, ...change.limits };
-  return { ...before, name, prompt, agent, trigger, env, shareResult, paused, limits };
+  const pausedByApi = change.paused ?? before.pausedByApi;
+  return { ...before, name, prompt, agent, trigger, env, shareResult, paused, pausedByApi, limits };
+}
+
+export const managedByConfig = (what = 'this automation'): ApiError =>
+  new ApiError('managed-by-config', `the config file defines ${what}; change it there`);
+
+/** Why a secret of our making must not replace this one. */
+export function rotationRefusal({ trigger, origin, secretGiven }: AutomationSettings): ApiError | undefined {
+  if (trigger.type !== 'webhook') return new ApiError('invalid-request', 'the trigger is not a webhook');
+  const issuer = trigger.sender ? senders[trigger.sender].secretIssuer : 'us';
+  if (origin === 'config' && (secretGiven || issuer === 'sender')) return managedByConfig('its signingSecret');
+  if (issuer === 'us' || (issuer === 'either' && !secretGiven)) return undefined;
+  const advice = "replace it there, and set the new one as the trigger's signingSecret";
+  return new ApiError('invalid-request', `the sender issues this secret; ${advice}`);
 }
 
 /** Refuses an agent or env that does not exist, or that the account may not use. `at` leads to the automation. */
@@ -87,11 +104,12 @@ export async function save(
     if (issued === undefined && (!isKept || origin === 'config')) webhookSecret = makeSecret(vault, wanted);
     const secret = issued ?? webhookSecret;
     if (secret !== null) {
+      settings.secretGiven = issued !== undefined;
       settings.secretHash = sha256(secret);
       settings.signingSecret = trigger.sender ? vault.seal(secret, id) : null;
     }
   } else {
-    Object.assign(settings, { secretHash: null, signingSecret: null });
+    Object.assign(settings, { secretHash: null, signingSecret: null, secretGiven: false });
   }
   if (trigger.type === 'github') {
     const secret = newSecret();

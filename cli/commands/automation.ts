@@ -158,7 +158,7 @@ export function automationCommand(): Command {
       show(options, view, () => [`${view.name} is ${stateOf(view)}.`]);
     });
   }
-  onOne(sub('rotate', "replace its webhook's secret"), async (automation, options) =>
+  onOne(sub('rotate', "replace its webhook's secret, unless the sender issues it"), async (automation, options) =>
     showSaved(options, await automation.rotateSecret()),
   );
   onOne(startingRun(sub('run', 'start a run by hand')), async (automation, options: StartOptions) =>

@@ -14,10 +14,14 @@ export interface AutomationSettings {
   limits: Limits;
   shareResult: boolean;
   paused: boolean;
+  /** Such a pause outlasts a reload of the config file. */
+  pausedByApi: boolean;
   secretHash: Buffer | null;
   /** Encrypted. Only a trigger with a sender has one. */
   signingSecret: Buffer | null;
   secretGeneration: number;
+  /** The secret came as a `signingSecret`. */
+  secretGiven: boolean;
   /** `retired`: the config file defined it once, and it is kept for its runs. */
   origin: 'api' | 'config' | 'retired';
 }
@@ -46,6 +50,7 @@ export interface GithubEvent {
 const COLUMNS = `id, account_id as "accountId", seq, version, name, prompt, agent, env, trigger, paused, waiting, origin,
   json_build_object('concurrency', concurrency, 'perHour', per_hour, 'backlog', backlog) as limits,
   share_result as "shareResult", secret_hash as "secretHash", signing_secret as "signingSecret",
+  paused_by_api as "pausedByApi", secret_given as "secretGiven",
   secret_generation as "secretGeneration", created_at as "createdAt", updated_at as "updatedAt"`;
 
 const select = async (db: Queryable, clauses: string, values: unknown[] = []): Promise<Automation[]> =>
@@ -114,12 +119,14 @@ export async function saveAutomation(tx: Queryable, settings: AutomationSettings
     github: githubColumn(settings.trigger),
     share_result: settings.shareResult,
     paused: settings.paused,
+    paused_by_api: settings.pausedByApi,
     concurrency: settings.limits.concurrency,
     per_hour: settings.limits.perHour,
     backlog: settings.limits.backlog,
     secret_hash: settings.secretHash,
     signing_secret: settings.signingSecret,
     secret_generation: settings.secretGeneration,
+    secret_given: settings.secretGiven,
     origin: settings.origin,
   };
   const columns = Object.keys(row);

@@ -131,6 +131,42 @@ describe('managing automations', () => {
     await eventually(async () => assert.equal((await left()).rowCount, 0));
   });
 
+  it('rotates no secret that the sender or the file gives', async () => {
+    const signingSecret = 'whsec_b3RoZXI=';
+    const rotate = async ({ id }) => [
+      (await gateway.api('GET', `/${id}`)).body.automation.rotatable,
+      (await gateway.api('POST', `/${id}/webhook-secret`)).status,
+    ];
+    for (const [given, status] of [
+      [{ sender: 'stripe' }, 400],
+      [{ sender: 'slack', signingSecret }, 400],
+      [{ sender: 'standard', signingSecret }, 400],
+      [{ sender: 'standard' }, 200],
+      [{ sender: 'github', signingSecret }, 200],
+    ] as any) {
+      const hook = await gateway.create({ trigger: { type: 'webhook', ...given } });
+      assert.deepEqual(await rotate(hook), [status === 200, status], given.sender);
+    }
+    const trigger = { type: 'webhook', sender: 'github', signingSecret };
+    const [filed] = await gateway.applyConfig({ filed: { prompt: 'p', agent: 'echo', trigger } });
+    assert.deepEqual(await rotate(filed), [false, 409]);
+  });
+
+  it("ends the file's pause when the file drops it, and keeps the API's", async () => {
+    const { name, ...settings } = valid;
+    const apply = async (paused?) => {
+      const [{ id }] = await gateway.applyConfig({ pausing: { ...settings, paused } });
+      return (await gateway.api('GET', `/${id}`)).body.automation;
+    };
+    const { id, paused } = await apply(true);
+    assert.deepEqual([paused, (await apply()).paused], [true, false]);
+    await gateway.api('PATCH', `/${id}`, { paused: true });
+    assert.deepEqual(
+      [(await apply()).paused, (await apply(false)).paused, (await apply()).paused],
+      [true, false, false],
+    );
+  });
+
   it('follows the config file, and keeps the runs of an automation that leaves it', async () => {
     const { name, ...settings } = valid;
     const config = automationsSchema.parse({ used: settings, unused: settings });

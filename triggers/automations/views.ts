@@ -14,6 +14,7 @@ export const automationViewSchema = z.object({
   shareResult: z.boolean(),
   paused: z.boolean(),
   managed: z.boolean().describe('The config file defines it.'),
+  rotatable: z.boolean().describe('Its secret is one that Stagecue can replace.'),
   webhookUrl: z.string().nullable(),
   waiting: z.int().describe('Runs that wait for a slot.'),
   createdAt: time,

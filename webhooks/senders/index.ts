@@ -7,6 +7,7 @@ import { anyEquals, hmac, type Sender, signsBody, textAt } from './sender.ts';
 const FIVE_MINUTES = 300;
 
 const github: Sender = {
+  secretIssuer: 'us',
   ...signsBody('x-hub-signature-256', 'hex', 'sha256='),
   deliveryId: (call) => call.header('x-github-delivery'),
   handshake: (call) => (call.header('x-github-event') === 'ping' ? { queued: 0 } : undefined),
@@ -16,6 +17,7 @@ const standardHeader = (call: Call, name: string): string =>
   call.header(`webhook-${name}`) || call.header(`svix-${name}`);
 
 const standard: Sender = {
+  secretIssuer: 'either',
   signatureHeaders: ['webhook-signature', 'svix-signature'],
   verify(call, secret) {
     const key = Buffer.from(secret.replace(/^whsec_/, ''), 'base64');
@@ -29,6 +31,7 @@ const standard: Sender = {
 
 /** Its secret token comes as it is; its signing token follows Standard Webhooks. */
 const gitlab: Sender = {
+  secretIssuer: 'either',
   signatureHeaders: ['x-gitlab-token', 'webhook-signature'],
   verify: (call, secret) =>
     anyEquals([call.header('x-gitlab-token')], secret) ||
@@ -40,6 +43,7 @@ const gitlab: Sender = {
 
 /** Its request id changes with each attempt, and its timestamp is not signed. */
 const sentry: Sender = {
+  secretIssuer: 'sender',
   ...signsBody('sentry-hook-signature', 'hex'),
   deliveryId: (call) => hash('sha256', call.body),
 };
@@ -52,6 +56,7 @@ const stripeFields = (call: Call, name: string): string[] =>
     .map((field) => field.slice(name.length + 1));
 
 const stripe: Sender = {
+  secretIssuer: 'sender',
   signatureHeaders: ['stripe-signature'],
   verify: (call, secret) =>
     anyEquals(stripeFields(call, 'v1'), hmac(secret, 'hex', call.body, `${stripeFields(call, 't')[0]}.`)),
@@ -62,6 +67,7 @@ const stripe: Sender = {
 const slackTime = (call: Call): string => call.header('x-slack-request-timestamp');
 
 const slack: Sender = {
+  secretIssuer: 'sender',
   signatureHeaders: ['x-slack-signature'],
   verify: (call, secret) =>
     anyEquals([call.header('x-slack-signature')], `v0=${hmac(secret, 'hex', call.body, `v0:${slackTime(call)}:`)}`),
@@ -72,6 +78,7 @@ const slack: Sender = {
 };
 
 const linear: Sender = {
+  secretIssuer: 'sender',
   ...signsBody('linear-signature', 'hex'),
   deliveryId: (call) => call.header('linear-delivery'),
   replayWindow(call) {
@@ -82,6 +89,7 @@ const linear: Sender = {
 };
 
 const shopify: Sender = {
+  secretIssuer: 'sender',
   ...signsBody('x-shopify-hmac-sha256', 'base64'),
   deliveryId: (call) => call.header('x-shopify-webhook-id'),
 };

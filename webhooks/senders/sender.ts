@@ -4,6 +4,8 @@ import { readPath } from '../../triggers/paths.ts';
 import type { Call } from '../call.ts';
 
 export interface Sender {
+  /** Who makes the secret. A sender that makes its own takes none of ours. */
+  secretIssuer: 'us' | 'sender' | 'either';
   /** A request with none of these is refused before its body is read. */
   signatureHeaders: string[];
   verify(call: Call, secret: string): boolean;
