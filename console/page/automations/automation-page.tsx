@@ -73,7 +73,7 @@ const Details = ({ automation }: Props) => (
   <>
     <div class="columns">
       {automation.webhookUrl && (
-        <Card title="Webhook" aside={<Rotate automation={automation} />}>
+        <Card title="Webhook" aside={automation.rotatable && <Rotate automation={automation} />}>
           <div class="stack padded">
             <Address automation={automation} />
           </div>
