@@ -1,4 +1,11 @@
-import { type HeldRun, type Hold, markSent, type Outcome, saveAgentTask } from '../../store/automations/attempts.ts';
+import {
+  type HeldRun,
+  type Hold,
+  markSent,
+  type Outcome,
+  type RunRollout,
+  saveAgentTask,
+} from '../../store/automations/attempts.ts';
 import type { Database } from '../../store/database.ts';
 import { AGENT_DEFAULTS, type Agents } from '../../triggers/automations/agents.ts';
 import type { RunError } from '../../triggers/automations/views.ts';
@@ -37,7 +44,7 @@ export class Attempt {
   /** Whether the agent may have the task, from this attempt or an earlier one. */
   private sent: boolean;
   private resumable = false;
-  private rolloutId: string | null;
+  private rollout: RunRollout | null;
   private timer?: NodeJS.Timeout;
 
   constructor(tools: AttemptTools, hold: Hold, run: HeldRun) {
@@ -45,21 +52,32 @@ export class Attempt {
     this.hold = hold;
     this.run = run;
     this.sent = run.secondsSinceSent !== null;
-    this.rolloutId = run.rolloutId;
+    this.rollout = run.rollout;
   }
 
   async perform(): Promise<Outcome | Postponed> {
     const { agents, envs, stop, shutdown } = this.tools;
     if (this.run.cancelRequested) stop.abort('cancelled' satisfies StopReason);
     const configured = Object.hasOwn(agents(), this.run.agent) ? agents()[this.run.agent] : undefined;
-    if (!configured) return failed('unknown-agent', `the worker's config names no agent '${this.run.agent}'`);
-    const agent: Agent = { ...AGENT_DEFAULTS, ...configured };
+    const end = configured ? await this.reach({ ...AGENT_DEFAULTS, ...configured }) : this.withoutAgent();
+    if ('why' in end || end.status === 'cancelled' || !this.sent || this.rollout === null) return end;
+    return withReport(end, envs, this.rollout, shutdown);
+  }
 
-    const end = await (this.sent ? this.resume(agent) : this.start(agent))
+  private reach(agent: Agent): Promise<Outcome | Postponed> {
+    return (this.sent ? this.resume(agent) : this.start(agent))
       .catch((error) => this.explain(error, agent))
       .finally(() => clearTimeout(this.timer));
-    if ('why' in end || end.status === 'cancelled' || !this.sent || this.rolloutId === null) return end;
-    return withReport(end, envs, this.rolloutId, shutdown);
+  }
+
+  /** A gateway may have loaded a new config before this worker. */
+  private withoutAgent(): Outcome | Postponed {
+    const { agent, secondsSinceSent, cancelRequested } = this.run;
+    const message = `the worker's config names no agent '${agent}'`;
+    const why = "the worker's config does not name the agent";
+    if (secondsSinceSent === null) return this.retryOr(failed('unknown-agent', message), AGENT_DEFAULTS, why);
+    const mayReturn = secondsSinceSent < AGENT_DEFAULTS.timeoutSeconds + AGENT_DEFAULTS.retrySeconds;
+    return mayReturn && !cancelRequested ? { why, unsent: false } : unknown(message);
   }
 
   private async start(agent: Agent): Promise<Outcome | Postponed> {
@@ -84,9 +102,19 @@ export class Attempt {
       );
     }
     stop.signal.throwIfAborted();
-    this.rolloutId = rollout?.id ?? null;
-    if (!(await persist(() => markSent(db, this.hold, this.rolloutId)))) {
+    this.rollout = rollout ? { id: rollout.id, shared: rollout.shared ?? [] } : null;
+    if (!(await persist(() => markSent(db, this.hold, this.rollout)))) {
       return { why: 'the run was cancelled or passed to another worker', unsent: true };
+    }
+    if (rollout && this.run.attempts > 1) {
+      // Its clock has run since an earlier attempt. Only past `markSent` can no other attempt's agent be at work in it.
+      try {
+        await envs.reset(rollout.id);
+      } catch (error) {
+        const outcome = failed('rollout-failed', `could not reset the rollout: ${(error as Error).message}`);
+        return this.retryOr(outcome, agent, 'could not reset the rollout');
+      }
+      stop.signal.throwIfAborted();
     }
     this.sent = true;
     this.resumable = link.resume !== undefined;
@@ -134,7 +162,7 @@ export class Attempt {
     return this.retryOr(failed('agent-unreachable', message), agent, 'the agent is unreachable or busy');
   }
 
-  private retryOr(outcome: Outcome, agent: Agent, why: string): Outcome | Postponed {
+  private retryOr(outcome: Outcome, agent: Pick<Agent, 'retrySeconds'>, why: string): Outcome | Postponed {
     return this.run.secondsSinceStart < agent.retrySeconds ? { why, unsent: true } : outcome;
   }
 }

@@ -7,6 +7,12 @@ export interface Hold {
   holder: string;
 }
 
+export interface RunRollout {
+  id: string;
+  /** The upstreams whose data other envs change too. */
+  shared: string[];
+}
+
 export interface HeldRun {
   id: string;
   automationId: string;
@@ -15,7 +21,9 @@ export interface HeldRun {
   prompt: string;
   agent: string;
   env: string | null;
-  rolloutId: string | null;
+  rollout: RunRollout | null;
+  /** Counts this one. */
+  attempts: number;
   cancelRequested: boolean;
   secondsSinceStart: number;
   /** Not null if an earlier attempt may have reached the agent. */
@@ -42,7 +50,8 @@ export async function takeRun(db: Queryable, { runId, holder }: Hold): Promise<H
      from automations a
      where r.id = $1 and a.id = r.automation_id and status in ('starting', 'running')
        and (holder = $2 or coalesce(lease_until < now(), true))
-     returning r.id, a.id as "automationId", cause, payload, prompt, agent, env, rollout_id as "rolloutId",
+     returning r.id, a.id as "automationId", cause, payload, prompt, agent, env, attempts,
+       case when rollout_id is not null then json_build_object('id', rollout_id, 'shared', rollout_shared) end as rollout,
        cancel_requested as "cancelRequested", agent_task_id as "agentTaskId",
        extract(epoch from now() - started_at)::float8 as "secondsSinceStart",
        extract(epoch from now() - sent_at)::float8 as "secondsSinceSent"`,
@@ -71,10 +80,11 @@ export async function renewLease(db: Queryable, { runId, holder }: Hold): Promis
 }
 
 /** The agent may be called only after this gives true, which it does for one holder at most. */
-export async function markSent(db: Queryable, { runId, holder }: Hold, rolloutId: string | null): Promise<boolean> {
+export async function markSent(db: Queryable, { runId, holder }: Hold, rollout: RunRollout | null): Promise<boolean> {
   const { rowCount } = await db.query(
-    `update runs set sent_by = $2, sent_at = now(), rollout_id = $3 where ${HELD} and coalesce(sent_by = $2, true)`,
-    [runId, holder, rolloutId],
+    `update runs set sent_by = $2, sent_at = now(), rollout_id = $3, rollout_shared = $4
+     where ${HELD} and coalesce(sent_by = $2, true)`,
+    [runId, holder, rollout?.id, rollout?.shared ?? []],
   );
   return rowCount === 1;
 }

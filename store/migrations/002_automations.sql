@@ -68,6 +68,7 @@ create table runs (
   sent_at timestamptz,
   agent_task_id text,
   rollout_id text,
+  rollout_shared text[] not null default '{}',
   cancel_requested boolean not null default false,
   result json,
   result_truncated boolean not null default false,

@@ -58,6 +58,26 @@ describe('a run', () => {
     await hook.reach(...Array(5).fill('succeeded'));
   });
 
+  it('waits for a worker that knows its agent, and never passes for unsent once it was sent', async () => {
+    const { agents } = await installation();
+    const agent = addAgent({ http: echo.url });
+    const hook = await gateway.create({ agent });
+    delete agents[agent];
+    for (const body of '123') await hook.call(body);
+    await eventually(async () => assert.ok((await hook.runs()).every(({ attempts }) => attempts > 1)));
+    const [first, second] = await hook.runs();
+    const age = (run, column) =>
+      eventually(async () => {
+        const sql = `update runs set ${column} = now() - interval '1 hour' where id = $1 and holder is null`;
+        assert.equal((await gateway.db.query(sql, [run.id])).rowCount, 1);
+      });
+    await Promise.all([age(first, 'started_at'), age(second, 'sent_at')]);
+    const codes = (await hook.reach('failed', 'failed', 'running')).map(({ error }) => error?.code);
+    assert.deepEqual(codes, ['unknown-agent', 'outcome-unknown', undefined]);
+    agents[agent] = { http: echo.url };
+    await hook.reach('failed', 'failed', 'succeeded');
+  });
+
   describe('on an http agent', () => {
     it('is tried again only when it is known not to have started', async () => {
       const down = await httpAgent();
@@ -158,17 +178,36 @@ describe('a run', () => {
   });
 
   it('with an env works in a rollout of its own, and fails unless that settles as valid', async () => {
-    const report = { valid: true, problems: [], triggers: [], sites: { shop: {} } };
+    const report = {
+      valid: true,
+      problems: [],
+      triggers: [],
+      sites: { shop: { state_diff: { orders: { added: [] } } } },
+    };
     envs.createRollout = async (env, key) => ({
       id: `${env}-${key}`,
       url: `/envs/${key}`,
       sites: { shop: `/${key}/shop` },
+      shared: ['shop'],
     });
     envs.settle = async (id) => ({ ...report, problems: [id] });
     const run = await runOn({ http: echo.url }, 'succeeded', { env: 'shop' });
-    assert.deepEqual(run.result, { ...report, problems: [`shop-${run.id}`], agentResult: 'done' });
+    assert.deepEqual(run.result, { ...report, problems: [`shop-${run.id}`], shared: ['shop'], agentResult: 'done' });
     assert.equal(run.rolloutId, `shop-${run.id}`);
     assert.ok(echo.received.find(({ runId }) => runId === run.id).task.includes(`- shop: /${run.id}/shop`));
+
+    const resets = [];
+    envs.reset = async (id) => resets.push([id, busy.received.length]);
+    const busy = await httpAgent((_, response) =>
+      busy.received.length > 1 ? 'done' : void response.writeHead(429).end(),
+    );
+    const retried = await runOn({ http: busy.url }, 'succeeded', { env: 'shop' });
+    assert.deepEqual(resets, [[`shop-${retried.id}`, 1]]);
+
+    report.sites.shop.state_diff.orders.added.push({ id: 1 });
+    const { error, result } = await runOn({ http: echo.url }, 'failed', { env: 'shop' });
+    assert.deepEqual([error.code, result.valid, result.problems[1].kind], ['rollout-invalid', false, 'site_shared']);
+    report.sites.shop.state_diff = null;
     report.valid = false;
     const invalid = await runOn({ http: echo.url }, 'failed', { env: 'shop' });
     assert.deepEqual([invalid.error.code, invalid.result.valid], ['rollout-invalid', false]);

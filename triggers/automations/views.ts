@@ -42,6 +42,7 @@ const rolloutResultSchema = z.object({
   problems: z.unknown(),
   triggers: z.unknown(),
   sites: z.unknown(),
+  shared: z.array(z.string()).describe('The upstreams that the rollout shares with other envs.'),
   agentResult: z.string().nullable(),
 });
 
