@@ -7,6 +7,7 @@ import {
   JsonRpcTransportFactory,
   RestTransportFactory,
 } from '@a2a-js/sdk/client';
+import { Agent as Dispatcher, type RequestInit, fetch as undiciFetch } from 'undici';
 import { AgentError, statusError, toAgentError } from './errors.ts';
 
 export interface A2aMessage {
@@ -41,6 +42,8 @@ const CALL_TIMEOUT_MS = 10_000;
 const FIRST_POLL_MS = 10;
 const SLOWEST_POLL_MS = 2000;
 const legacyCompat = { enabled: true };
+/** An agent that answers with a message holds the request. Each call has a signal, in place of the default 300 s. */
+const dispatcher = new Dispatcher({ headersTimeout: 0, bodyTimeout: 0 });
 
 const ENDED: Partial<Record<TaskState, A2aReply['state']>> = {
   [TaskState.TASK_STATE_COMPLETED]: 'completed',
@@ -84,8 +87,9 @@ function clientFactory(headers: HeaderValues): ClientFactory {
 
 function boundedFetch(headers: HeaderValues): typeof fetch {
   return async (url, init = {}) => {
-    const response = await fetch(url, {
-      ...init,
+    const response = await undiciFetch(url as string | URL, {
+      ...(init as RequestInit),
+      dispatcher,
       headers: { ...headers, ...(init.headers as HeaderValues) },
       signal: init.signal ?? AbortSignal.timeout(CALL_TIMEOUT_MS),
       // After a redirect, a refused connection would no longer prove that nothing was sent.

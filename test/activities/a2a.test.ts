@@ -1,7 +1,9 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Agent, getGlobalDispatcher, setGlobalDispatcher } from 'undici';
 import { connectByCard, connectToEndpoint } from '../../activities/agents/a2a.ts';
 import { wasNotSent } from '../../activities/not-sent.ts';
+import { gate } from '../webhooks/installation.ts';
 import { legacyAgent, legacyTask, listen, sdkAgent } from './a2a-agents.ts';
 
 const message = { messageId: 'm1', contextId: 'c1', text: 'hello' };
@@ -31,6 +33,23 @@ describe('the A2A client', () => {
       assert.deepEqual(await agent.send(message, signal), { taskId: 't1' });
       assert.deepEqual(server.calls.at(-1).params.message.parts, [{ kind: 'text', text: 'hello' }]);
       assert.deepEqual(await agent.follow('t1', signal), { state: 'completed', text: 'done' });
+    }
+  });
+
+  it('waits for a direct message for longer than fetch would', async () => {
+    const result = { kind: 'message', messageId: 'r', role: 'agent', parts: [{ kind: 'text', text: 'late' }] };
+    const patience = gate();
+    const { url } = await legacyAgent(() => patience.opened.then(() => ({ result })));
+    const usual = getGlobalDispatcher();
+    setGlobalDispatcher(new Agent({ headersTimeout: 1 }));
+    try {
+      const sent = (await connectToEndpoint(url)).send(message, signal);
+      await assert.rejects(fetch(url, { method: 'POST', body: '{}' }), /fetch failed/);
+      await sleep(100);
+      patience.open();
+      assert.deepEqual(await sent, { reply: { state: 'completed', text: 'late' } });
+    } finally {
+      setGlobalDispatcher(usual);
     }
   });
 
