@@ -20,6 +20,9 @@ export const githubPath = (accountId: string): string =>
 /** Keeps any path that `baseUrl` has, as behind a reverse proxy. */
 export const urlAt = (baseUrl: string, path: string): string => baseUrl.replace(/\/+$/, '') + path;
 
+/** A Location names no host, so that it is right on whichever port the call came to. */
+export const locationAt = (baseUrl: string, path: string): string => urlAt(baseUrl, path).replace(/^\w+:\/\/[^/]*/, '');
+
 /** With `secret`, the address carries it in its query. */
 export function webhookUrl(baseUrl: string, id: string, secret?: string): string {
   const query = secret === undefined ? '' : `?${WEBHOOK_TOKEN_QUERY}=${encodeURIComponent(secret)}`;

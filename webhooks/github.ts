@@ -5,6 +5,7 @@ import { recordDelivery } from '../store/automations/deliveries.ts';
 import { isId } from '../store/automations/ids.ts';
 import { type Acceptance, newRun } from '../store/automations/queue.ts';
 import { readPath } from '../triggers/paths.ts';
+import { locationAt, webhookRunPath } from './addresses.ts';
 import { type Admitted, admissionOf, noRun, sendAway, type TurnedAway } from './admission.ts';
 import { batchedById } from './batches.ts';
 import { type Call, withoutSecret } from './call.ts';
@@ -12,6 +13,12 @@ import type { Parts } from './context.ts';
 import { ApiError, backlogFull } from './errors.ts';
 import { senders } from './senders/index.ts';
 import { textAt } from './senders/sender.ts';
+
+/** What became of an event at one automation. */
+interface Offer {
+  outcome: Acceptance | 'paused';
+  runPath?: string;
+}
 
 const PAGE_SIZE = 50;
 
@@ -50,28 +57,34 @@ function eventOf(call: Call): GithubEvent {
 }
 
 /** The handler of each account's GitHub address. It gives the outcome, for the metric. */
-export function createGithubReceiver({ db, vault, dispatcher }: Parts): (ctx: RouterContext) => Promise<string> {
+export function createGithubReceiver({
+  db,
+  vault,
+  dispatcher,
+  publicUrl,
+}: Parts): (ctx: RouterContext) => Promise<string> {
   const readAccount = batchedById((ids) => readAccounts(db, ids));
 
-  async function fanOut(accountId: string, { call, secret }: Admitted): Promise<(Acceptance | 'paused')[]> {
+  async function fanOut(accountId: string, { call, secret }: Admitted): Promise<Offer[]> {
     const event = eventOf(call);
     const key = senders.github.deliveryId(call) || undefined;
     const content = { cause: 'github', payload: withoutSecret(call.body, secret), bytes: call.body.length } as const;
 
-    async function offer(automation: Automation): Promise<(Acceptance | 'paused')[]> {
+    async function offer(automation: Automation): Promise<Offer[]> {
       if (!automation.paused) {
-        const acceptance = await dispatcher.accept(automation, newRun(automation.id, key, content));
-        if (acceptance !== 'stale') return [acceptance];
-      } else if (await recordDelivery(db, automation, noRun('paused', call).delivery)) return ['paused'];
+        const run = newRun(automation.id, key, content);
+        const outcome = await dispatcher.accept(automation, run);
+        if (outcome !== 'stale') return [{ outcome, runPath: webhookRunPath(automation.id, run.id) }];
+      } else if (await recordDelivery(db, automation, noRun('paused', call).delivery)) return [{ outcome: 'paused' }];
       const [next] = await matchGithubEvent(db, accountId, event, { limit: 1, cursor: String(automation.seq - 1) });
       return next?.id === automation.id ? offer(next) : [];
     }
 
-    const outcomes: (Acceptance | 'paused')[] = [];
+    const offers: Offer[] = [];
     for (let cursor = '0'; ; ) {
       const page = await matchGithubEvent(db, accountId, event, { limit: PAGE_SIZE, cursor });
-      outcomes.push(...(await Promise.all(page.map(offer))).flat());
-      if (page.length < PAGE_SIZE) return outcomes;
+      offers.push(...(await Promise.all(page.map(offer))).flat());
+      if (page.length < PAGE_SIZE) return offers;
       cursor = String(page.at(-1)?.seq);
     }
   }
@@ -87,12 +100,15 @@ export function createGithubReceiver({ db, vault, dispatcher }: Parts): (ctx: Ro
     };
     if ('delivery' in verdict) return turnAway(verdict);
 
-    const outcomes = await fanOut(id, verdict);
+    const offers = await fanOut(id, verdict);
+    const outcomes = offers.map(({ outcome }) => outcome);
     if (outcomes.length === 0)
       return turnAway(noRun('unmatched', verdict.call, 'no automation of the account matched'));
     if (outcomes.includes('backlog-full')) throw backlogFull();
     const queued = outcomes.filter((outcome) => outcome === 'queued').length;
-    ctx.status = outcomes.every((outcome) => outcome === 'paused') ? 200 : 202;
+    const firstRun = offers.find(({ runPath }) => runPath)?.runPath;
+    if (firstRun) ctx.set('Location', locationAt(publicUrl(), firstRun));
+    ctx.status = firstRun ? 202 : 200;
     ctx.body = { queued };
     return queued > 0 ? 'queued' : (outcomes[0] as string);
   };

@@ -16,7 +16,7 @@ import { newSecret } from '../store/secrets.ts';
 import type { BodyOf, QueryOf, ResponseOf } from '../triggers/api/route.ts';
 import { newAccountSchema } from '../triggers/automations/schema.ts';
 import type { AutomationView, RunView } from '../triggers/automations/views.ts';
-import { githubPath, urlAt } from './addresses.ts';
+import { automationPath, githubPath, locationAt, urlAt } from './addresses.ts';
 import { idempotencyKey } from './call.ts';
 import type { Parts } from './context.ts';
 import { ApiError, backlogFull } from './errors.ts';
@@ -99,6 +99,7 @@ export function managementHandlers(parts: Parts): Handlers {
     const acceptance = await dispatcher.accept(automation, run);
     if (acceptance === 'stale') return queue(caller, content);
     if (acceptance === 'backlog-full') throw backlogFull();
+    caller.ctx.set('Location', locationAt(publicUrl(), `${automationPath(automation.id)}/runs/${run.id}`));
     return { queued: acceptance === 'queued' ? 1 : 0, run: await ownRun(caller, run.id) };
   }
 

@@ -1,15 +1,17 @@
 import type { RouterContext } from '@koa/router';
 import { LRUCache } from 'lru-cache';
+import { readAccounts } from '../store/automations/accounts.ts';
 import { type Automation, readAutomations } from '../store/automations/automations.ts';
 import { recordDelivery } from '../store/automations/deliveries.ts';
 import { isId } from '../store/automations/ids.ts';
 import { newRun } from '../store/automations/queue.ts';
 import { readRun } from '../store/automations/runs.ts';
 import { runTopic } from '../store/automations/topics.ts';
+import { sha256 } from '../store/secrets.ts';
 import { compileFilter, type Judge } from '../triggers/automations/filter.ts';
 import type { RunView, SharedRunView } from '../triggers/automations/views.ts';
 import { parseOrRefuse } from '../triggers/issues.ts';
-import { webhookRunPath } from './addresses.ts';
+import { locationAt, webhookRunPath } from './addresses.ts';
 import { type Admitted, admissionOf, type Guard, noRun, sendAway, type TurnedAway } from './admission.ts';
 import { batchedById } from './batches.ts';
 import { idempotencyKey, presentedSecret, withoutSecret } from './call.ts';
@@ -19,7 +21,7 @@ import { webhookRoutes } from './routes.ts';
 import { senders } from './senders/index.ts';
 
 /** What a call needs of its automation. Every use of it is checked against `version` in Postgres. */
-interface Hook extends Pick<Automation, 'id' | 'version' | 'paused' | 'secretHash' | 'shareResult'> {
+interface Hook extends Pick<Automation, 'id' | 'version' | 'paused'> {
   guard: Guard;
   judge?: Judge;
 }
@@ -33,6 +35,7 @@ export interface Receiver {
 export function createReceiver({ db, bus, vault, dispatcher, publicUrl }: Parts): Receiver {
   const hooks = new LRUCache<string, Hook>({ max: 10_000 });
   const readAutomation = batchedById((ids) => readAutomations(db, ids));
+  const readAccount = batchedById((ids) => readAccounts(db, ids));
 
   async function loadHook(id: string): Promise<Hook> {
     const automation = isId(id) ? await readAutomation(id) : undefined;
@@ -40,7 +43,7 @@ export function createReceiver({ db, bus, vault, dispatcher, publicUrl }: Parts)
       hooks.delete(id);
       throw new ApiError('invalid-token');
     }
-    const { version, paused, secretHash, signingSecret, shareResult, trigger } = automation;
+    const { version, paused, secretHash, signingSecret, trigger } = automation;
     const cached = hooks.get(id);
     if (cached?.version === version) return cached;
     const guard: Guard =
@@ -51,13 +54,17 @@ export function createReceiver({ db, bus, vault, dispatcher, publicUrl }: Parts)
       id,
       version,
       paused,
-      secretHash,
-      shareResult,
       guard,
       judge: trigger.filter && compileFilter(trigger.filter),
     };
     hooks.set(id, hook);
     return hook;
+  }
+
+  async function secretHashOf({ trigger, accountId, secretHash }: Automation): Promise<Buffer | null> {
+    if (trigger.type !== 'github') return secretHash;
+    const sealed = (await readAccount(accountId))?.githubSecret;
+    return sealed ? sha256(vault.open(sealed, accountId)) : null;
   }
 
   function screen(hook: Hook, admitted: Admitted): Admitted | TurnedAway {
@@ -83,7 +90,7 @@ export function createReceiver({ db, bus, vault, dispatcher, publicUrl }: Parts)
     if (acceptance === 'stale') return undefined;
     if (acceptance === 'backlog-full') throw backlogFull();
     ctx.status = sender?.status ?? 202;
-    ctx.set('Location', pathPrefix(publicUrl()) + webhookRunPath(hook.id, run.id));
+    ctx.set('Location', locationAt(publicUrl(), webhookRunPath(hook.id, run.id)));
     ctx.body = { queued: acceptance === 'queued' ? 1 : 0 };
     return acceptance;
   }
@@ -104,14 +111,14 @@ export function createReceiver({ db, bus, vault, dispatcher, publicUrl }: Parts)
 
     async getWebhookRun(ctx) {
       const { id, runId } = ctx.params as { id: string; runId: string };
-      const hook = await loadHook(id);
-      if (!presentedSecret(ctx, hook.secretHash)) throw new ApiError('invalid-token');
+      const automation = isId(id) ? await readAutomation(id) : undefined;
+      if (!automation || !presentedSecret(ctx, await secretHashOf(automation))) throw new ApiError('invalid-token');
       const deadline = Date.now() + parseOrRefuse(webhookRoutes.getWebhookRun.query, ctx.query).wait * 1000;
       for (;;) {
         const run = await readRun(db, id, runId);
         if (!run) throw new ApiError('not-found', 'there is no such run');
         if (run.finishedAt || Date.now() >= deadline || !ctx.writable) {
-          ctx.body = { run: sharedView(run, hook.shareResult) };
+          ctx.body = { run: sharedView(run, automation.shareResult) };
           return;
         }
         await bus.next(runTopic(runId), Math.min(deadline - Date.now(), 1000));
@@ -125,6 +132,3 @@ function sharedView(run: RunView, shareResult: boolean): SharedRunView {
   const shared = shareResult ? { result, resultTruncated, error } : { error: error && { code: error.code } };
   return { id, status, createdAt, startedAt, finishedAt, ...shared };
 }
-
-/** A Location names no host, so that it is right on whichever port the call came to. */
-const pathPrefix = (url: string): string => url.replace(/^\w+:\/\/[^/]*|\/+$/g, '');

@@ -90,7 +90,11 @@ describe('managing automations', () => {
     assert.deepEqual([(await byHand()).body.queued, (await byHand()).body.queued], [1, 0]);
     const [first] = await hook.runs();
     const replay = () => gateway.api('POST', `/${hook.id}/runs/${first.id}/replay`);
-    assert.equal((await replay()).body.run.replayOf, first.id);
+    const { body, headers } = await replay();
+    assert.deepEqual(
+      [body.run.replayOf, headers.get('location')],
+      [first.id, `/api/automations/${hook.id}/runs/${body.run.id}`],
+    );
     await hook.reach('succeeded', 'succeeded', 'succeeded');
     const tasks = echo.tasksOf(hook);
     assert.equal(tasks[2], tasks[0]);

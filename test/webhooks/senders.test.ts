@@ -6,7 +6,7 @@ import Stripe from 'stripe';
 import { createAccount } from '../../store/automations/accounts.ts';
 import { Call } from '../../webhooks/call.ts';
 import { senders } from '../../webhooks/senders/index.ts';
-import { bearer, installation, post, startGateway } from './installation.ts';
+import { bearer, installation, post, request, startGateway } from './installation.ts';
 
 const SECRET = 'whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw';
 const mac = (secret, text, encoding: any = 'hex') => createHmac('sha256', secret).update(text).digest(encoding);
@@ -160,12 +160,14 @@ describe('senders', () => {
     const pushed = await on({ event: 'push', branch: 'main' });
     assert.deepEqual([pushed.url, pushed.secret], [first.url, null]);
 
+    const locations = [];
     const send = async (event, id, fields, secret = first.secret) => {
       const body = JSON.stringify({ repository: { full_name: 'acme/App' }, ...fields });
       const answer = await post(first.url, body, {
         ...(await githubHeaders(secret, body, id)),
         'x-github-event': event,
       });
+      locations.push(answer.headers.get('location'));
       return [answer.status, answer.body.queued];
     };
     const pull = {
@@ -184,6 +186,11 @@ describe('senders', () => {
     assert.deepEqual(await send('push', '4', { ref: 'refs/heads/main' }), [202, 1]);
     for (const automation of [labelled, opened, pushed]) await automation.reach('succeeded');
     assert.deepEqual(await first.runs(), []);
+    const follow = (secret) => request(gateway.publicUrl + locations[0], { headers: bearer(secret) });
+    assert.deepEqual(
+      [(await follow(first.secret)).body.run.id, (await follow('wrong')).status, locations[1]],
+      [(await labelled.runs())[0].id, 401, locations[0]],
+    );
 
     const { webhookSecret } = (await gateway.api('POST', '/github-secret', undefined, token)).body;
     assert.deepEqual([(await send('ping', '5', {}))[0], (await send('ping', '5', {}, webhookSecret))[0]], [401, 200]);
