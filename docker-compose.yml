@@ -57,7 +57,8 @@ services:
     command: [stagecue, worker, deploy/stagecue.yaml]
     environment:
       <<: *stagecue-variables
-      STAGECUE_PUBLIC_URL: http://gateway:7400 # as a run's agent, started here, reaches its rollout
+      # Where a run's agent reaches its rollout. The default suits an agent inside this stack.
+      STAGECUE_PUBLIC_URL: ${STAGECUE_PUBLIC_URL:-http://gateway:7400}
       STAGECUE_METRICS_PORT: 7403
     healthcheck:
       <<: *health

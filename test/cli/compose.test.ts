@@ -28,8 +28,10 @@ describe('docker-compose.yml', function () {
 
   it('is valid, publishes only on loopback, and checks the health of what keeps running', async function () {
     if (!compose && !process.env.CI) this.skip();
-    const { code, stdout, stderr } = await run([...compose, 'config', '--format', 'json'], { cwd: ROOT });
+    const env = { ...process.env, STAGECUE_PUBLIC_URL: 'https://stagecue.example.com' };
+    const { code, stdout, stderr } = await run([...compose, 'config', '--format', 'json'], { cwd: ROOT, env });
     assert.deepEqual([code, stderr], [0, '']);
+    assert.equal(JSON.parse(stdout).services.worker.environment.STAGECUE_PUBLIC_URL, env.STAGECUE_PUBLIC_URL);
     const resolved = Object.entries(JSON.parse(stdout).services);
     const published = resolved.flatMap(([name, { ports = [] }]) => ports.map((port) => `${name} ${port.host_ip}`));
     assert.deepEqual([...new Set(published)], ['gateway 127.0.0.1', 'temporal-ui 127.0.0.1']);
