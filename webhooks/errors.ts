@@ -1,6 +1,6 @@
 import type { Context } from 'koa';
-import pg from 'pg';
 import type { Logger } from 'pino';
+import { isDatabaseDown } from '../store/database.ts';
 import { Refusal } from '../triggers/issues.ts';
 
 const STATUSES = {
@@ -40,19 +40,13 @@ export class ApiError extends Error {
 export const backlogFull = (): ApiError =>
   new ApiError('backlog-full', 'too many runs are waiting; see limits.backlog');
 
-/** pg reports a lost connection as a plain error, and Postgres its own troubles in these classes. */
-const isOutage = (error: Error): boolean =>
-  error instanceof pg.DatabaseError
-    ? /^(08|25|40|53|57|58)/.test(error.code ?? '')
-    : error.name === 'Error' || error.name === 'AggregateError';
-
 function toApiError(error: Error, log: Logger): ApiError {
   if (error instanceof ApiError) return error;
   if (error instanceof Refusal) return new ApiError('invalid-request', error.message);
-  if (isOutage(error)) return new ApiError('unavailable', 'the database cannot be reached; send the call again');
+  if (isDatabaseDown(error)) return new ApiError('unavailable', 'the database cannot be reached; send the call again');
   // Only the kind and the place: a message could quote a body.
   const at = error.stack?.split('\n').filter((line) => line.startsWith('    at '));
-  log.error({ kind: error.name, code: (error as pg.DatabaseError).code, at }, 'An automation route failed');
+  log.error({ kind: error.name, code: (error as NodeJS.ErrnoException).code, at }, 'An automation route failed');
   return new ApiError('internal-error');
 }
 

@@ -1,20 +1,13 @@
-import { type ChildProcess, spawn } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { type Agent, type AgentLink, boundedOutput } from './agent.ts';
 import { AgentError } from './errors.ts';
+import { signalGroup } from './process-group.ts';
 
 /** A list of what passes, since the worker's other variables hold tokens and database passwords. */
 const INHERITED = ['PATH', 'HOME', 'USER', 'LOGNAME', 'SHELL', 'TMPDIR', 'TZ', 'LANG', 'LC_ALL', 'TERM'];
 const KILL_AFTER_MS = 2000;
 const STDERR_CHARS = 2000;
-
-function signalGroup({ pid }: ChildProcess, signal: NodeJS.Signals): void {
-  try {
-    if (pid) process.kill(-pid, signal);
-  } catch {
-    // Every process of the group has ended.
-  }
-}
 
 export const commandLink = ([program = '', ...args]: string[], agent: Agent): AgentLink => ({
   async start(task, { runId, automationId, signal }) {
@@ -38,9 +31,9 @@ export const commandLink = ([program = '', ...args]: string[], agent: Agent): Ag
 
     let killer: NodeJS.Timeout | undefined;
     const stop = (): void => {
-      signalGroup(child, 'SIGTERM');
+      signalGroup(child.pid, 'SIGTERM');
       killer ??= setTimeout(() => {
-        signalGroup(child, 'SIGKILL');
+        signalGroup(child.pid, 'SIGKILL');
         // A process that left the group may still hold the pipes.
         child.stdout.destroy();
         child.stderr.destroy();
@@ -52,7 +45,7 @@ export const commandLink = ([program = '', ...args]: string[], agent: Agent): Ag
     const [code, killedBy] = await once(child, 'close');
     clearTimeout(killer);
     signal.removeEventListener('abort', stop);
-    signalGroup(child, 'SIGKILL');
+    signalGroup(child.pid, 'SIGKILL');
 
     signal.throwIfAborted();
     if (code === 0) return output.read();

@@ -4,6 +4,7 @@ import { UserError } from '../errors.ts';
 import { jsonValue, type RemoteOptions, remote } from '../remote/command.ts';
 import { findAutomation, type StartOptions, showRun, startingRun } from '../remote/runs.ts';
 import { fields, localTime, quoted, show, table } from '../remote/terminal.ts';
+import { webhookCurl } from '../shell.ts';
 
 type Change = Body<'updateAutomation'>;
 
@@ -41,17 +42,14 @@ function automationLines(automation: AutomationView): string[] {
   ];
 }
 
-const shellWord = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
-
 function showSaved(options: RemoteOptions, saved: Answer<'createAutomation'>): void {
   const { automation, webhookSecret: secret } = saved;
   const { trigger, webhookUrl } = automation;
   const takesBearer = secret && webhookUrl && trigger.type === 'webhook' && !trigger.sender;
-  const curl = () => `  curl ${shellWord(webhookUrl as string)} -H 'Authorization: Bearer ${secret}' -d 'Hello'`;
   show(options, saved, () => [
     ...automationLines(automation),
     ...(secret ? ['', 'Secret, shown only this once:', `  ${secret}`] : []),
-    ...(takesBearer ? ['', 'Start a run:', curl()] : []),
+    ...(takesBearer ? ['', 'Start a run:', `  ${webhookCurl(webhookUrl, secret)}`] : []),
   ]);
 }
 

@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { Command } from 'commander';
 import { CONFIG_NAMES, configIn, SCHEMA_IN_PACKAGE } from '../config/files.ts';
 import { causeOf, UserError } from '../errors.ts';
-import { quoted } from '../serve/banner.ts';
+import { shellWord } from '../shell.ts';
 
 const TEMPLATE = fileURLToPath(new URL('../../project', import.meta.url));
 const PACKAGE = resolve(TEMPLATE, '../..');
@@ -50,7 +50,7 @@ function init(dir: string): void {
   } catch (error) {
     throw new UserError(`Cannot write the project into ${dir} (${causeOf(error)})`);
   }
-  console.log(`\nStart it: ${dir === '.' ? '' : `cd ${quoted(dir)} && `}npx stagecue up`);
+  console.log(`\nStart it: ${dir === '.' ? '' : `cd ${shellWord(dir)} && `}npx stagecue up`);
 }
 
 export const initCommand = (): Command =>

@@ -12,6 +12,7 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { signalGroup } from '../../activities/agents/process-group.ts';
 import { UserError } from '../errors.ts';
 import { startTime } from './start-time.ts';
 
@@ -68,7 +69,7 @@ export async function startChild(dataDir: string, spec: ChildSpec): Promise<Chil
       if (!supervised) return;
       spec.onDeath?.(`Restarting ${spec.name}, which ${failure}`);
       // What it started may still hold its port.
-      signalGroup(child.pid as number, 'SIGKILL');
+      signalGroup(child.pid, 'SIGKILL');
       const keepsDying = Date.now() - launched < MAX_RESTART_DELAY_MS / 10;
       restartDelay = Math.min(RESTART_DELAY_MS + (keepsDying ? restartDelay * 2 : 0), MAX_RESTART_DELAY_MS);
       setTimeout(() => supervised && launch(), restartDelay).unref();
@@ -148,14 +149,6 @@ function livePid(pidFile: string): number | undefined {
   if (!existsSync(pidFile)) return undefined;
   const [pid, started] = readFileSync(pidFile, 'utf8').split('\n');
   return started && startTime(Number(pid)) === started ? Number(pid) : undefined;
-}
-
-function signalGroup(pid: number, signal: NodeJS.Signals): void {
-  try {
-    process.kill(-pid, signal);
-  } catch {
-    // The group has already gone.
-  }
 }
 
 async function stopGroup(pid: number, signal: NodeJS.Signals, isAlive: () => boolean): Promise<void> {

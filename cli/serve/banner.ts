@@ -1,12 +1,10 @@
 import type { AppliedAutomation } from '../../webhooks/index.ts';
 import type { Config } from '../config/load.ts';
+import { shellWord, webhookCurl } from '../shell.ts';
 import type { Applied } from './apply.ts';
 import type { Secret } from './secrets.ts';
 
 export type Row = [label: string, value: string | undefined];
-
-export const quoted = (word: string): string =>
-  /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 
 /** Written at once, so whoever waits for the title has the rows too. */
 export function printRows(title: string, rows: Row[]): void {
@@ -22,7 +20,7 @@ export const siteRows = ({ env }: Applied): Row[] =>
 function callLine({ url, secret }: AppliedAutomation, isSigned: boolean): string | undefined {
   if (!url) return undefined;
   if (isSigned || !secret) return secret ? `${url} (signing secret: ${secret})` : url;
-  return `curl -H ${quoted(`Authorization: Bearer ${secret}`)} -d 'Hello' ${quoted(url)}`;
+  return webhookCurl(url, secret);
 }
 
 export const automationRows = ({ automations }: Applied, config?: Config): Row[] =>
@@ -35,6 +33,6 @@ export const automationRows = ({ automations }: Applied, config?: Config): Row[]
   });
 
 export function resetLine(url: string, { place }: Secret): string {
-  const token = place === 'STAGECUE_TOKEN' ? '$STAGECUE_TOKEN' : `$(cat ${quoted(place)})`;
-  return `curl -X POST -H "Authorization: Bearer ${token}" ${quoted(`${url}/reset`)}`;
+  const token = place === 'STAGECUE_TOKEN' ? '$STAGECUE_TOKEN' : `$(cat ${shellWord(place)})`;
+  return `curl -X POST -H "Authorization: Bearer ${token}" ${shellWord(`${url}/reset`)}`;
 }

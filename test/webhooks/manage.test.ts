@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { mock } from 'node:test';
 import { createAccount } from '../../store/automations/accounts.ts';
 import { prunePayloads } from '../../store/automations/chores.ts';
 import { automationsSchema } from '../../webhooks/index.ts';
@@ -70,6 +71,13 @@ describe('managing automations', () => {
     }
     assert.match((await post(`${gateway.url}/api/automations`, '{', bearer(TOKEN))).body.message, /not JSON/);
     assert.deepEqual(errorOf(await gateway.api('GET', '?cursor=x')), [400, 'invalid-request']);
+  });
+
+  it('logs a fault of its own as 500, and does not call it an outage', async () => {
+    const broken = mock.method((await installation()).envs, 'exists', () => Promise.reject(new Error('a bug')));
+    const answer = await gateway.api('POST', '', { ...valid, env: 'shop' }).finally(() => broken.mock.restore());
+    assert.deepEqual(errorOf(answer), [500, 'internal-error']);
+    assert.match(gateway.logLines.join(), /An automation route failed/);
   });
 
   it('changes only what a patch names, and has a secret only for a webhook', async () => {
