@@ -17,6 +17,7 @@ type Cause = [target: string, inflict: (ms: number) => Promise<unknown>];
 const GAP_MS = [1000, 6000] as const;
 /** The longest outlasts every lease and heartbeat. */
 const LENGTHS_MS = [700, 1500, 2500, 4000, 7000, 12_000];
+const LONGEST_CALM_MS = 900_000;
 const KILL_AGAIN_MS = 1500;
 
 function signal(pids: number[], name: NodeJS.Signals): void {
@@ -77,16 +78,19 @@ function kindsOf(cluster: Cluster, { trouble }: World, random: Random): Record<s
   return kinds;
 }
 
-/** Deals every kind in a shuffled order, again and again, until `isEnough`. Faults overlap, but not on one target. */
+/**
+ * Deals every kind in a shuffled order, round after round. Faults overlap, but not on one target. Little gets done
+ * during a round, so the next waits until `hasDone` says that the load has done its share.
+ */
 export async function inflictFaults(
   { cluster, world, faults }: { cluster: Cluster; world: World; faults: Fault[] },
   random: Random,
-  isEnough: () => boolean,
+  { count, hasDone }: { count: number; hasDone(share: number): boolean },
   onFault: (fault: Fault, ms: number) => void,
 ): Promise<void> {
   const kinds = Object.entries(kindsOf(cluster, world, random));
   const underWay = new Map<string, Promise<unknown>>();
-  for (let deck: typeof kinds = []; !isEnough(); ) {
+  for (let deck: typeof kinds = []; faults.length < count; ) {
     if (deck.length === 0) deck = random.shuffle([...kinds]);
     const [kind, choose] = deck.pop() as (typeof kinds)[number];
     const [[target, inflict], ms] = [choose(), random.pick(LENGTHS_MS)];
@@ -98,6 +102,12 @@ export async function inflictFaults(
       target,
       inflict(ms).then(() => Object.assign(fault, { until: performance.now() })),
     );
+    const deadline = Date.now() + LONGEST_CALM_MS;
+    const isRoundOver = deck.length === 0 || faults.length === count;
+    while (isRoundOver && !hasDone(faults.length / count)) {
+      if (Date.now() > deadline) throw new Error('The load has stopped moving.');
+      await sleep(200);
+    }
   }
   await Promise.all(underWay.values());
 }

@@ -73,7 +73,10 @@ export async function storm(size: typeof SIZES.full, seed: number, without: stri
   const faulting = inflictFaults(
     { cluster, world, faults },
     newRandom(),
-    () => faults.length >= size.faults && calls.length >= size.calls && matching() >= size.requests,
+    {
+      count: size.faults,
+      hasDone: (share) => calls.length >= size.calls * share && matching() >= size.requests * share,
+    },
     ({ kind, target }, ms) =>
       console.log(`${seconds()} s: ${kind} (${target}, ${ms} ms); ${calls.length} calls, ${matching()} requests`),
   );
