@@ -28,7 +28,7 @@ export interface Episode {
 export const TIMER_MARKS = 3;
 /** How many actions each trigger has. */
 export const STEPS = { plain: 2, held: 2, tool: 1, once: 2 };
-export const PATIENCE_MS = 300_000;
+export const PATIENCE_MS = 900_000;
 const THINKING_MS = 400;
 /** One request in this many has a barrier. The rest follow each other at once, so that fires queue. */
 const BURST = 12;
