@@ -20,7 +20,11 @@ const DEADLOCK_DETECTION = { isolateExecutionTimeout: '10 minutes' };
 
 let runtimeInstalled = false;
 
-export async function startTemporalWorker(services: Services, activities: object): Promise<RunningWorker> {
+export async function startTemporalWorker(
+  services: Services,
+  activities: object,
+  { isAlone = false } = {},
+): Promise<RunningWorker> {
   const { log, temporalConfig, taskQueue } = services;
   if (!runtimeInstalled) {
     Runtime.install({
@@ -46,8 +50,9 @@ export async function startTemporalWorker(services: Services, activities: object
     maxCachedWorkflows: 2500,
     // Tasks share one thread, and each has 2 s from when it is taken. Many at once would time out and start over.
     maxConcurrentWorkflowTaskExecutions: 10,
-    // How long a dead worker's envs wait before another takes them.
-    stickyQueueScheduleToStartTimeout: '1s',
+    // How long a dead worker's envs wait before another takes them. Behind a longer backlog they are replayed,
+    // which a worker with no other beside it is spared.
+    stickyQueueScheduleToStartTimeout: isAlone ? '5s' : '1s',
     // Activities mostly wait on sites and agents.
     maxConcurrentActivityTaskExecutions: 2000,
     maxConcurrentLocalActivityExecutions: 500,

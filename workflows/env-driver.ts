@@ -11,6 +11,8 @@ import type { Appended } from './env-messages.ts';
 const EVENTS_WHEN_IDLE = 100;
 const EVENTS_AT_MOST = 500;
 const IDLE_MS = 500;
+/** Lets the query that follows a task be answered before the run ends. */
+const LAST_QUERY_MS = 150;
 /** Temporal bounds a workflow's pending activities. Steps beyond this still run, and are watched as others end. */
 const MAX_WATCHED = 100;
 /** A barrier's query waits for the open task, so local activities may keep one open only for this long. */
@@ -39,9 +41,14 @@ export class EnvDriver {
   private spentMs = 0;
   /** Read only after a local activity. Before a slow one, a replay sees a greater length than the first run did. */
   private historyLength = 0;
+  private isTooLarge = false;
 
   constructor(ref: string) {
     this.ref = ref;
+  }
+
+  get isLong(): boolean {
+    return this.historyLength >= EVENTS_AT_MOST || this.isTooLarge;
   }
 
   hear({ head, entries }: Appended): void {
@@ -57,10 +64,8 @@ export class EnvDriver {
     while (!this.isGone) {
       if (this.hasWork()) await this.turn();
       else await this.rest();
-      const isLong =
-        this.historyLength >= EVENTS_AT_MOST || workflowInfo().continueAsNewSuggested || this.hasBeenIdle();
       // Temporal discards a task that ends the run while a signal comes in, so end it in one that has done nothing else.
-      if (isLong && this.spentMs === 0 && !this.isGone) {
+      if ((this.isLong || this.hasBeenIdle()) && this.spentMs === 0 && !this.isGone) {
         await local.saveCheckpoint(this.ref, this.engine.snapshot());
         return 'history is long';
       }
@@ -80,7 +85,8 @@ export class EnvDriver {
     this.watchSlowSteps();
     this.nextEvent.set(this.engine.summary().wakeAtMs);
     if (this.idle.rungFor !== undefined) this.idle.set(null);
-    if (this.historyLength >= EVENTS_WHEN_IDLE && !this.idle.isSet && this.watched.size === 0) {
+    if (this.isLong) this.idle.set(Date.now() + LAST_QUERY_MS);
+    else if (this.historyLength >= EVENTS_WHEN_IDLE && !this.idle.isSet && this.watched.size === 0) {
       this.idle.set(Date.now() + IDLE_MS);
       this.appliedWhenIdleBegan = this.engine.applied;
     }
@@ -115,7 +121,7 @@ export class EnvDriver {
     if (turn.tickAt !== undefined) this.nextEvent.set(null);
     this.take(await local.takeTurn.executeWithOptions({ summary: summarise(effects) }, [turn]));
     this.release = engine.release();
-    this.historyLength = workflowInfo().historyLength;
+    ({ historyLength: this.historyLength, continueAsNewSuggested: this.isTooLarge } = workflowInfo());
   }
 
   private take({ page, tookMs }: TurnResult): void {

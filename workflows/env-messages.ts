@@ -16,5 +16,10 @@ export interface Appended {
 /** A signal, since the entries are stored already and the sender needs no answer. */
 export const appendedSignal = defineSignal<[Appended]>('appended');
 
+export interface ReleaseAnswer extends Release {
+  /** This run is about to continue as new. */
+  isEnding: boolean;
+}
+
 /** A query, since it leaves nothing in history, and Temporal answers it only after the task that a signal opened. */
-export const releaseQuery = defineQuery<Release>('release');
+export const releaseQuery = defineQuery<ReleaseAnswer>('release');

@@ -6,7 +6,7 @@ import { appendedSignal, releaseQuery, TASK_TIMEOUT_MS } from './env-messages.ts
 export async function envWorkflow(ref: string): Promise<void> {
   const driver = new EnvDriver(ref);
   setHandler(appendedSignal, (appended) => driver.hear(appended));
-  setHandler(releaseQuery, () => driver.release);
+  setHandler(releaseQuery, () => ({ ...driver.release, isEnding: driver.isLong }));
 
   if ((await driver.run()) === 'history is long')
     await makeContinueAsNewFunc<typeof envWorkflow>({ workflowTaskTimeout: TASK_TIMEOUT_MS })(ref);

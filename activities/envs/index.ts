@@ -3,14 +3,15 @@ import {
   appendEntry,
   commitEffects,
   type JournalPage,
+  PAGE_ENTRIES,
   readCheckpoint,
   readJournal,
   saveCheckpoint,
 } from '../../store/envs/journal.ts';
-import { progressTopic, TRIGGERS_SPENT } from '../../store/envs/topics.ts';
+import { openedTopic, progressTopic, TRIGGERS_SPENT } from '../../store/envs/topics.ts';
 import type { Step } from '../../triggers/engine/journal.ts';
 import { type Effects, type EngineState, initialState } from '../../triggers/engine/state.ts';
-import { type RunnerServices, StepRunner, TURN_BUDGET_MS } from './runner.ts';
+import { type RunnerServices, StepRunner } from './runner.ts';
 
 /** All that the workflow needs done at one point, since each local activity costs a millisecond and a history event. */
 export interface Turn {
@@ -43,22 +44,22 @@ export function createEnvActivities(services: RunnerServices): { activities: Env
   const { db, bus } = services;
   const runner = new StepRunner(services);
 
-  async function carryOut(ref: string, { spent, jobs }: Effects): Promise<void> {
-    bus.publish(progressTopic(ref));
+  /** Gives the journal after `applied`, if the jobs are known to have written all of it. */
+  async function carryOut(ref: string, { applied, spent, jobs }: Effects): Promise<JournalPage | undefined> {
     for (let from = 0; from < spent.length; from += SPENT_PER_MESSAGE) {
       bus.publish(TRIGGERS_SPENT, JSON.stringify([ref, spent.slice(from, from + SPENT_PER_MESSAGE)]));
     }
-    if (jobs.length === 0) return;
-    await new Promise((resolve) => {
-      const budget = setTimeout(resolve, TURN_BUDGET_MS);
-      void Promise.allSettled(jobs.map(({ steps }) => runner.start(ref, steps))).then(() =>
-        resolve(clearTimeout(budget)),
-      );
-    });
+    const entries = jobs.length > 0 ? await runner.runJobs(ref, jobs) : undefined;
+    const isWhole = entries?.length && entries.every(({ seq }, index) => seq === applied + index + 1);
+    if (isWhole && entries.length <= PAGE_ENTRIES) return { entries, head: applied + entries.length };
+    // In the other case, the turn that follows at once says it.
+    bus.publish(progressTopic(ref));
+    return undefined;
   }
 
   const activities: EnvActivities = {
     async openEnv(ref) {
+      bus.publish(openedTopic(ref));
       const state = (await readCheckpoint(db, ref)) ?? initialState();
       return { state, page: await readJournal(db, ref, state.applied) };
     },
@@ -66,11 +67,11 @@ export function createEnvActivities(services: RunnerServices): { activities: Env
     async takeTurn({ ref, effects, tickAt, after, reads }) {
       const startedAt = Date.now();
       if (effects && !(await commitEffects(db, ref, effects))) return { page: null, tookMs: 0 };
-      if (effects) await carryOut(ref, effects);
+      const written = effects && (await carryOut(ref, effects));
       // Never earlier than the timer was set for, whatever this machine's clock says.
       if (tickAt !== undefined) await appendEntry(db, ref, { type: 'tick', at: Math.max(Date.now(), tickAt) });
-      const hasGrown = tickAt !== undefined || Boolean(effects?.jobs.length);
-      const page = reads || hasGrown ? await readJournal(db, ref, after) : undefined;
+      const mustRead = reads || tickAt !== undefined || (!written && Boolean(effects?.jobs.length));
+      const page = mustRead ? await readJournal(db, ref, after) : written;
       return { page, tookMs: Date.now() - startedAt };
     },
 

@@ -13,7 +13,8 @@ import {
   readValues,
   writeNote,
 } from '../../store/envs/intents.ts';
-import { type Step, stepId } from '../../triggers/engine/journal.ts';
+import { type Entry, type Step, stepId } from '../../triggers/engine/journal.ts';
+import type { Job } from '../../triggers/engine/state.ts';
 import type { World } from '../../triggers/world.ts';
 import { Lease } from './lease.ts';
 import { type Performed, perform } from './perform.ts';
@@ -28,8 +29,10 @@ export interface RunnerServices {
   metrics: Registry;
 }
 
-/** How long a turn waits for its steps. It is all that a slow action can add to another trigger's barrier. */
-export const TURN_BUDGET_MS = 40;
+/** A turn stops waiting once no step has ended for this long. It is all that a slow action adds to other barriers. */
+const SLOW_STEP_MS = 40;
+/** How long steps follow each other without the workflow, which has barriers to release. */
+const CHAIN_MS = 80;
 const LOOK_AGAIN_MS = 250;
 const DRAIN_MS = 5000;
 
@@ -60,11 +63,25 @@ export class StepRunner {
     });
   }
 
-  /** Runs the steps in order for as long as they succeed and the turn lasts, unless someone else has the first. */
-  start(ref: string, steps: Step[], takeOver = false): Promise<Claim> {
-    const run = this.run(ref, steps, takeOver).finally(() => this.running.delete(run));
-    this.running.add(run);
-    return run;
+  /**
+   * Starts the jobs, and waits for them while they are quick. Gives the entries that they appended,
+   * or undefined if some are still running or were another's.
+   */
+  runJobs(ref: string, jobs: Job[]): Promise<Entry[] | undefined> {
+    const entries: Entry[] = [];
+    const turnEnds = performance.now() + CHAIN_MS;
+    return new Promise((resolve) => {
+      const patience = setTimeout(() => resolve(undefined), SLOW_STEP_MS);
+      const onStored = (entry: Entry): void => {
+        entries.push(entry);
+        if (performance.now() < turnEnds) patience.refresh();
+      };
+      void Promise.allSettled(jobs.map(({ steps }) => this.start(ref, steps, false, onStored))).then((claims) => {
+        clearTimeout(patience);
+        const wereOurs = claims.every((claim) => claim.status === 'fulfilled' && claim.value === 'fresh');
+        resolve(wereOurs ? entries : undefined);
+      });
+    });
   }
 
   /** Resolves once the step has an outcome, running it here if nobody else is. */
@@ -83,11 +100,18 @@ export class StepRunner {
     this.stopping.abort();
   }
 
-  private async run(ref: string, steps: Step[], takeOver: boolean): Promise<Claim> {
+  /** Runs the steps in order for as long as they succeed and the turn lasts, unless someone else has the first. */
+  private start(ref: string, steps: Step[], takeOver: boolean, onStored?: (entry: Entry) => void): Promise<Claim> {
+    const run = this.run(ref, steps, takeOver, onStored).finally(() => this.running.delete(run));
+    this.running.add(run);
+    return run;
+  }
+
+  private async run(ref: string, steps: Step[], takeOver: boolean, onStored?: (entry: Entry) => void): Promise<Claim> {
     const { db, bus } = this.services;
     const lease = new Lease(db, ref);
-    const turnEnds = performance.now() + TURN_BUDGET_MS;
-    let askedAt = performance.now();
+    const began = performance.now();
+    let askedAt = began;
     const claimed = await this.persist(() => claimStep(db, ref, steps[0] as Step, lease.owner, takeOver));
     if (claimed.claim === 'taken' || claimed.claim === 'over') return claimed.claim;
     const keys = steps.map((step) => `${ref}/${stepId(step)}`);
@@ -101,7 +125,7 @@ export class StepRunner {
         const startedAt = Date.now();
         const { details, ...result } = await this.perform(ref, step, held, lease, claimed);
         askedAt = performance.now();
-        const following = result.result === 'ok' && askedAt < turnEnds ? steps[position + 1] : undefined;
+        const following = result.result === 'ok' && askedAt - began < CHAIN_MS ? steps[position + 1] : undefined;
         const next = following && { fire: following.fire, index: following.index };
         const outcome = {
           type: 'outcome' as const,
@@ -114,14 +138,15 @@ export class StepRunner {
           at: Date.now(),
         };
         details.timing = { started_at: startedAt, duration_ms: outcome.at - startedAt };
-        const continues = await this.persist(() => finishStep(db, ref, lease.owner, outcome, details));
+        const { seq, continues } = await this.persist(() => finishStep(db, ref, lease.owner, outcome, details));
+        if (seq !== null) onStored?.({ ...outcome, seq });
         this.outcomes.inc({ result: result.result });
         if (!continues) break;
       }
     } finally {
       this.owned.delete(held);
       lease.release();
-      if (performance.now() >= turnEnds) bus.publish(slowStepTopic(ref));
+      if (performance.now() - began >= SLOW_STEP_MS) bus.publish(slowStepTopic(ref));
     }
     return claimed.claim;
   }

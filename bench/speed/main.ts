@@ -9,7 +9,7 @@ const wanted = process.argv.slice(2);
 const unknown = wanted.filter((name) => !SUITES.includes(name));
 if (unknown.length > 0) throw new Error(`No suite ${unknown.join(', ')}. The suites are ${SUITES.join(', ')}.`);
 
-process.once('SIGINT', () => stopEverything().then(() => process.exit(130)));
+for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => stopEverything().then(() => process.exit(130)));
 console.log(
   `${cpus().length} × ${cpus()[0]?.model}, Node ${process.version}, load ${loadavg()[0]?.toFixed(1)} at the start`,
 );

@@ -15,10 +15,11 @@ export async function runWorker(
   services: Connected,
   agents: () => Agents,
   envs: RunEnvs,
+  options?: { isAlone: boolean },
 ): Promise<void> {
   const { activities, drain } = createEnvActivities(services);
   const all = { ...activities, ...createRunActivities({ ...services, agents, envs }) };
-  const worker = await startTemporalWorker(services, all).catch((error) => {
+  const worker = await startTemporalWorker(services, all, options).catch((error) => {
     const { connectionOptions, namespace = 'default' } = services.temporalConfig;
     const place = `${connectionOptions.address ?? 'localhost:7233'}, namespace ${namespace}`;
     // The native client nests its errors, and the last message is the plain one.

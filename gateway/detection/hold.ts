@@ -38,7 +38,7 @@ export async function hold(
       released,
       trigger_ids: idsOf(watchers),
     };
-    void recorder.record(env, { hold: [seq, span] });
+    recorder.recordSoon(env, { hold: [seq, span] });
   }
   if (released) return seq;
 

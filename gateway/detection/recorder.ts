@@ -17,6 +17,7 @@ const LATE_DETAIL = 'Postgres was unreachable or too busy, so detections waited 
 const BATCH_ITEMS = 500;
 const BATCH_CHARACTERS = 8 * 1024 * 1024;
 const RETRY_MS = 200;
+const UNHURRIED_MS = 250;
 
 interface Waiting {
   item: Serialised;
@@ -41,6 +42,7 @@ const sizeOf = ({ entry = '', details = '', line = '', values }: Serialised): nu
 export class Recorder {
   private readonly queues = new Map<string, Queue>();
   private readonly held = { items: 0, characters: 0 };
+  private readonly unhurried: [Env, Recording][] = [];
   private isStopped = false;
   private lastAnswerAt = 0;
   private readonly services: GatewayServices;
@@ -87,6 +89,14 @@ export class Recorder {
     this.held.items++;
     this.held.characters += size;
     return new Promise((resolve) => queue.waiting.push({ item, entry, size, since: Date.now(), resolve }));
+  }
+
+  /** For what only people read: it shares a later commit, and stays out of the way of the next call. */
+  recordSoon(env: Env, recording: Recording): void {
+    if (this.unhurried.push([env, recording]) > 1) return;
+    setTimeout(() => {
+      for (const later of this.unhurried.splice(0)) void this.record(...later);
+    }, UNHURRIED_MS).unref();
   }
 
   /** Waits for `stored`, but not once the env's queue has stood still for `ms`: an outage must not slow every request. */

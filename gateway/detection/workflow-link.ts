@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import { readHead } from '../../store/envs/logs.ts';
-import { progressTopic, waitFor } from '../../store/envs/topics.ts';
+import { openedTopic, progressTopic, waitFor } from '../../store/envs/topics.ts';
 import type { Release } from '../../triggers/engine/state.ts';
 import { envWorkflowId } from '../../triggers/env.ts';
 import {
@@ -17,6 +17,7 @@ import type { GatewayServices } from '../context.ts';
 const GIVE_UP_MS = 2000;
 const RETRY_MS = 100;
 const QUERY_TIMEOUT_MS = 5000;
+const ENDING_MS = 500;
 const MAX_SIGNAL_CHARACTERS = 100_000;
 const REMEMBER_SIGNAL_MS = 30_000;
 
@@ -32,6 +33,7 @@ export class WorkflowLink {
   private readonly outboxes = new Map<string, { sending: Outbox | undefined; next: Outbox | undefined }>();
   /** The head that each env's latest signal carried into Temporal. */
   private readonly told = new LRUCache<string, number>({ max: 10_000, ttl: REMEMBER_SIGNAL_MS });
+  private readonly ending = new Map<string, Promise<unknown>>();
   private failingSince: number | undefined;
   private lastFailure = 0;
   private isStopped = false;
@@ -66,11 +68,19 @@ export class WorkflowLink {
     return new Promise((resolve) => (covering ? covering.listeners.push(resolve) : resolve(true)));
   }
 
-  query(ref: string): Promise<Release> {
-    const { temporal } = this.services;
-    return temporal.withDeadline(Date.now() + QUERY_TIMEOUT_MS, () =>
+  /** A query that meets the end of a run is answered by replaying all of it, so one that is ending is left to end. */
+  async query(ref: string): Promise<Release> {
+    const { temporal, bus } = this.services;
+    await this.ending.get(ref);
+    const answer = await temporal.withDeadline(Date.now() + QUERY_TIMEOUT_MS, () =>
       temporal.workflow.getHandle(envWorkflowId(ref)).query(releaseQuery),
     );
+    if (answer.isEnding)
+      this.ending.set(
+        ref,
+        bus.next(openedTopic(ref), ENDING_MS).then(() => this.ending.delete(ref)),
+      );
+    return answer;
   }
 
   /** Whether the workflow's commits reach entry `seq` before the deadline. */

@@ -36,21 +36,21 @@ export async function claimStep(
   return rows[0];
 }
 
-/** Whether the caller now owns the outcome's next step. Safe to repeat. */
+/** `continues` says whether the caller now owns the outcome's next step. Safe to repeat, though `seq` is then null. */
 export async function finishStep(
   db: Queryable,
   ref: string,
   owner: string,
   outcome: Outcome & { at: number },
   details: Details,
-): Promise<boolean> {
+): Promise<{ seq: number | null; continues: boolean }> {
   const next = outcome.next && stepId({ key: outcome.key, ...outcome.next });
   const { rows } = await db.query({
     name: 'finish-step',
-    text: `select finish_step($1, $2, $3, $4, $5, $6, $7, '${LEASE}') as continues`,
+    text: `select stored_as as seq, continues from finish_step($1, $2, $3, $4, $5, $6, $7, '${LEASE}')`,
     values: [ref, stepId(outcome), outcome.key, owner, JSON.stringify(outcome), JSON.stringify(details), next],
   });
-  return rows[0].continues;
+  return rows[0];
 }
 
 /** False once the step is another's, or its trigger is gone. */

@@ -83,7 +83,7 @@ export interface JournalPage {
   head: number;
 }
 
-const PAGE_ENTRIES = 500;
+export const PAGE_ENTRIES = 500;
 
 /** The entries after `after`, or null if the env is gone. */
 export async function readJournal(db: Queryable, ref: string, after: number): Promise<JournalPage | null> {

@@ -12,6 +12,9 @@ export const TRIGGERS_SPENT = 'triggers-spent';
 /** The env's workflow committed something. */
 export const progressTopic = (ref: string): string => `progress ${ref}`;
 
+/** A new run of the env's workflow has begun. */
+export const openedTopic = (ref: string): string => `opened ${ref}`;
+
 const FIRST_PAUSE_MS = 10;
 const LONGEST_PAUSE_MS = 250;
 

@@ -251,20 +251,20 @@ begin
 end $$;
 
 -- Records a step's outcome if the caller still owns it, and claims the next step in the same commit.
--- Returns whether the caller now owns that next step.
+-- Gives the outcome's number if this call stored it, and whether the caller now owns that next step.
 create function finish_step(
-  p_env text, p_step text, p_key integer, p_owner text, p_entry json, p_details json, next_step text, lease interval
-) returns boolean language plpgsql as $$
-declare
-  next_seq bigint;
+  p_env text, p_step text, p_key integer, p_owner text, p_entry json, p_details json, next_step text, lease interval,
+  out stored_as bigint, out continues boolean
+) language plpgsql as $$
 begin
-  select head + 1 into next_seq from env_heads where env = p_env for update;
+  select head + 1 into stored_as from env_heads where env = p_env for update;
   delete from intents where env = p_env and step = p_step and owner = p_owner;
-  if not found or next_seq is null then
-    return exists (select from intents where env = p_env and step = next_step and owner = p_owner);
+  if not found or stored_as is null then
+    stored_as := null;
+    continues := exists (select from intents where env = p_env and step = next_step and owner = p_owner);
+    return;
   end if;
-  insert into journal (env, seq, uid, entry, details) values (p_env, next_seq, p_step, p_entry, p_details);
-  update env_heads set head = next_seq, due_at = least(due_at, now()) where env = p_env;
-  if next_step is null then return false; end if;
-  return claim_step(p_env, next_step, p_key, p_owner, lease, false) = 'fresh';
+  insert into journal (env, seq, uid, entry, details) values (p_env, stored_as, p_step, p_entry, p_details);
+  update env_heads set head = stored_as, due_at = least(due_at, now()) where env = p_env;
+  continues := case when next_step is null then false else claim_step(p_env, next_step, p_key, p_owner, lease, false) = 'fresh' end;
 end $$;
