@@ -1,4 +1,5 @@
-import Koa, { type Context, type Middleware } from 'koa';
+import type { RequestListener, ServerResponse } from 'node:http';
+import Koa, { type Middleware } from 'koa';
 import type { Logger } from 'pino';
 import { isDatabaseDown } from '../store/database.ts';
 import { ENV_ROUTES } from '../triggers/api/env-routes.ts';
@@ -37,17 +38,18 @@ export function asRefusal(error: unknown, log: Logger): Refusal {
   return new Refusal('the gateway failed; its log has the cause', { status: 500 });
 }
 
-function answerError(ctx: Context, refusal: Refusal, isSite: boolean): void {
-  if (ctx.headerSent) {
-    ctx.res.destroy();
+function answerError(response: ServerResponse, refusal: Refusal, isPlain: boolean): void {
+  if (response.headersSent) {
+    response.destroy();
     return;
   }
-  const isPlain = !(refusal instanceof Denied) && (isSite || PLAIN_ERRORS.test(ctx.path));
-  ctx.status = refusal.status;
-  ctx.body = isPlain ? { error: refusal.message } : { ok: false, error: refusal.message };
-  if (refusal.status === 503) ctx.set('retry-after', '1');
+  const error = refusal.message;
+  response.statusCode = refusal.status;
+  response.setHeader('content-type', 'application/json; charset=utf-8');
+  if (refusal.status === 503) response.setHeader('retry-after', '1');
   // The rest of a body that is too large is not worth reading.
-  if (refusal.status === 413) ctx.set('connection', 'close');
+  if (refusal.status === 413) response.setHeader('connection', 'close');
+  response.end(JSON.stringify(isPlain && !(refusal instanceof Denied) ? { error } : { ok: false, error }));
 }
 
 /** The routes that are not sites. The console serves these on its own port. */
@@ -62,25 +64,27 @@ export function controlRoutes(gateway: GatewayContext, mounted: Middleware): Mid
         throw new Refusal(why, { status: ctx.status === 404 ? 404 : 405 });
       });
     } catch (error) {
-      answerError(ctx, asRefusal(error, gateway.log), false);
+      ctx.respond = false;
+      ctx.remove('content-length');
+      answerError(ctx.res, asRefusal(error, gateway.log), PLAIN_ERRORS.test(ctx.path));
     }
   };
 }
 
-export function createApp(gateway: GatewayContext, sites: Sites, control: Middleware): Koa {
+/** Site traffic is relayed as raw streams, so it is spared the cost of a Koa context. */
+export function createListener(gateway: GatewayContext, sites: Sites, control: Middleware): RequestListener {
   const { addresses, envs, log } = gateway;
-  const app = new Koa();
+  const app = new Koa().use(control);
   // Koa reports clients that left here; our own failures never reach it.
   app.on('error', (error) => log.debug(`A connection failed: ${error.code ?? error.name}`));
-  return app.use(async (ctx, next) => {
-    const { req, res } = ctx;
+  const serveControl = app.callback();
+  return async (request, response) => {
     try {
-      const { envId, site } = addresses.parse(req.url as string, req.headers.host);
-      if (!site) return await control(ctx, next);
-      await sites.serve(envs.ready(envId) ?? (await envs.use(envId)), site, req, res);
-      ctx.respond = false;
+      const { envId, site } = addresses.parse(request.url as string, request.headers.host);
+      if (site) await sites.serve(envs.ready(envId) ?? (await envs.use(envId)), site, request, response);
+      else void serveControl(request, response);
     } catch (error) {
-      answerError(ctx, asRefusal(error, log), true);
+      answerError(response, asRefusal(error, log), true);
     }
-  });
+  };
 }

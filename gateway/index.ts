@@ -4,7 +4,7 @@ import { Refusal } from '../triggers/issues.ts';
 import { Access } from './access.ts';
 import { Addresses } from './addresses.ts';
 import { type Envs, manageEnvs } from './admin/index.ts';
-import { asRefusal, controlRoutes, createApp } from './app.ts';
+import { asRefusal, controlRoutes, createListener } from './app.ts';
 import type { GatewayContext, GatewayServices } from './context.ts';
 import { Barriers } from './detection/barriers.ts';
 import { type BUFFER_LIMITS, Recorder } from './detection/recorder.ts';
@@ -80,20 +80,16 @@ export async function startGateway(services: GatewayServices, options: GatewayOp
   const control = controlRoutes(gateway, (ctx, next) => mounted(ctx, next));
 
   await envs.start();
-  const listener = await listen(
-    options,
-    createApp(gateway, sites, control).callback(),
-    async (request, socket, head) => {
-      try {
-        const { envId, site } = gateway.addresses.parse(request.url as string, request.headers.host);
-        if (!site) throw new Refusal('only sites take WebSockets', { status: 404 });
-        await sites.upgrade(await envs.use(envId), site, request, socket, head);
-        return undefined;
-      } catch (error) {
-        return asRefusal(error, services.log);
-      }
-    },
-  ).catch(async (error) => {
+  const listener = await listen(options, createListener(gateway, sites, control), async (request, socket, head) => {
+    try {
+      const { envId, site } = gateway.addresses.parse(request.url as string, request.headers.host);
+      if (!site) throw new Refusal('only sites take WebSockets', { status: 404 });
+      await sites.upgrade(await envs.use(envId), site, request, socket, head);
+      return undefined;
+    } catch (error) {
+      return asRefusal(error, services.log);
+    }
+  }).catch(async (error) => {
     await envs.stop(true);
     throw error;
   });

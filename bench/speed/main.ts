@@ -13,13 +13,15 @@ for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => stopEvery
 console.log(
   `${cpus().length} × ${cpus()[0]?.model}, Node ${process.version}, load ${loadavg()[0]?.toFixed(1)} at the start`,
 );
-try {
-  for (const name of wanted.length > 0 ? wanted : SUITES) {
-    console.log(`\n${name}`);
+for (const name of wanted.length > 0 ? wanted : SUITES) {
+  console.log(`\n${name}`);
+  try {
     await (await import(`./suites/${name}.ts`)).run();
+  } catch (error) {
+    console.error(error);
+    process.exitCode = 1;
   }
-  printTable();
-} finally {
   await stopEverything();
 }
+printTable();
 process.exit();

@@ -68,15 +68,14 @@ export const startInstantSite = (): Promise<Peer> =>
   startNginx(`default_type application/json; client_body_buffer_size 16m;
     location /.well-known/ { return 404; }
     location = /large { }
-    location = /sink { mirror /nowhere; try_files /none @small; }
-    location @small { return 200 '${SMALL_ANSWER}'; }
+    location = /sink { proxy_pass http://127.0.0.1:$server_port/; proxy_pass_request_body off; proxy_set_header Content-Length ""; }
     location / { return 200 '${SMALL_ANSWER}'; }`);
 
 const SMALL_ANSWER = JSON.stringify({ status: 'done', padding: 'x'.repeat(70) });
 
 export const startNginxProxy = (site: Peer): Promise<Peer> =>
   startNginx(
-    'location / { proxy_pass http://site; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off; proxy_request_buffering off; proxy_buffer_size 64k; client_body_buffer_size 64k; }',
+    'location / { proxy_pass http://site; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off; proxy_request_buffering off; proxy_buffer_size 64k; proxy_buffers 8 64k; client_body_buffer_size 64k; }',
     `upstream site { server ${new URL(site.url).host}; keepalive 64; keepalive_requests 1000000000; }`,
   );
 

@@ -116,15 +116,15 @@ export class Sites {
     this.proxy.close();
   }
 
-  private async pass(
+  private pass(
     { card, destination, mount }: Admission,
     request: IncomingMessage,
     response: ServerResponse,
-  ): Promise<void> {
+  ): Promise<void> | void {
     if (card === undefined || response.destroyed) return sendFailure(response);
     const forwarding = this.proxy.forward(request, response, destination);
     response.once('close', () => response.writableFinished || forwarding.abort());
-    await forwarding.response.then(
+    return forwarding.response.then(
       (answer) => relay(answer, response, mount),
       () => sendFailure(response),
     );

@@ -66,7 +66,7 @@ export class SiteProxy {
             else reject(error);
           });
           if (isAborted) sent.destroy();
-          else if (hasBody(incoming)) (body ?? incoming).pipe(sent);
+          else if (hasBody(incoming)) upload(body ?? incoming, sent);
           else sent.end();
           // Were it left unread, http-proxy would abort the call as soon as the client left.
           if (!hasBody(incoming)) incoming.resume();
@@ -121,6 +121,18 @@ const targetOf = ({ origin }: Destination): ServerOptions['target'] => ({
   hostname: origin.hostname.replace(/^\[|\]$/g, ''),
   port: origin.port,
 });
+
+/** A site may answer before it has read the body. Node then stops saying when the request can take more. */
+function upload(body: Readable, sent: ClientRequest): void {
+  body.pipe(sent);
+  sent.once('close', () => body.readableEnded || body.unpipe(sent).resume());
+  sent.once('response', ({ socket }) => {
+    if (sent.writableEnded) return;
+    const drain = (): boolean => sent.emit('drain');
+    socket.on('drain', drain);
+    sent.once('finish', () => socket.off('drain', drain));
+  });
+}
 
 function limitConnecting(request: ClientRequest, socket: Socket): void {
   if (!socket.connecting) return;

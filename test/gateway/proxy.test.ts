@@ -8,7 +8,7 @@ import { gzipSync } from 'node:zlib';
 import { WebSocket, WebSocketServer } from 'ws';
 import { newPage } from '../support/browser.ts';
 import { newEnv, runGateway, sharedStack } from '../support/stack.ts';
-import { sendJson, serve, startSite } from '../support/upstreams.ts';
+import { gate, sendJson, serve, startSite } from '../support/upstreams.ts';
 import { eventually } from '../support/wait.ts';
 
 const open = (url, options = {}): Promise<any> =>
@@ -64,6 +64,23 @@ for (const [mode, triggers] of [
       const [answer] = await once(request.end(), 'response');
       assert.equal(answer.headers['content-encoding'], 'gzip');
       assert.ok(packed.equals(await buffer(answer)) && packed.equals(site.requests[0].bytes));
+    });
+
+    it('goes on with an upload that the site has answered early', async () => {
+      const received = gate();
+      const site = await serve((req, res) => {
+        sendJson(res, {}, req.method === 'POST' ? 202 : 404);
+        if (req.method === 'POST') buffer(req).then(({ length }) => received.open(length));
+      });
+      const env = await newEnv({ websites: { shop: { url: site.url } }, triggers });
+      const body = JSON.stringify({ text: 'x'.repeat(6_000_000) });
+      const socket = net.connect(Number(new URL(env.url).port), '127.0.0.1');
+      socket.write(
+        `POST /envs/${env.id}/website/shop/ HTTP/1.1\r\nHost: a\r\nContent-Length: ${body.length}\r\n\r\n${body}`,
+      );
+      assert.match(String(await once(socket, 'data')), /^HTTP\/1.1 202/);
+      assert.deepEqual([await received.opened, (await env.settle()).valid], [body.length, true]);
+      socket.destroy();
     });
 
     it('sends headers at once, then each event as it comes, and ends the stream when the site dies', async () => {

@@ -24,6 +24,7 @@ async function historyOf(ours: Ours, count: number): Promise<() => Promise<void>
      from generate_series(1, $2::integer) n`,
     [automation.id, count],
   );
+  await db.query('update automations set accepted = $2, dispatched = $2 where id = $1', [automation.id, count]);
   await db.end();
   const path = `/api/automations/${automation.id}/runs`;
   return async () => {

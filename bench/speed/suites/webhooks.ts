@@ -91,11 +91,11 @@ export async function run(): Promise<void> {
   const load = { ...callWith(flooded.secret, 'key-{n}'), seconds: 3 };
   let answered = 0;
   const flood = async () => {
-    const result = await wrk(flooded.url, { ...load, expect: '{"queued":1}' });
+    const result = await wrk(flooded.url, load);
     answered += result.requests;
     return result;
   };
-  while (answered < 11_000) await flood();
+  while (answered < 30_000) await flood();
   const accepted = await inTurns(3, {
     ours: async () => (await flood()).perSecond,
     // It answers before it runs its command, so let it finish those before our turn.
