@@ -37,7 +37,7 @@ export async function openDatabase(address: DatabaseAddress, log: Logger): Promi
   });
   // Without a listener, a connection lost between two queries would end the process.
   db.on('connect', (client) => client.on('error', (error) => log.debug(`Postgres connection lost: ${error.message}`)));
-  db.on('error', (error) => log.warn(`Postgres connection lost: ${error.message}`));
+  db.on('error', (error) => db.ending || log.warn(`Postgres connection lost: ${error.message}`));
   try {
     await migrate(db);
   } catch (error) {
