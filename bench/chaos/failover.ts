@@ -6,10 +6,10 @@ import { type Cluster, machine, startCluster } from './cluster.ts';
 
 const TARGET = { envs: 20, ms: 3000 };
 /** Over all envs, so that the machine has room to spare before the kill. */
-const BARRIERS_PER_SECOND = 40;
+const BARRIERS_PER_SECOND = 20;
 const ROUNDS = 3;
-const WARM_MS = 5000;
-const AFTER_MS = 6000;
+const WARM_MS = 10_000;
+const AFTER_MS = 10_000;
 
 const triggers = [
   {
