@@ -7,9 +7,9 @@ import { temporalSummary } from '../triggers/labels.ts';
 import { Alarm } from './env-alarm.ts';
 import type { Appended } from './env-messages.ts';
 
-/** Replay costs about half a millisecond an event, so a run ends early if it is idle and at the latest here. */
+/** A replay must fit in one task, at up to 4 ms an event on a busy machine. An idle run ends earlier. */
 const EVENTS_WHEN_IDLE = 100;
-const EVENTS_AT_MOST = 500;
+const EVENTS_AT_MOST = 250;
 const IDLE_MS = 500;
 /** Lets the query that follows a task be answered before the run ends. */
 const LAST_QUERY_MS = 150;

@@ -1,10 +1,10 @@
 import { Command, Option } from 'commander';
 import type { Answer, Automation, AutomationView, Body, Stagecue } from '../../client/index.ts';
+import { webhookCurl } from '../../triggers/shell.ts';
 import { UserError } from '../errors.ts';
 import { jsonValue, type RemoteOptions, remote } from '../remote/command.ts';
 import { findAutomation, type StartOptions, showRun, startingRun } from '../remote/runs.ts';
 import { fields, localTime, quoted, show, table } from '../remote/terminal.ts';
-import { webhookCurl } from '../shell.ts';
 
 type Change = Body<'updateAutomation'>;
 

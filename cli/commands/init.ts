@@ -2,9 +2,9 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, symlinkSync
 import { dirname, join, relative, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Command } from 'commander';
+import { shellWord } from '../../triggers/shell.ts';
 import { CONFIG_NAMES, configIn, SCHEMA_IN_PACKAGE } from '../config/files.ts';
 import { causeOf, UserError } from '../errors.ts';
-import { shellWord } from '../shell.ts';
 
 const TEMPLATE = fileURLToPath(new URL('../../project', import.meta.url));
 const PACKAGE = resolve(TEMPLATE, '../..');

@@ -1,6 +1,6 @@
+import { shellWord, webhookCurl } from '../../triggers/shell.ts';
 import type { AppliedAutomation } from '../../webhooks/index.ts';
 import type { Config } from '../config/load.ts';
-import { shellWord, webhookCurl } from '../shell.ts';
 import type { Applied } from './apply.ts';
 import type { Secret } from './secrets.ts';
 

@@ -17,7 +17,7 @@ export async function takeOverdue(db: Queryable): Promise<Overdue[]> {
              where due_at < now() - interval '1 s'
                and nudged_at < now() - least(greatest((now() - due_at) / 4, interval '1 s'), interval '30 s')
              limit 200 for update skip locked)
-           returning env as ref, head, due_at < now() - interval '10 s' as silent`,
+           returning env as ref, head, due_at < now() - interval '4 s' as silent`,
   });
   return rows;
 }

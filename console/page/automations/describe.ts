@@ -1,5 +1,6 @@
 import type { AutomationTrigger, SenderName } from '../../../triggers/automations/schema.ts';
 import type { AutomationView } from '../../../triggers/automations/views.ts';
+import { shellWord } from '../../../triggers/shell.ts';
 
 export interface WithSecret {
   automation: AutomationView;
@@ -23,14 +24,12 @@ export function triggerText(trigger: AutomationTrigger): string {
   return trigger.sender ? `Webhook signed by ${SENDER_NAMES[trigger.sender]}` : 'Webhook';
 }
 
-const quoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
-
 /** Only for a webhook that takes its secret as a bearer. */
 export function curlExample({ trigger, webhookUrl }: AutomationView, secret?: string): string | undefined {
   if (trigger.type !== 'webhook' || trigger.sender || !webhookUrl) return undefined;
   return [
-    `curl ${quoted(webhookUrl)}`,
-    `-H ${secret ? quoted(`Authorization: Bearer ${secret}`) : '"Authorization: Bearer $WEBHOOK_SECRET"'}`,
+    `curl ${shellWord(webhookUrl)}`,
+    `-H ${secret ? shellWord(`Authorization: Bearer ${secret}`) : '"Authorization: Bearer $WEBHOOK_SECRET"'}`,
     `-d '{"text": "Hello"}'`,
   ].join(' \\\n  ');
 }
