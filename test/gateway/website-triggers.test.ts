@@ -230,11 +230,16 @@ describe('website triggers', () => {
     assert.equal(site.requests.at(-1).query.id, canary);
 
     const { gateway, worker } = await sharedStack();
-    const history = await gateway.temporal.workflow.getHandle(env.declared.workflow_id).fetchHistory();
-    const decoded = JSON.stringify(history, (key, value) =>
-      key === 'data' && typeof value === 'string' ? Buffer.from(value, 'base64').toString() : value,
-    );
-    assert.match(decoded, /tool: POST shop \/ → send/);
+    const workflow = gateway.temporal.workflow.getHandle(env.declared.workflow_id);
+    // An env settles in Postgres, before the workflow task that settled it is in the history.
+    const decoded = await eventually(async () => {
+      assert.ok(!(await workflow.describe()).raw.pendingWorkflowTask);
+      const text = JSON.stringify(await workflow.fetchHistory(), (key, value) =>
+        key === 'data' && typeof value === 'string' ? Buffer.from(value, 'base64').toString() : value,
+      );
+      assert.match(text, /tool: POST shop \/ → send/);
+      return text;
+    });
     const { rows: tables } = await gateway.db.query("select tablename from pg_tables where schemaname = 'public'");
     const stored = await Promise.all(
       tables.map(async ({ tablename }) => (await gateway.db.query(`select t::text from ${tablename} t`)).rows),
