@@ -49,12 +49,10 @@ export function createEnvActivities(services: RunnerServices): { activities: Env
     for (let from = 0; from < spent.length; from += SPENT_PER_MESSAGE) {
       bus.publish(TRIGGERS_SPENT, JSON.stringify([ref, spent.slice(from, from + SPENT_PER_MESSAGE)]));
     }
+    bus.publish(progressTopic(ref), String(applied));
     const entries = jobs.length > 0 ? await runner.runJobs(ref, jobs) : undefined;
     const isWhole = entries?.length && entries.every(({ seq }, index) => seq === applied + index + 1);
-    if (isWhole && entries.length <= PAGE_ENTRIES) return { entries, head: applied + entries.length };
-    // In the other case, the turn that follows at once says it.
-    bus.publish(progressTopic(ref));
-    return undefined;
+    return isWhole && entries.length <= PAGE_ENTRIES ? { entries, head: applied + entries.length } : undefined;
   }
 
   const activities: EnvActivities = {

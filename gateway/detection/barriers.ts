@@ -1,14 +1,11 @@
 import { Histogram } from 'prom-client';
-import { progressTopic } from '../../store/envs/topics.ts';
-import { isHeld } from '../../triggers/engine/state.ts';
+import { isHeld, type Release } from '../../triggers/engine/state.ts';
 import type { GatewayServices } from '../context.ts';
-import { within } from '../timing.ts';
+import { coalesced, within } from '../timing.ts';
+import { ProgressFeed } from './progress-feed.ts';
 import type { WorkflowLink } from './workflow-link.ts';
 
 export type Verdict = { ending: 'released' | 'outage' } | { ending: 'timeout'; held: number[] };
-
-const FIRST_PAUSE_MS = 50;
-const LONGEST_PAUSE_MS = 1000;
 
 interface Waiter {
   seq: number;
@@ -19,19 +16,20 @@ interface Waiter {
 
 interface Room {
   waiters: Set<Waiter>;
-  /** Makes the room ask again without waiting out its pause. */
-  wake(): void;
+  /** The workflow's last answer. */
+  latest: Release;
+  close(): void;
 }
 
 /** Holds calls until their fires have ended. All of an env's waiters share one query. */
 export class Barriers {
   private readonly rooms = new Map<string, Room>();
-  private readonly services: GatewayServices;
+  private readonly progress: ProgressFeed;
   private readonly workflows: WorkflowLink;
   private readonly holds: Histogram<'ending'>;
 
   constructor(services: GatewayServices, workflows: WorkflowLink) {
-    this.services = services;
+    this.progress = new ProgressFeed(services);
     this.workflows = workflows;
     this.holds = new Histogram({
       name: 'stagecue_barrier_seconds',
@@ -51,42 +49,49 @@ export class Barriers {
   }
 
   private async verdict(ref: string, seq: number, keys: number[], deadline: number): Promise<Verdict> {
-    // A query sent after the signal waits for the task that the signal opened, so one is usually enough.
-    const delivered = await within(deadline - Date.now(), this.workflows.delivered(ref, seq));
-    if (!delivered) return delivered === false ? { ending: 'outage' } : { ending: 'timeout', held: keys };
-
+    const room = this.rooms.get(ref) ?? this.open(ref);
     const waiter: Waiter = { seq, keys, release: () => {} };
-    const released = new Promise<true>((resolve) => {
-      waiter.release = () => resolve(true);
+    const ended = new Promise<Verdict>((resolve) => {
+      waiter.release = () => resolve({ ending: 'released' });
+      void this.workflows.delivered(ref, seq).then((isDelivered) => isDelivered || resolve({ ending: 'outage' }));
     });
-    const open = this.rooms.get(ref);
-    const room = open ?? { waiters: new Set(), wake: () => {} };
     room.waiters.add(waiter);
-    if (open) open.wake();
-    else void this.ask(ref, room);
-    const inTime = await within(deadline - Date.now(), released);
+    judge(waiter, room.latest);
+    const verdict = await within(deadline - Date.now(), ended);
     room.waiters.delete(waiter);
-    return inTime ? { ending: 'released' } : { ending: 'timeout', held: waiter.keys };
+    if (room.waiters.size === 0) room.close();
+    return verdict ?? { ending: 'timeout', held: waiter.keys };
   }
 
-  private async ask(ref: string, room: Room): Promise<void> {
+  /**
+   * The query waits until the workflow has taken an entry up. One that reached Temporal before the entry's task began
+   * would be answered at its start, which costs a second task and a second query.
+   */
+  private open(ref: string): Room {
+    let heard = 0;
+    const askIfNews = coalesced(async () => {
+      const applied = heard;
+      heard = 0;
+      if (applied <= room.latest.applied || ![...room.waiters].some(({ seq }) => seq <= applied)) return;
+      room.latest = await this.workflows.query(ref).catch(() => room.latest);
+      for (const waiter of room.waiters) judge(waiter, room.latest);
+    });
+    const unfollow = this.progress.follow(ref, (applied) => {
+      heard = Math.max(heard, applied);
+      void askIfNews();
+    });
+    const close = (): void => {
+      unfollow();
+      this.rooms.delete(ref);
+    };
+    const room: Room = { waiters: new Set(), latest: { applied: 0, open: {} }, close };
     this.rooms.set(ref, room);
-    const unsubscribe = this.services.bus.subscribe(progressTopic(ref), () => room.wake());
-    for (let pause = FIRST_PAUSE_MS; room.waiters.size > 0; pause = Math.min(pause * 2, LONGEST_PAUSE_MS)) {
-      const word = new Promise<void>((resolve) => {
-        room.wake = resolve;
-      });
-      const release = await this.workflows.query(ref).catch(() => undefined);
-      for (const waiter of room.waiters) {
-        if (!release || release.applied < waiter.seq) continue;
-        waiter.keys = waiter.keys.filter((key) => isHeld(release, waiter.seq, key));
-        if (waiter.keys.length > 0) continue;
-        room.waiters.delete(waiter);
-        waiter.release();
-      }
-      if (room.waiters.size > 0) await within(pause, word);
-    }
-    unsubscribe();
-    this.rooms.delete(ref);
+    return room;
   }
+}
+
+function judge(waiter: Waiter, release: Release): void {
+  if (release.applied < waiter.seq) return;
+  waiter.keys = waiter.keys.filter((key) => isHeld(release, waiter.seq, key));
+  if (waiter.keys.length === 0) waiter.release();
 }

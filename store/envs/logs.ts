@@ -31,6 +31,12 @@ export async function readHead(db: Queryable, ref: string): Promise<Head | undef
   return rows[0];
 }
 
+/** The last entry that each env's workflow has committed. */
+export async function readApplied(db: Queryable, refs: string[]): Promise<Map<string, number>> {
+  const { rows } = await db.query('select env, applied from env_heads where env = any($1)', [refs]);
+  return new Map(rows.map(({ env, applied }) => [env, applied]));
+}
+
 /** Reads that agree with each other, as of one instant. */
 export const inSnapshot = <T>(db: Database, read: (tx: Queryable) => Promise<T>): Promise<T> =>
   transaction(db, async (tx) => {

@@ -9,7 +9,7 @@ export const FLUSH_WANTED = 'flush-wanted';
 /** Message: JSON of [ref, keys] for triggers that can never fire again. */
 export const TRIGGERS_SPENT = 'triggers-spent';
 
-/** The env's workflow committed something. */
+/** Message: the last entry that the env's workflow has committed. */
 export const progressTopic = (ref: string): string => `progress ${ref}`;
 
 /** A new run of the env's workflow has begun. */
