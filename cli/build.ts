@@ -25,8 +25,11 @@ const PROJECT = {
 for (const [to, from] of Object.entries(PROJECT)) cpSync(built(`../../examples/${from}`), built(`../project/${to}`));
 writeFileSync(built(`../../${SCHEMA_IN_PACKAGE}`), JSON.stringify(configJsonSchema()));
 
+const workflowsPath = built('../workflows/index.js');
 const { code } = await bundleWorkflowCode({
-  workflowsPath: built('../workflows/index.js'),
+  workflowsPath,
+  // Loaded once and frozen, where each run would load its own copy. No module may keep a workflow's state.
+  preloadModules: [workflowsPath],
   logger: new DefaultLogger('ERROR'),
   // random-js offers an engine on it; workflows use only its seeded one.
   ignoreModules: ['crypto'],

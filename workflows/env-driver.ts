@@ -8,7 +8,7 @@ import { Alarm } from './env-alarm.ts';
 import type { Appended } from './env-messages.ts';
 
 /** A replay must fit in one task, at up to 4 ms an event on a busy machine. An idle run ends earlier. */
-const EVENTS_WHEN_IDLE = 100;
+const EVENTS_WHEN_IDLE = 60;
 const EVENTS_AT_MOST = 250;
 const IDLE_MS = 500;
 /** Lets the query that follows a task be answered before the run ends. */
