@@ -13,8 +13,12 @@ import { readVisit, type Visit } from './visit.ts';
 
 const COOKIE_ATTRIBUTES = 'Path=/; HttpOnly; SameSite=Lax';
 
+/** Formatting costs a twentieth of a small request, and a busy site answers many in a millisecond. */
+let lastStamp = { time: Number.NaN, text: '' };
+
 function stamp({ res }: Context, { time, rate }: Reading): void {
-  res.setHeader('X-Universe-Now', new Date(time).toISOString());
+  if (time !== lastStamp.time) lastStamp = { time, text: new Date(time).toISOString() };
+  res.setHeader('X-Universe-Now', lastStamp.text);
   if (rate !== undefined) res.setHeader('X-Universe-Rate', rate);
 }
 
