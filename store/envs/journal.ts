@@ -54,10 +54,11 @@ export async function appendBatch(
   const values = entries.flatMap((item, index) =>
     item.values.map(([key, text]) => ({ position: index + 1, key, text })),
   );
+  const lines = items.flatMap((item) => item.line ?? []);
   const holds = items.flatMap(({ hold }) => (hold ? [hold] : []));
   const { rows } = await db.query({
     name: 'append-batch',
-    text: 'select first_entry as entry, first_line as line from append_batch($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)',
+    text: 'select first_entry as entry, first_line as line from append_batch($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)',
     values: [
       ref,
       id,
@@ -67,7 +68,9 @@ export async function appendBatch(
       values.map(({ position }) => position),
       values.map(({ key }) => key),
       values.map(({ text }) => text),
-      items.flatMap((item) => item.line ?? []),
+      lines.length,
+      // Lines can be large, and in an SQL array each of their quotes would be escaped.
+      `[${lines.join()}]`,
       holds.map(([seq]) => seq),
       holds.map(([, hold]) => hold),
     ],

@@ -130,7 +130,7 @@ create function append_batch(
   p_env text, p_batch text, again boolean,
   entries json[], entry_details json[],
   value_entries integer[], value_keys integer[], value_list json[],
-  lines json[], hold_seqs bigint[], hold_list json[],
+  line_count integer, lines json, hold_seqs bigint[], hold_list json[],
   out first_entry bigint, out first_line bigint
 ) language plpgsql as $$
 declare
@@ -140,7 +140,7 @@ begin
   if not found then return; end if;
   if again then
     select seq into first_entry from journal where env = p_env and uid = p_batch || '.1';
-    if cardinality(lines) > 0 then
+    if line_count > 0 then
       select min(number) into first_line from trajectory where env = p_env and batch = p_batch;
     end if;
     if coalesce(first_entry, first_line) is not null then
@@ -161,16 +161,16 @@ begin
     select p_env, given.key, current.head + n, vals from unnest(value_entries, value_keys, value_list) as given (n, key, vals)
     where exists (select from triggers where env = p_env and key = given.key);
   end if;
-  if cardinality(lines) > 0 then
+  if line_count > 0 then
     insert into trajectory (env, number, batch, fields)
-    select p_env, current.traced + n, p_batch, line from unnest(lines) with ordinality as given (line, n);
+    select p_env, current.traced + n, p_batch, line from json_array_elements(lines) with ordinality as given (line, n);
   end if;
   if cardinality(hold_seqs) > 0 then
     insert into holds select p_env, seq, fields from unnest(hold_seqs, hold_list) as given (seq, fields) on conflict do nothing;
   end if;
   update env_heads set
     head = head + cardinality(entries),
-    traced = traced + cardinality(lines),
+    traced = traced + line_count,
     due_at = case when cardinality(entries) > 0 then least(due_at, now()) else due_at end
   where env = p_env;
 end $$;

@@ -134,7 +134,7 @@ describe('limits', () => {
 
   it('keep large tool calls whole in the trajectory, and out of the timeline', async () => {
     const { env } = await shop();
-    const texts = ['x'.repeat(2 * MIB), 'small', 'y'.repeat(MIB)];
+    const texts = ['x'.repeat(2 * MIB), 'small, with \0, \ud800 and "],["', 'y'.repeat(MIB)];
     for (const text of texts) await env.call('echo', { text });
     const argsIn = (lines) => lines.flatMap(({ tool_call }) => tool_call?.arguments ?? []);
     assert.ok(argsIn(await env.trajectory()).every(({ text }, at) => text === texts[at]));
