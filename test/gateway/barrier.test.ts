@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict';
+import { mock } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { envAt, newEnv, runGateway, sharedStack } from '../support/stack.ts';
+import { freshAddresses } from '../support/services.ts';
+import { envAt, newEnv, runGateway, runWorker, sharedStack } from '../support/stack.ts';
 import { gate, startSite } from '../support/upstreams.ts';
 import { eventually } from '../support/wait.ts';
 
@@ -151,6 +153,29 @@ describe('a barrier', () => {
     );
     assert.equal((await env.visit('/shop/quote', { body: { max: 12 } })).body.price, 10);
     assert.deepEqual((await env.visit('/shop/quote', { body: { max: 20 } })).body, { price: 20, text: '{"max":20}' });
+  });
+
+  it('asks Temporal nothing while its entry waits for a worker, and needs no word from that worker', async () => {
+    const addresses = await freshAddresses();
+    const gateway = await runGateway(addresses);
+    const queries = mock.method(gateway.temporal.workflowService, 'queryWorkflow');
+    const site = await startSite();
+    const triggers = [{ when: onPage('/'), barrier, actions: [post('/got')] }];
+    const env = await newEnv({ websites: { shop: { url: site.url } }, triggers }, gateway.url);
+    const visit = env.visit('/shop/');
+    await sleep(300);
+    assert.equal(queries.mock.callCount(), 0);
+
+    // As behind a pooler that does not pass NOTIFY on.
+    mock.method(gateway.bus, 'subscribe', () => () => {});
+    const deaf = await newEnv({ websites: { shop: { url: site.url } }, triggers }, gateway.url);
+    const visits = [visit, deaf.visit('/shop/')];
+    const worker = await runWorker(addresses);
+    await Promise.all(visits);
+    assert.equal(site.at('/got').length, 2);
+    assert.ok(queries.mock.callCount() >= 2);
+    for (const each of [env, deaf]) assert.deepEqual((await each.settle()).problems, []);
+    await Promise.all([gateway.stop(), worker.stop()]);
   });
 
   it('keeps every repeat, once and in order, across continue-as-new under load', async () => {
