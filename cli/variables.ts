@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { causeOf, UserError } from './errors.ts';
+import { briefCauseOf, UserError } from './errors.ts';
 
 /** An environment variable, or the content of the file that `<name>_FILE` names, as container secrets are given. */
 export function variable(name: string): string | undefined {
@@ -8,6 +8,6 @@ export function variable(name: string): string | undefined {
   try {
     return readFileSync(file, 'utf8').trim() || undefined;
   } catch (error) {
-    throw new UserError(`${name}_FILE cannot be read (${causeOf(error)})`);
+    throw new UserError(`${name}_FILE cannot be read (${briefCauseOf(error)})`);
   }
 }

@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { Command } from 'commander';
 import { shellWord } from '../../triggers/shell.ts';
 import { CONFIG_NAMES, configIn, SCHEMA_IN_PACKAGE } from '../config/files.ts';
-import { causeOf, UserError } from '../errors.ts';
+import { briefCauseOf, UserError } from '../errors.ts';
 
 const TEMPLATE = fileURLToPath(new URL('../../project', import.meta.url));
 const PACKAGE = resolve(TEMPLATE, '../..');
@@ -48,7 +48,7 @@ function init(dir: string): void {
   try {
     write(dir, names);
   } catch (error) {
-    throw new UserError(`Cannot write the project into ${dir} (${causeOf(error)})`);
+    throw new UserError(`Cannot write the project into ${dir} (${briefCauseOf(error)})`);
   }
   console.log(`\nStart it: ${dir === '.' ? '' : `cd ${shellWord(dir)} && `}npx stagecue up`);
 }

@@ -11,7 +11,7 @@ import {
   type YAMLError,
 } from 'yaml';
 import { type Path, Refusal } from '../../triggers/issues.ts';
-import { causeOf, UserError } from '../errors.ts';
+import { briefCauseOf, UserError } from '../errors.ts';
 
 /** A config file as it was written. */
 export interface Source {
@@ -61,7 +61,9 @@ export function readText(file: string): string {
   } catch (error) {
     const isMissing = (error as NodeJS.ErrnoException).code === 'ENOENT';
     throw new UserError(
-      isMissing ? `${file} does not exist. "stagecue init" writes one.` : `${file} cannot be read (${causeOf(error)})`,
+      isMissing
+        ? `${file} does not exist. "stagecue init" writes one.`
+        : `${file} cannot be read (${briefCauseOf(error)})`,
     );
   }
   if (bytes.length > MAX_FILE_BYTES) throw new UserError(`${file} is larger than ${MAX_FILE_BYTES / 2 ** 20} MiB`);
@@ -106,7 +108,7 @@ export function parseSource(file: string, text: string): Source {
       errorAt: (path, message) => errorAtOffset(offsetOf(document, path), message),
     };
   } catch (error) {
-    throw new UserError(`${file}: ${causeOf(error)}`);
+    throw new UserError(`${file}: ${briefCauseOf(error)}`);
   }
 }
 

@@ -2,7 +2,7 @@ import { statSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { isDatabaseDown } from '../../store/database.ts';
-import { causeOf, UserError } from '../errors.ts';
+import { briefCauseOf, UserError } from '../errors.ts';
 import { type Config, loadConfig } from './load.ts';
 import { readText } from './source.ts';
 
@@ -38,7 +38,7 @@ export function watchConfig(first: Config, log: Logger, apply: (config: Config) 
       log.info(`Reloaded ${file}`);
       return true;
     } catch (error) {
-      log.error(`${causeOf(error)} (the last good config keeps running)`);
+      log.error(`${briefCauseOf(error)} (the last good config keeps running)`);
       return error instanceof UserError || !isDatabaseDown(error);
     }
   }

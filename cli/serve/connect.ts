@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import { createWorld } from '../../activities/world/index.ts';
 import type { World } from '../../triggers/world.ts';
-import { causeOf, UserError } from '../errors.ts';
+import { briefCauseOf, UserError } from '../errors.ts';
 import { connectServices, type ServiceAddresses, type Services } from '../services.ts';
 import type { Lifetime } from './lifetime.ts';
 
@@ -18,7 +18,7 @@ export async function connect(life: Lifetime, addresses: ServiceAddresses, log: 
   const services = await connectServices(addresses, log).catch((error) => {
     if (error instanceof UserError) throw error;
     const place = placeOf(addresses.database.url);
-    throw new UserError(`Cannot use Postgres at ${place} (${causeOf(error)}). Start it, or fix DATABASE_URL.`);
+    throw new UserError(`Cannot use Postgres at ${place} (${briefCauseOf(error)}). Start it, or fix DATABASE_URL.`);
   });
   life.defer(services.close);
   const world = createWorld();

@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import { within } from '../../gateway/timing.ts';
-import { causeOf } from '../errors.ts';
+import { briefCauseOf } from '../errors.ts';
 
 /** What a serving command has started, to be stopped in reverse order however the command ends. */
 export interface Lifetime {
@@ -41,7 +41,7 @@ export async function serve(log: Logger, start: (life: Lifetime) => Promise<void
     try {
       await within(STOP_PATIENCE_MS, Promise.resolve(stop()));
     } catch (error) {
-      log.warn(`A part did not stop cleanly: ${causeOf(error)}`);
+      log.warn(`A part did not stop cleanly: ${briefCauseOf(error)}`);
     }
   }
   // Everything of ours has stopped, but a library's connection may linger.

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
-import { causeOf, UserError } from '../errors.ts';
+import { briefCauseOf, UserError } from '../errors.ts';
 
 const CONNECT_TIMEOUT_MS = 2000;
 
@@ -11,7 +11,7 @@ export function listenError(error: unknown, host: string, port: number, setting:
   if (code === 'EADDRINUSE')
     return new UserError(`Port ${port} is in use. Stop what listens there, or change ${setting}.`);
   if (code === 'EACCES') return new UserError(`Port ${port} needs privileges. Change ${setting} to one above 1023.`);
-  return new UserError(`Cannot listen on ${host} (${causeOf(error)}). Use an address of this machine.`);
+  return new UserError(`Cannot listen on ${host} (${briefCauseOf(error)}). Use an address of this machine.`);
 }
 
 export async function requireFreePort(host: string, port: number, setting: string): Promise<void> {

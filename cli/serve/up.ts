@@ -8,7 +8,7 @@ import { watchConfig } from '../config/watch.ts';
 import { type Child, lockDataDir, stopOrphans } from '../embedded/children.ts';
 import { startPostgres } from '../embedded/postgres.ts';
 import { startTemporal } from '../embedded/temporal.ts';
-import { causeOf, UserError } from '../errors.ts';
+import { briefCauseOf, UserError } from '../errors.ts';
 import { publishInstance, wasKilled } from '../instance.ts';
 import { variable } from '../variables.ts';
 import { type Applied, applyConfig, applyNoConfig } from './apply.ts';
@@ -33,7 +33,7 @@ function claimDataDir(life: Lifetime, given: string): string {
     return dataDir;
   } catch (error) {
     if (error instanceof UserError) throw error;
-    throw new UserError(`Cannot keep data in ${given} (${causeOf(error)}). Pass another --data.`);
+    throw new UserError(`Cannot keep data in ${given} (${briefCauseOf(error)}). Pass another --data.`);
   }
 }
 
@@ -122,7 +122,7 @@ export async function startUp(life: Lifetime, log: Logger, file: string | undefi
       if (added.length > 0) printRows('New addresses:', added);
     } catch (error) {
       config = lastGood;
-      await envDocumentOf(lastGood, hosted.host, log).catch((failure) => log.error(causeOf(failure)));
+      await envDocumentOf(lastGood, hosted.host, log).catch((failure) => log.error(briefCauseOf(failure)));
       throw error;
     } finally {
       await hosted.keepOnly(config);

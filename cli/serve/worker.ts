@@ -4,7 +4,7 @@ import { createRunActivities, type RunEnvs } from '../../activities/runs/index.t
 import { type ListenOptions, listen } from '../../gateway/listener.ts';
 import { bearerToken, matchesHash, sha256 } from '../../store/secrets.ts';
 import type { Agents } from '../../triggers/automations/agents.ts';
-import { causeOf, UserError } from '../errors.ts';
+import { briefCauseOf, UserError } from '../errors.ts';
 import { startTemporalWorker } from '../temporal-worker.ts';
 import type { Connected } from './connect.ts';
 import type { Lifetime } from './lifetime.ts';
@@ -23,7 +23,7 @@ export async function runWorker(
     const { connectionOptions, namespace = 'default' } = services.temporalConfig;
     const place = `${connectionOptions.address ?? 'localhost:7233'}, namespace ${namespace}`;
     // The native client nests its errors, and the last message is the plain one.
-    const cause = causeOf(error).replace(/^.*message: "([^"]+)".*$/, '$1');
+    const cause = briefCauseOf(error).replace(/^.*message: "([^"]+)".*$/, '$1');
     throw new UserError(`Cannot use Temporal at ${place} (${cause}). Start it, or fix TEMPORAL_ADDRESS.`);
   });
   worker.running.catch(life.fail);

@@ -3,6 +3,7 @@ import type { Changed } from '../../store/envs/envs.ts';
 import { appendEntry } from '../../store/envs/journal.ts';
 import { readDetectedBy, readHead } from '../../store/envs/logs.ts';
 import type { ClockMoved, ClockState } from '../../triggers/api/shapes.ts';
+import { causeOf } from '../../triggers/cause.ts';
 import type { IncidentKind } from '../../triggers/engine/journal.ts';
 import { clockFrom, type Env } from '../../triggers/env.ts';
 import { Refusal } from '../../triggers/issues.ts';
@@ -13,7 +14,7 @@ import type { Admin } from '../context.ts';
 import { GET_TIME } from '../tools/own-tools.ts';
 import { announce, commit } from './change.ts';
 import { awaitIdle, nextEventAt } from './progress.ts';
-import { causeOf, distinctBackends, syncClock } from './upstreams.ts';
+import { distinctBackends, syncClock } from './upstreams.ts';
 
 const CATCH_UP_MS = 5000;
 const DEFAULT_NEXT_SECONDS = 300;

@@ -1,11 +1,12 @@
 import { deleteEnvData, deleteEnvRow, markDeleted, readDeleted } from '../../store/envs/envs.ts';
 import { spreadVersion } from '../../store/envs/gateways.ts';
+import { causeOf } from '../../triggers/cause.ts';
 import type { Env } from '../../triggers/env.ts';
 import type { Admin } from '../context.ts';
 import { within } from '../timing.ts';
 import { RESET_PATIENCE_MS } from './reset.ts';
 import { awaitLeftovers } from './settle.ts';
-import { causeOf, distinctBackends, release } from './upstreams.ts';
+import { distinctBackends, release } from './upstreams.ts';
 
 const ANSWER_WITHIN_MS = 5000;
 const AT_ONCE = 8;

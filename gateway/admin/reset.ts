@@ -1,5 +1,6 @@
 import { changeEnv, readTriggers } from '../../store/envs/envs.ts';
 import { deleteRecords } from '../../store/envs/logs.ts';
+import { causeOf } from '../../triggers/cause.ts';
 import type { EntryBody } from '../../triggers/engine/journal.ts';
 import { type Env, type Live, type RegisteredTrigger, startingClock, startingRules } from '../../triggers/env.ts';
 import { Refusal } from '../../triggers/issues.ts';
@@ -8,7 +9,7 @@ import { announce, keysOf, registerEntries, withKeys } from './change.ts';
 import { announceClock, reportIncident } from './clock.ts';
 import { awaitGateways } from './progress.ts';
 import { awaitLeftovers } from './settle.ts';
-import { causeOf, distinctBackends, restore } from './upstreams.ts';
+import { distinctBackends, restore } from './upstreams.ts';
 
 /** Longer than an action's default timeout. */
 export const RESET_PATIENCE_MS = 130_000;

@@ -1,5 +1,6 @@
 import { hash, randomBytes } from 'node:crypto';
 import { createEnv, findRollout, readTriggers } from '../../store/envs/envs.ts';
+import { causeOf } from '../../triggers/cause.ts';
 import { type Env, type Setup, startingClock, startingRules } from '../../triggers/env.ts';
 import { Refusal, suggestion } from '../../triggers/issues.ts';
 import type { RolloutRequest, Upstream } from '../../triggers/schema/env.ts';
@@ -9,7 +10,7 @@ import { announce, withKeys } from './change.ts';
 import { announceClock } from './clock.ts';
 import { blankEnv } from './declare.ts';
 import { openingEntries, restoreAll } from './reset.ts';
-import { backendsOf, causeOf, distinctBackends, keepsRollouts, release, sameAddress } from './upstreams.ts';
+import { backendsOf, distinctBackends, keepsRollouts, release, sameAddress } from './upstreams.ts';
 
 const DEFAULT_TTL_SECONDS = 3600;
 const MAX_TTL_SECONDS = 365 * 86_400;

@@ -2,11 +2,12 @@ import { readMissingGateways } from '../../store/envs/gateways.ts';
 import { hasLeftoverSteps } from '../../store/envs/intents.ts';
 import { progressTopic, waitFor } from '../../store/envs/topics.ts';
 import type { Problem, SettleReport, SiteReport } from '../../triggers/api/shapes.ts';
+import { causeOf } from '../../triggers/cause.ts';
 import type { Env } from '../../triggers/env.ts';
 import { formatWallTime } from '../../triggers/time/instants.ts';
 import type { Admin } from '../context.ts';
 import { awaitGateways, awaitIdle, headOf, readRows } from './progress.ts';
-import { causeOf, distinctBackends, readState } from './upstreams.ts';
+import { distinctBackends, readState } from './upstreams.ts';
 
 const DEFAULT_SETTLE_SECONDS = 60;
 

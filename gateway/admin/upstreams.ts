@@ -1,5 +1,7 @@
 // The operator's calls to an env's sites and servers: clock, state and data.
+
 import type { SiteReport } from '../../triggers/api/shapes.ts';
+import { causeOf } from '../../triggers/cause.ts';
 import type { Env } from '../../triggers/env.ts';
 import { isObject } from '../../triggers/issues.ts';
 import { jsonOrText } from '../../triggers/paths.ts';
@@ -50,9 +52,6 @@ async function invoke({ world }: Admin, env: Env, { upstream }: Backend, operati
   if (status >= 300) throw new Error(`${operation.target.split('?')[0]} answered HTTP ${status}`);
   return isObject(answer) ? answer : {};
 }
-
-export const causeOf = (error: unknown): string =>
-  (error as Error).message || String((error as NodeJS.ErrnoException).code);
 
 /** Points an upstream that offers clock/v1 at the env's clock. */
 export async function syncClock(admin: Admin, env: Env, backend: Backend): Promise<void> {

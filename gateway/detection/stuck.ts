@@ -1,6 +1,7 @@
 import { envWorkflowId } from '../../triggers/env.ts';
 import { ENV_WORKFLOW } from '../../workflows/env-messages.ts';
 import type { GatewayServices } from '../context.ts';
+import { startOptions } from './workflow-link.ts';
 
 const PATIENT_SECONDS = 20;
 const DEADLINE_MS = 5000;
@@ -32,12 +33,9 @@ export function restartIfStuck({ temporal, taskQueue, log }: GatewayServices, re
     if (isPatient && !history?.events?.some((event) => event.workflowTaskCompletedEventAttributes)) return;
     log.warn({ workflowId }, 'An env workflow could not finish its task, so it starts again from its checkpoint');
     await temporal.workflow.start(ENV_WORKFLOW, {
-      workflowId,
-      taskQueue,
-      args: [ref],
+      ...startOptions(ref, taskQueue),
       workflowIdConflictPolicy: 'TERMINATE_EXISTING',
       workflowTaskTimeout: PATIENT_SECONDS * 1000,
-      staticSummary: `Triggers of env ${ref.split('.')[0]}`,
     });
   });
 }

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { WorkflowStartOptions } from '@temporalio/client';
 import { LRUCache } from 'lru-cache';
 import { readHead } from '../../store/envs/logs.ts';
 import { openedTopic, progressTopic, waitFor } from '../../store/envs/topics.ts';
@@ -26,6 +27,14 @@ interface Outbox extends Appended {
   /** Told whether the signal that covers them got through. */
   listeners: ((delivered: boolean) => void)[];
 }
+
+export const startOptions = (ref: string, taskQueue: string): WorkflowStartOptions => ({
+  workflowId: envWorkflowId(ref),
+  taskQueue,
+  args: [ref],
+  workflowTaskTimeout: TASK_TIMEOUT_MS,
+  staticSummary: `Triggers of env ${ref.split('.')[0]}`,
+});
 
 /** A gateway's calls to env workflows. */
 export class WorkflowLink {
@@ -129,13 +138,9 @@ export class WorkflowLink {
       try {
         await temporal.withDeadline(askedAt + QUERY_TIMEOUT_MS, () =>
           temporal.workflow.signalWithStart(ENV_WORKFLOW, {
-            workflowId: envWorkflowId(ref),
-            taskQueue,
-            args: [ref],
+            ...startOptions(ref, taskQueue),
             signal: appendedSignal,
             signalArgs: [appended],
-            workflowTaskTimeout: TASK_TIMEOUT_MS,
-            staticSummary: `Triggers of env ${ref.split('.')[0]}`,
           }),
         );
         this.failingSince = undefined;

@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import { type CARD_ROUTES, ENV_ROUTES } from '../../triggers/api/env-routes.ts';
 import type { Route } from '../../triggers/api/route.ts';
+import { causeOf } from '../../triggers/cause.ts';
 import { isObject } from '../../triggers/issues.ts';
 import { jsonOrText } from '../../triggers/paths.ts';
 import type { Card } from '../../triggers/world.ts';
-import { causeOf, distinctBackends } from '../admin/upstreams.ts';
+import { distinctBackends } from '../admin/upstreams.ts';
 import type { Handlers } from './router.ts';
 
 const FEATURES = [

@@ -1,11 +1,11 @@
 import { readCauses } from '../../store/envs/intents.ts';
+import { causeOf } from '../../triggers/cause.ts';
 import { type Env, isExecutorRole } from '../../triggers/env.ts';
 import { LOSES_DIGITS, losesDigits, Refusal } from '../../triggers/issues.ts';
 import { shorten } from '../../triggers/labels.ts';
 import type { ToolCall } from '../../triggers/matching/calls.ts';
 import { readValue } from '../../triggers/paths.ts';
 import { CallTimeout, resultText, type Tool, type ToolResult } from '../../triggers/world.ts';
-import { causeOf } from '../admin/upstreams.ts';
 import type { GatewayContext } from '../context.ts';
 import { STORE_WAIT_MS } from '../detection/hold.ts';
 import { applyLatency } from '../detection/intercepts.ts';
