@@ -13,20 +13,45 @@ import {
   TASK_TIMEOUT_MS,
 } from '../../workflows/env-messages.ts';
 import type { GatewayServices } from '../context.ts';
+import { within } from '../timing.ts';
 
 /** Temporal counts as down once a signal has failed for this long. The sweeper takes over from there. */
 const GIVE_UP_MS = 2000;
 const RETRY_MS = 100;
 const QUERY_TIMEOUT_MS = 5000;
 const ENDING_MS = 500;
+/** After a signal of detections that no call waits for, more of the kind gather for this long and share a task. */
+const GATHER_MS = 25;
 const MAX_SIGNAL_CHARACTERS = 100_000;
 const REMEMBER_SIGNAL_MS = 30_000;
 
 interface Outbox extends Appended {
   onOutage?: (cause: string) => void;
+  /** A barrier or a control call waits for it. */
+  isUrgent?: boolean;
   /** Told whether the signal that covers them got through. */
   listeners: ((delivered: boolean) => void)[];
 }
+
+/** An env's signal in flight, and what waits behind it. */
+interface Lane {
+  sending?: Outbox;
+  next?: Outbox;
+  stopGathering?(): void;
+}
+
+function hurry(lane: Lane, outbox: Outbox): void {
+  outbox.isUrgent = true;
+  lane.stopGathering?.();
+}
+
+const gather = (lane: Lane): Promise<void> =>
+  within(
+    GATHER_MS,
+    new Promise<void>((resolve) => {
+      lane.stopGathering = resolve;
+    }),
+  );
 
 export const startOptions = (ref: string, taskQueue: string): WorkflowStartOptions => ({
   workflowId: envWorkflowId(ref),
@@ -38,8 +63,7 @@ export const startOptions = (ref: string, taskQueue: string): WorkflowStartOptio
 
 /** A gateway's calls to env workflows. */
 export class WorkflowLink {
-  /** What waits behind the signal in flight, for each env that has one. */
-  private readonly outboxes = new Map<string, { sending: Outbox | undefined; next: Outbox | undefined }>();
+  private readonly lanes = new Map<string, Lane>();
   /** The head that each env's latest signal carried into Temporal. */
   private readonly told = new LRUCache<string, number>({ max: 10_000, ttl: REMEMBER_SIGNAL_MS });
   private readonly ending = new Map<string, Promise<unknown>>();
@@ -54,27 +78,30 @@ export class WorkflowLink {
 
   /** Starts the workflow if need be. An env has one signal in flight, and the next carries all that came meanwhile. */
   signal(ref: string, { head, entries }: Appended, onOutage?: Outbox['onOutage']): void {
-    const isIdle = !this.outboxes.has(ref);
-    const outbox = this.outboxes.get(ref) ?? { sending: undefined, next: undefined };
-    this.outboxes.set(ref, outbox);
-    outbox.next ??= { head, entries: [], listeners: [] };
-    outbox.next.head = Math.max(outbox.next.head, head);
-    outbox.next.entries.push(...entries);
-    outbox.next.onOutage ??= onOutage;
-    if (isIdle) void this.sendAll(ref, outbox);
+    const isIdle = !this.lanes.has(ref);
+    const lane = this.lanes.get(ref) ?? {};
+    this.lanes.set(ref, lane);
+    lane.next ??= { head, entries: [], listeners: [] };
+    lane.next.head = Math.max(lane.next.head, head);
+    lane.next.entries.push(...entries);
+    lane.next.onOutage ??= onOutage;
+    if (!entries.some(({ type }) => type === 'detection')) hurry(lane, lane.next);
+    if (isIdle) void this.sendAll(ref, lane);
   }
 
   /** Whether a signal that covers `head` is on its way, or got through lately. */
   hasTold(ref: string, head: number): boolean {
-    const { sending, next } = this.outboxes.get(ref) ?? {};
+    const { sending, next } = this.lanes.get(ref) ?? {};
     return Math.max(this.told.get(ref) ?? -1, sending?.head ?? -1, next?.head ?? -1) >= head;
   }
 
   /** Whether the signal for entry `seq` got through. Ask in the same turn of the event loop as `signal`. */
   delivered(ref: string, seq: number): Promise<boolean> {
-    const { sending, next } = this.outboxes.get(ref) ?? {};
-    const covering = sending && sending.head >= seq ? sending : next;
-    return new Promise((resolve) => (covering ? covering.listeners.push(resolve) : resolve(true)));
+    const lane = this.lanes.get(ref) ?? {};
+    const covering = lane.sending && lane.sending.head >= seq ? lane.sending : lane.next;
+    if (!covering) return Promise.resolve(true);
+    hurry(lane, covering);
+    return new Promise((resolve) => covering.listeners.push(resolve));
   }
 
   /** A query that meets the end of a run is answered by replaying all of it, so one that is ending is left to end. */
@@ -114,19 +141,21 @@ export class WorkflowLink {
   /** Resolves once the signals in hand have gone out, or have failed. */
   async stop(): Promise<void> {
     this.isStopped = true;
-    while (this.outboxes.size > 0) await sleep(10);
+    while (this.lanes.size > 0) await sleep(10);
   }
 
-  private async sendAll(ref: string, outbox: { sending: Outbox | undefined; next: Outbox | undefined }): Promise<void> {
-    while (outbox.next) {
-      const sending = outbox.next;
-      Object.assign(outbox, { sending, next: undefined });
+  private async sendAll(ref: string, lane: Lane): Promise<void> {
+    while (lane.next) {
+      const sending = lane.next;
+      Object.assign(lane, { sending, next: undefined });
       const failure = await this.send(ref, sending);
       if (failure === undefined) this.told.set(ref, sending.head);
       else sending.onOutage?.(failure);
       for (const listener of sending.listeners) listener(failure === undefined);
+      lane.sending = undefined;
+      if (!sending.isUrgent && !lane.next?.isUrgent) await gather(lane);
     }
-    this.outboxes.delete(ref);
+    this.lanes.delete(ref);
   }
 
   /** Gives the cause if it failed. */
