@@ -76,6 +76,9 @@ export interface Caller {
   idempotencyKey?: string;
 }
 
+/** Resolves when an answer of this size may be parsed. */
+export type AwaitRoom = (bytes: number) => Promise<void>;
+
 export interface SiteCall {
   method: string;
   /** The path and query, encoded. */
@@ -103,7 +106,14 @@ export interface World {
   catalog(env: Env, fresh?: boolean): Promise<Catalog>;
   /** Asks the servers again before it gives up on a name. */
   findTool(env: Env, name: string): Promise<{ offered?: OfferedTool; undiscovered: string[] }>;
-  callTool(env: Env, offered: OfferedTool, args: object, caller: Caller, timeoutMs: number): Promise<ToolResult>;
+  callTool(
+    env: Env,
+    offered: OfferedTool,
+    args: object,
+    caller: Caller,
+    timeoutMs: number,
+    awaitRoom?: AwaitRoom,
+  ): Promise<ToolResult>;
   close(): Promise<void>;
 }
 

@@ -66,8 +66,14 @@ export function createWorld(): World {
       return { offered: found.byName.get(name), undiscovered: found.undiscovered };
     },
 
-    callTool: (env, { tool, server }, args, caller, timeoutMs) =>
-      sessionWith(env.setup.servers[server.name] as Upstream).call(tool.name, args, callMeta(env, caller), timeoutMs),
+    callTool: (env, { tool, server }, args, caller, timeoutMs, awaitRoom) =>
+      sessionWith(env.setup.servers[server.name] as Upstream).call(
+        tool.name,
+        args,
+        callMeta(env, caller),
+        timeoutMs,
+        awaitRoom,
+      ),
 
     async callSite(env, upstream, { method, target, body, caller, control, timeoutMs }) {
       const headers = callerHeaders(env, upstream, caller);

@@ -1,5 +1,5 @@
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
-import { StreamableHTTPClientTransport, StreamableHTTPError } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
+import { StreamableHTTPError } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import {
   CallToolResultSchema,
   ErrorCode,
@@ -8,8 +8,16 @@ import {
   ToolListChangedNotificationSchema,
 } from '@modelcontextprotocol/sdk/types.js';
 import type { Upstream } from '../../triggers/schema/env.ts';
-import { type Abilities, CallTimeout, NotSent, type Tool, type ToolResult } from '../../triggers/world.ts';
+import {
+  type Abilities,
+  type AwaitRoom,
+  CallTimeout,
+  NotSent,
+  type Tool,
+  type ToolResult,
+} from '../../triggers/world.ts';
 import type { HttpClient } from './http.ts';
+import { createTransport, roomByParams } from './mcp-transport.ts';
 
 export interface Listing {
   tools: Tool[];
@@ -17,7 +25,6 @@ export interface Listing {
 }
 
 const CONNECT_TIMEOUT_MS = 5000;
-const LONGEST_CALL_MS = 3600_000;
 const MAX_TOOL_PAGES = 1000;
 
 /** A server that restarted no longer knows our session. The spec says 404; many servers say 400. */
@@ -58,8 +65,15 @@ export class McpServer {
     return this.listingNow;
   }
 
-  async call(name: string, args: object, meta: Record<string, unknown>, timeoutMs: number): Promise<ToolResult> {
+  async call(
+    name: string,
+    args: object,
+    meta: Record<string, unknown>,
+    timeoutMs: number,
+    awaitRoom?: AwaitRoom,
+  ): Promise<ToolResult> {
     const params = { name, arguments: args as Record<string, unknown>, _meta: meta };
+    if (awaitRoom) roomByParams.set(params, awaitRoom);
     try {
       return await this.inSession((client) =>
         client.request({ method: 'tools/call', params }, CallToolResultSchema, { timeout: timeoutMs }),
@@ -102,37 +116,12 @@ export class McpServer {
   }
 
   private async connect(): Promise<Client> {
-    const { url, controlToken, roleKey } = this.upstream;
-    const headers = {
-      ...(controlToken && { authorization: `Bearer ${controlToken}` }),
-      ...(roleKey && { 'agentenv-role-key': roleKey }),
-    };
     const client = new Client({ name: 'stagecue', version: '1' });
     const relist = (): void => void this.list().catch(() => {});
     client.setNotificationHandler(ToolListChangedNotificationSchema, relist);
-    const transport = new StreamableHTTPClientTransport(new URL(url), {
-      requestInit: { headers },
-      fetch: (to, init) => this.fetch(to, init),
-    });
-    await client.connect(transport, { timeout: CONNECT_TIMEOUT_MS });
+    await client.connect(createTransport(this.upstream, this.http), { timeout: CONNECT_TIMEOUT_MS });
     // A server that restarted may offer other tools.
     if (this.listing) setImmediate(relist);
     return client;
-  }
-
-  /** The SDK lets a call whose stream breaks wait out its timeout. Reading each answer whole makes that call fail at once. */
-  private async fetch(url: string | URL, init: RequestInit = {}): Promise<Response> {
-    if (init.method !== 'POST') return fetch(url, init);
-    const headers = Object.fromEntries(new Headers(init.headers));
-    const answer = await this.http.send(String(url), '', {
-      method: 'POST',
-      headers,
-      body: init.body as string,
-      timeoutMs: LONGEST_CALL_MS,
-    });
-    return new Response(answer.body.length > 0 ? answer.body : null, {
-      status: answer.status,
-      headers: answer.headers as Record<string, string>,
-    });
   }
 }

@@ -7,6 +7,7 @@ import { asOperator, newEnv, TOKEN } from '../../test/support/stack.ts';
 import { sendJson, serve } from '../../test/support/upstreams.ts';
 import { residentMib } from '../soak/probe.ts';
 import { machine, startCluster } from './cluster.ts';
+import { countCases } from './counts.ts';
 
 const HEAP_MIB = 512;
 const MIB = 2 ** 20;
@@ -158,6 +159,7 @@ export async function limits(): Promise<boolean> {
       assert.ok(bytes > HEAP_MIB * MIB && (await env.get('/timeline')).lines.length > 0);
       return `${Math.round(bytes / MIB)} MiB read`;
     },
+    ...countCases(url, nodeOptions),
   };
 
   let passed = true;

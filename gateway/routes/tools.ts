@@ -32,7 +32,7 @@ export const toolHandlers: Handlers<typeof TOOL_ROUTES> = {
     if (action === 'list_tools')
       return { tools: (await visibleTools(gateway.world, served.env, role)).map(describeTool) };
     if (name === undefined) throw new Refusal("Missing or invalid 'tool_name' field");
-    const result = await callTool(gateway, served, { name, args, role, isMcp: false, drop: () => ctx.res.destroy() });
+    const result = await callTool(gateway, served, { name, args, role, isMcp: false, response: ctx.res });
     return { ...result, isError: result.isError === true, changelog_id: null };
   },
 

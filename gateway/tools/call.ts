@@ -1,11 +1,14 @@
+import type { ServerResponse } from 'node:http';
+import { finished } from 'node:stream/promises';
 import { readCauses } from '../../store/envs/intents.ts';
+import { withAnswerRoom } from '../../store/memory.ts';
 import { causeOf } from '../../triggers/cause.ts';
 import { type Env, isExecutorRole } from '../../triggers/env.ts';
 import { LOSES_DIGITS, losesDigits, Refusal } from '../../triggers/issues.ts';
 import { shorten } from '../../triggers/labels.ts';
 import type { ToolCall } from '../../triggers/matching/calls.ts';
 import { readValue } from '../../triggers/paths.ts';
-import { CallTimeout, resultText, type Tool, type ToolResult } from '../../triggers/world.ts';
+import { type AwaitRoom, CallTimeout, resultText, type Tool, type ToolResult } from '../../triggers/world.ts';
 import type { GatewayContext } from '../context.ts';
 import { STORE_WAIT_MS } from '../detection/hold.ts';
 import { applyLatency } from '../detection/intercepts.ts';
@@ -24,15 +27,16 @@ export interface ToolRequest {
   /** Set for MCP callers; the others came through /step. */
   session?: string;
   isMcp: boolean;
-  /** Ends the caller's connection without an answer. */
-  drop(): void;
+  response: ServerResponse;
 }
 
 const TOOL_TIMEOUT_MS = 600_000;
+/** How long a caller that is slow to read a large answer may hold up other large answers. */
+const SLOW_READER_MS = 10_000;
 
 interface Callable {
   tool: Tool;
-  run(): Promise<ToolResult>;
+  run(awaitRoom: AwaitRoom): Promise<ToolResult>;
 }
 
 async function find(gateway: GatewayContext, env: Env, { name, args, role, session }: ToolRequest): Promise<Callable> {
@@ -45,7 +49,11 @@ async function find(gateway: GatewayContext, env: Env, { name, args, role, sessi
     throw new Refusal(`Tool '${shorten(name, 200)}' is disabled for role '${role}'`, { status: 403 });
   }
   const caller = { role, session, forWorld: isExecutorRole(env.live.config, role) };
-  if (offered) return { tool: offered.tool, run: () => world.callTool(env, offered, args, caller, TOOL_TIMEOUT_MS) };
+  if (offered)
+    return {
+      tool: offered.tool,
+      run: (awaitRoom) => world.callTool(env, offered, args, caller, TOOL_TIMEOUT_MS, awaitRoom),
+    };
   if (own) return { tool: own.tool, run: async () => own.run(env, args, addresses) };
   throw undiscovered.length > 0
     ? stillDiscovering(undiscovered)
@@ -86,6 +94,7 @@ async function callWatched(
   served: ServedEnv,
   request: ToolRequest,
   { tool, run }: Callable,
+  awaitRoom: AwaitRoom,
 ): Promise<ToolResult> {
   const { name, args, role } = request;
   const traceEnd = await traceCall(gateway, served.env, request);
@@ -96,7 +105,7 @@ async function callWatched(
 
   let result: ToolResult;
   try {
-    result = intercept?.error === undefined ? await run() : toolError(intercept.error);
+    result = intercept?.error === undefined ? await run(awaitRoom) : toolError(intercept.error);
   } catch (error) {
     const failure =
       error instanceof CallTimeout
@@ -112,9 +121,13 @@ async function callWatched(
   });
   const readResult = (): Reading => withinDepth(readValue(resultText(result)), "a tool's result");
   await Promise.all([stored, watch?.afterCall({ args: readArgs, result: readResult })]);
-  if (intercept?.drop) request.drop();
+  if (intercept?.drop) request.response.destroy();
   return result;
 }
+
+/** Resolves when an answer has left for its caller and for the trajectory. An empty recording marks the queue's end. */
+const passedOn = ({ recorder }: GatewayContext, env: Env, { response }: ToolRequest): Promise<unknown> =>
+  Promise.allSettled([within(SLOW_READER_MS, finished(response)), recorder.unlessDown(env, recorder.record(env, {}))]);
 
 /** An agent's call, through /mcp or /step. Rejects with a Refusal if the tool gave no answer. */
 export async function callTool(gateway: GatewayContext, served: ServedEnv, request: ToolRequest): Promise<ToolResult> {
@@ -123,7 +136,10 @@ export async function callTool(gateway: GatewayContext, served: ServedEnv, reque
   const callable = await find(gateway, env, request);
   try {
     await gateway.envs.attend(env.ref);
-    return await callWatched(gateway, served, request, callable);
+    return await withAnswerRoom(
+      (awaitRoom) => callWatched(gateway, served, request, callable, awaitRoom),
+      () => passedOn(gateway, env, request),
+    );
   } finally {
     gateway.envs.leave(env.ref);
   }

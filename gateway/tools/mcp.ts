@@ -45,13 +45,7 @@ export async function serveMcp(
     tools: await visibleTools(world, served.env, caller.role),
   }));
   server.setRequestHandler(CallToolRequestSchema, async ({ params: { name, arguments: args = {} } }) => {
-    const result = await callTool(gateway, served, {
-      ...caller,
-      name,
-      args,
-      isMcp: true,
-      drop: () => response.destroy(),
-    }).catch((error) => {
+    const result = await callTool(gateway, served, { ...caller, name, args, isMcp: true, response }).catch((error) => {
       if (!(error instanceof Refusal)) throw error;
       return toolError(error.message);
     });

@@ -1,10 +1,12 @@
 import assert from 'node:assert/strict';
 import { request } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { getHeapStatistics } from 'node:v8';
 import { gzipSync } from 'node:zlib';
-import { withShare } from '../../store/memory.ts';
+import { withAnswerRoom, withShare } from '../../store/memory.ts';
 import { newEnv, send } from '../support/stack.ts';
 import { sendJson, serve, startMcpServer, startSite } from '../support/upstreams.ts';
+import { eventually } from '../support/wait.ts';
 
 const MIB = 1024 * 1024;
 const json = { 'content-type': 'application/json' };
@@ -117,6 +119,23 @@ describe('limits', () => {
     assert.equal(site.requests[0].text, large);
     assert.deepEqual([await problemsOf(env), (await env.trigger('args')).fire_count], [['body_unread'], 1]);
     assert.equal((await send(`${env.url}/step`, { body: stepOf(large) })).status, 200);
+  });
+
+  it('have a large answer of a tool wait for room, and not a small one', async () => {
+    const server = await startMcpServer({ text: ({ length }) => 'x'.repeat(length) });
+    const env = await newEnv({ servers: { main: { url: server.url } } });
+    const [call] = await withAnswerRoom(
+      async (awaitRoom) => {
+        await awaitRoom(2 ** 40);
+        const large = env.call('text', { length: MIB });
+        await eventually(() => assert.equal(server.calls.length, 1));
+        assert.equal((await env.call('text', { length: 10 })).status, 200);
+        assert.equal(await Promise.race([large, sleep(300, 'waiting')]), 'waiting');
+        return [large];
+      },
+      async () => {},
+    );
+    assert.ok(JSON.stringify((await call).body).includes('x'.repeat(MIB)));
   });
 
   it('read a response of 1 MiB for a trigger, and mark the env past that', async () => {
