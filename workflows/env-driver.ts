@@ -7,9 +7,9 @@ import { temporalSummary } from '../triggers/labels.ts';
 import { Alarm } from './env-alarm.ts';
 import type { Appended } from './env-messages.ts';
 
-/** A replay must fit in one task, at up to 4 ms an event on a busy machine. An idle run ends earlier. */
+/** A replay must fit in one task, at up to 10 ms an event on a busy machine. An idle run ends earlier. */
 const EVENTS_WHEN_IDLE = 60;
-const EVENTS_AT_MOST = 250;
+const EVENTS_AT_MOST = 160;
 const IDLE_MS = 500;
 /** Lets the query that follows a task be answered before the run ends. */
 const LAST_QUERY_MS = 150;
@@ -66,6 +66,8 @@ export class EnvDriver {
       else await this.rest();
       // Temporal discards a task that ends the run while a signal comes in, so end it in one that has done nothing else.
       if ((this.isLong || this.hasBeenIdle()) && this.spentMs === 0 && !this.isGone) {
+        // A timer that fired now would discard it too.
+        for (const alarm of [this.idle, this.nextEvent]) alarm.set(null);
         await local.saveCheckpoint(this.ref, this.engine.snapshot());
         return 'history is long';
       }

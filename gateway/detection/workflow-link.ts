@@ -153,6 +153,8 @@ export class WorkflowLink {
       else sending.onOutage?.(failure);
       for (const listener of sending.listeners) listener(failure === undefined);
       lane.sending = undefined;
+      // That signal ends a run that is ending, and one more would undo the end, at the cost of a replay.
+      await this.ending.get(ref);
       if (!sending.isUrgent && !lane.next?.isUrgent) await gather(lane);
     }
     this.lanes.delete(ref);
