@@ -1,11 +1,10 @@
 import type { IncomingMessage } from 'node:http';
 import { getHeapStatistics } from 'node:v8';
-import type { AwaitRoom } from '../triggers/world.ts';
 
 /** For all the bodies that this process holds at once. Parsed JSON can take twenty times the room of its text. */
-const BUDGET_BYTES = getHeapStatistics().heap_size_limit / 32;
+export const BUDGET_BYTES: number = getHeapStatistics().heap_size_limit / 32;
 /** A little more is kept for small bodies, so that a flood of large ones leaves ordinary calls alone. */
-const SMALL_BYTES = 64 * 1024;
+export const SMALL_BYTES = 64 * 1024;
 const BUDGET_FOR_SMALL_BYTES = BUDGET_BYTES * 1.25;
 /** What a request costs beside its body, on the same scale. */
 const REQUEST_BYTES = 2048;
@@ -68,37 +67,4 @@ export async function withShare<T>(work: (share: Share) => Promise<T>): Promise<
   } finally {
     share.release();
   }
-}
-
-const answers = { held: 0, waiting: [] as { bytes: number; admit(): void }[] };
-
-function admitAnswers(): void {
-  for (let next = answers.waiting[0]; next; next = answers.waiting[0]) {
-    if (answers.held > 0 && answers.held + next.bytes > BUDGET_BYTES) return;
-    answers.held += next.bytes;
-    answers.waiting.shift()?.admit();
-  }
-}
-
-/**
- * A tool has acted by the time it answers, so a large answer waits its turn and is never refused. Its room is kept until
- * `work` and then `passedOn` have ended, in a budget of its own, since the calls that wait hold shares of the other.
- */
-export function withAnswerRoom<T>(
-  work: (awaitRoom: AwaitRoom) => Promise<T>,
-  passedOn: () => Promise<unknown>,
-): Promise<T> {
-  const done = work(async (bytes) => {
-    if (bytes <= SMALL_BYTES) return;
-    await new Promise<void>((admit) => {
-      answers.waiting.push({ bytes, admit });
-      admitAnswers();
-    });
-    const release = (): void => {
-      answers.held -= bytes;
-      admitAnswers();
-    };
-    done.then(passedOn, passedOn).then(release, release);
-  });
-  return done;
 }

@@ -93,9 +93,10 @@ export class Watch {
       await this.gateway.recorder.briefly(this.env, STORE_WAIT_MS, this.record([], this.checks, this.call));
   }
 
-  /** The caller has left, and the site took too long to say how the call went. */
-  reportUnanswered(): void {
-    const detail = 'a request that its client had left got no answer from the site, so a fire may have been missed';
+  /** For a call that may have taken effect, though nobody can say how it went. */
+  reportUnanswered(cause: string): void {
+    if (this.watchers.length + this.checks.length === 0) return;
+    const detail = `${cause}, so a fire may have been missed`;
     const ids = this.watchers.map(({ trigger }) => trigger.id);
     void this.gateway.recorder.report(this.env, 'eval_error', detail, ids);
   }

@@ -84,7 +84,7 @@ async function awaitAnswer(
     if (response.writableFinished) return;
     if (!request.complete) forwarding.abort();
     const timer = setTimeout(() => {
-      watch?.reportUnanswered();
+      watch?.reportUnanswered('a request that its client had left got no answer from the site');
       forwarding.abort();
     }, ABANDONED_MS);
     void answer.then(() => {

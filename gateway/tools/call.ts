@@ -1,14 +1,13 @@
 import type { ServerResponse } from 'node:http';
 import { finished } from 'node:stream/promises';
 import { readCauses } from '../../store/envs/intents.ts';
-import { withAnswerRoom } from '../../store/memory.ts';
 import { causeOf } from '../../triggers/cause.ts';
 import { type Env, isExecutorRole } from '../../triggers/env.ts';
 import { LOSES_DIGITS, losesDigits, Refusal } from '../../triggers/issues.ts';
 import { shorten } from '../../triggers/labels.ts';
 import type { ToolCall } from '../../triggers/matching/calls.ts';
 import { readValue } from '../../triggers/paths.ts';
-import { type AwaitRoom, CallTimeout, resultText, type Tool, type ToolResult } from '../../triggers/world.ts';
+import { type AwaitRoom, CallTimeout, NotSent, resultText, type Tool, type ToolResult } from '../../triggers/world.ts';
 import type { GatewayContext } from '../context.ts';
 import { STORE_WAIT_MS } from '../detection/hold.ts';
 import { applyLatency } from '../detection/intercepts.ts';
@@ -17,6 +16,7 @@ import { type Reading, watchCall } from '../detection/watch.ts';
 import type { ServedEnv } from '../envs/served-env.ts';
 import { withinDepth } from '../sites/bodies.ts';
 import { within } from '../timing.ts';
+import { withAnswerRoom } from './answer-room.ts';
 import { mayUse, stillDiscovering } from './listing.ts';
 import { ownTools, toolError } from './own-tools.ts';
 
@@ -31,8 +31,6 @@ export interface ToolRequest {
 }
 
 const TOOL_TIMEOUT_MS = 600_000;
-/** How long a caller that is slow to read a large answer may hold up other large answers. */
-const SLOW_READER_MS = 10_000;
 
 interface Callable {
   tool: Tool;
@@ -49,10 +47,12 @@ async function find(gateway: GatewayContext, env: Env, { name, args, role, sessi
     throw new Refusal(`Tool '${shorten(name, 200)}' is disabled for role '${role}'`, { status: 403 });
   }
   const caller = { role, session, forWorld: isExecutorRole(env.live.config, role) };
+  // An executor does not wait for room, which a call behind its fire's barrier may be holding.
   if (offered)
     return {
       tool: offered.tool,
-      run: (awaitRoom) => world.callTool(env, offered, args, caller, TOOL_TIMEOUT_MS, awaitRoom),
+      run: (awaitRoom) =>
+        world.callTool(env, offered, args, caller, TOOL_TIMEOUT_MS, caller.forWorld ? undefined : awaitRoom),
     };
   if (own) return { tool: own.tool, run: async () => own.run(env, args, addresses) };
   throw undiscovered.length > 0
@@ -111,6 +111,7 @@ async function callWatched(
       error instanceof CallTimeout
         ? new Refusal(`Tool '${name}' timed out after ${TOOL_TIMEOUT_MS / 1000}s`, { status: 504 })
         : new Refusal(`Tool execution failed: ${causeOf(error)}`, { status: 500 });
+    if (!(error instanceof NotSent)) watch?.reportUnanswered('a tool may have acted, but its answer did not arrive');
     await (await traceEnd('tool_call_failed', { error: failure.message })).stored;
     throw failure;
   }
@@ -127,7 +128,7 @@ async function callWatched(
 
 /** Resolves when an answer has left for its caller and for the trajectory. An empty recording marks the queue's end. */
 const passedOn = ({ recorder }: GatewayContext, env: Env, { response }: ToolRequest): Promise<unknown> =>
-  Promise.allSettled([within(SLOW_READER_MS, finished(response)), recorder.unlessDown(env, recorder.record(env, {}))]);
+  Promise.allSettled([finished(response), recorder.unlessDown(env, recorder.record(env, {}))]);
 
 /** An agent's call, through /mcp or /step. Rejects with a Refusal if the tool gave no answer. */
 export async function callTool(gateway: GatewayContext, served: ServedEnv, request: ToolRequest): Promise<ToolResult> {

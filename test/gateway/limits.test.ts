@@ -3,7 +3,8 @@ import { request } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { getHeapStatistics } from 'node:v8';
 import { gzipSync } from 'node:zlib';
-import { withAnswerRoom, withShare } from '../../store/memory.ts';
+import { withAnswerRoom } from '../../gateway/tools/answer-room.ts';
+import { withShare } from '../../store/memory.ts';
 import { newEnv, send } from '../support/stack.ts';
 import { sendJson, serve, startMcpServer, startSite } from '../support/upstreams.ts';
 import { eventually } from '../support/wait.ts';
@@ -138,6 +139,15 @@ describe('limits', () => {
     assert.ok(JSON.stringify((await call).body).includes('x'.repeat(MIB)));
   });
 
+  it('mark the env when the answer of a tool that a trigger watches is too large to read', async () => {
+    const server = await startMcpServer({ text: () => 'x'.repeat(65 * MIB) });
+    const triggers = [{ id: 'on-text', when: { type: 'action', tool: 'text' }, actions: [] }];
+    const env = await newEnv({ servers: { main: { url: server.url } }, triggers });
+    assert.match((await env.call('text')).body.error, /the answer is over 67108864 bytes/);
+    const [{ kind, trigger_id }] = (await env.settle()).problems;
+    assert.deepEqual([kind, trigger_id], ['eval_error', 'on-text']);
+  });
+
   it('read a response of 1 MiB for a trigger, and mark the env past that', async () => {
     const site = await serve((req, res) => {
       const bytes = Number(req.url.slice(1));
@@ -155,8 +165,12 @@ describe('limits', () => {
     const { env } = await shop();
     const texts = ['x'.repeat(2 * MIB), 'small, with \0, \ud800 and "],["', 'y'.repeat(MIB)];
     for (const text of texts) await env.call('echo', { text });
+    await env.settle();
     const argsIn = (lines) => lines.flatMap(({ tool_call }) => tool_call?.arguments ?? []);
-    assert.ok(argsIn(await env.trajectory()).every(({ text }, at) => text === texts[at]));
+    assert.deepEqual(
+      argsIn(await env.trajectory()).map(({ text }, at) => text === texts[at]),
+      [true, true, true],
+    );
     const shown = argsIn((await env.get('/timeline')).lines);
     assert.deepEqual(shown.map(Object.keys), [['…'], ['text'], ['…']]);
   });
