@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Histogram } from 'prom-client';
 import { isHeld, type Release } from '../../triggers/engine/state.ts';
 import type { GatewayServices } from '../context.ts';
@@ -6,6 +7,10 @@ import { ProgressFeed } from './progress-feed.ts';
 import type { WorkflowLink } from './workflow-link.ts';
 
 export type Verdict = { ending: 'released' | 'outage' } | { ending: 'timeout'; held: number[] };
+
+/** After a query that failed or brought nothing new. */
+const FIRST_PAUSE_MS = 5;
+const LONGEST_PAUSE_MS = 1000;
 
 interface Waiter {
   seq: number;
@@ -69,15 +74,20 @@ export class Barriers {
    */
   private open(ref: string): Room {
     let heard = 0;
+    let pause = 0;
     const askIfNews = coalesced(async () => {
       const applied = heard;
       heard = 0;
       if (applied <= room.latest.applied || ![...room.waiters].some(({ seq }) => seq <= applied)) return;
-      room.latest = await this.workflows.query(ref).catch(() => room.latest);
+      const before = room.latest;
+      room.latest = await this.workflows.query(ref).catch(() => before);
       for (const waiter of room.waiters) judge(waiter, room.latest);
+      pause = room.latest.applied > before.applied ? 0 : Math.min(pause * 2 || FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
+      if (pause > 0) await sleep(pause);
     });
     const unfollow = this.progress.follow(ref, (applied) => {
-      heard = Math.max(heard, applied);
+      if (applied === 'env is gone') for (const waiter of room.waiters) waiter.release();
+      else heard = Math.max(heard, applied);
       void askIfNews();
     });
     const close = (): void => {

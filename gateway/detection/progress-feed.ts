@@ -8,7 +8,7 @@ const SHORTEST_PAUSE_MS = 50;
 const READ_WAIT_MS = 1000;
 
 /** Is told the last entry that the env's workflow has committed, or Infinity if that cannot be known. */
-type Listener = (applied: number) => void;
+type Listener = (applied: number | 'env is gone') => void;
 
 /** Says how far envs' workflows have got: at the worker's word, and from one read for all in case a word is lost. */
 export class ProgressFeed {
@@ -41,7 +41,8 @@ export class ProgressFeed {
       if (waiting.length === 0) continue;
       const refs = waiting.map(([ref]) => ref);
       const applied = await within(READ_WAIT_MS, readApplied(this.services.db, refs)).catch(() => undefined);
-      for (const [ref, listener] of waiting) listener(applied?.get(ref) ?? Number.POSITIVE_INFINITY);
+      for (const [ref, listener] of waiting)
+        listener(applied ? (applied.get(ref) ?? 'env is gone') : Number.POSITIVE_INFINITY);
     }
     this.isReading = false;
   }

@@ -31,9 +31,12 @@ export async function readHead(db: Queryable, ref: string): Promise<Head | undef
   return rows[0];
 }
 
-/** The last entry that each env's workflow has committed. */
+/** The last entry that each env's workflow has committed. Deleted envs are left out. */
 export async function readApplied(db: Queryable, refs: string[]): Promise<Map<string, number>> {
-  const { rows } = await db.query('select env, applied from env_heads where env = any($1)', [refs]);
+  const { rows } = await db.query(
+    'select env, applied from env_heads join envs on ref = env where env = any($1) and deleted_at is null',
+    [refs],
+  );
   return new Map(rows.map(({ env, applied }) => [env, applied]));
 }
 

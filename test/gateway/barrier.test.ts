@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { mock } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { freshAddresses } from '../support/services.ts';
-import { envAt, newEnv, runGateway, runWorker, sharedStack } from '../support/stack.ts';
+import { asOperator, envAt, newEnv, runGateway, runWorker, sharedStack } from '../support/stack.ts';
 import { gate, startSite } from '../support/upstreams.ts';
 import { eventually } from '../support/wait.ts';
 
@@ -89,7 +89,7 @@ describe('a barrier', () => {
     const landed = gate();
     const { env } = await shopWith(
       { 'POST /slow': () => landed.opened.then(() => ({})) },
-      { id: 'slow', when: onPage('/'), barrier: { ...barrier, timeout_seconds: 0.2 }, actions: [post('/slow')] },
+      { id: 'slow', when: onPage('/'), barrier: { ...barrier, timeout_seconds: 1 }, actions: [post('/slow')] },
     );
     assert.deepEqual((await env.visit('/shop/')).body, { ok: true });
     landed.open();
@@ -99,7 +99,7 @@ describe('a barrier', () => {
       [false, ['barrier_timeout'], 'fired'],
     );
     const timeout = (await env.trajectory()).find(({ event_type }) => event_type === 'trigger_barrier_timeout');
-    assert.deepEqual([timeout.at, timeout.trigger_ids, timeout.timeout_s], ['provoking_call', ['slow'], 0.2]);
+    assert.deepEqual([timeout.at, timeout.trigger_ids, timeout.timeout_s], ['provoking_call', ['slow'], 1]);
   });
 
   it("is not held up by another trigger's slow action", async () => {
@@ -132,6 +132,20 @@ describe('a barrier', () => {
     await env.settle();
     assert.deepEqual(await env.kinds(), ['added', 'detected', 'removed']);
     assert.equal(site.at('/never').length, 0);
+  });
+
+  it('is released when its env is deleted', async () => {
+    const landed = gate();
+    const { site, env } = await shopWith(
+      { 'POST /slow': () => landed.opened.then(() => ({})) },
+      { when: onPage('/'), barrier: { ...barrier, timeout_seconds: 600 }, actions: [post('/slow')] },
+    );
+    const visit = env.visit('/shop/');
+    await eventually(() => assert.equal(site.at('/slow').length, 1));
+    const deleted = asOperator(`${(await sharedStack()).gateway.url}/api/envs/${env.id}`, 'DELETE');
+    assert.equal((await visit).status, 200);
+    landed.open();
+    await deleted;
   });
 
   it('with before_call, changes the world before the request is forwarded', async () => {
