@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import type { Changed } from '../../store/envs/envs.ts';
 import { appendEntry } from '../../store/envs/journal.ts';
 import { readDetectedBy, readHead } from '../../store/envs/logs.ts';
+import { CLOCK_ROUTES } from '../../triggers/api/env-routes.ts';
 import type { ClockMoved, ClockState } from '../../triggers/api/shapes.ts';
 import { causeOf } from '../../triggers/cause.ts';
 import type { IncidentKind } from '../../triggers/engine/journal.ts';
@@ -9,7 +10,7 @@ import { clockFrom, type Env } from '../../triggers/env.ts';
 import { Refusal } from '../../triggers/issues.ts';
 import type { ClockSetting } from '../../triggers/schema/env.ts';
 import { type Clock, virtualTime } from '../../triggers/time/clock.ts';
-import { formatInstant, type Micros } from '../../triggers/time/instants.ts';
+import { formatInstant, LAST_INSTANT, type Micros } from '../../triggers/time/instants.ts';
 import type { Admin } from '../context.ts';
 import { GET_TIME } from '../tools/own-tools.ts';
 import { announce, commit } from './change.ts';
@@ -17,7 +18,6 @@ import { awaitIdle, nextEventAt } from './progress.ts';
 import { distinctBackends, syncClock } from './upstreams.ts';
 
 const CATCH_UP_MS = 5000;
-const DEFAULT_NEXT_SECONDS = 300;
 
 export function clockState(clock: Clock | null): ClockState {
   const version = hash('sha256', JSON.stringify(clock)).slice(0, 16);
@@ -102,8 +102,10 @@ async function moveClock(admin: Admin, env: Env, alter: (clock: Clock) => Partia
   return { ...clockState(moved.live.clock), due, next_event_at: nextEventAt(progress), caught_up };
 }
 
-export const advanceClock = (admin: Admin, env: Env, to: Micros): Promise<ClockMoved> =>
+export const advanceClock = (admin: Admin, env: Env, target: (now: Micros) => Micros): Promise<ClockMoved> =>
   moveClock(admin, env, ({ virtual }) => {
+    const to = target(virtual);
+    if (to > LAST_INSTANT) throw new Refusal(`the clock cannot pass ${formatInstant(LAST_INSTANT)}`);
     if (to < virtual) throw new Refusal(`advance only moves forward, and the clock reads ${formatInstant(virtual)}`);
     return { virtual: to };
   });
@@ -114,7 +116,7 @@ export const setClockRate = (admin: Admin, env: Env, rate: number): Promise<Cloc
 export async function jumpToNextEvent(
   admin: Admin,
   env: Env,
-  timeoutSeconds = DEFAULT_NEXT_SECONDS,
+  timeoutSeconds: number = CLOCK_ROUTES.next.waitSeconds,
 ): Promise<ClockMoved & { advanced: boolean }> {
   const clock = armedClock(env.live.clock);
   const deadline = Date.now() + timeoutSeconds * 1000;

@@ -1,7 +1,7 @@
 // How far an env has got, as Postgres knows it.
 import type { Queryable } from '../../store/database.ts';
 import { unknownEnv } from '../../store/envs/envs.ts';
-import { databaseTime, gatewaysAreClear } from '../../store/envs/gateways.ts';
+import { type Attendance, databaseTime, readAttendance } from '../../store/envs/gateways.ts';
 import { type Head, readHead, readStoredTriggers, type StoredTrigger } from '../../store/envs/logs.ts';
 import { FLUSH_WANTED, GATEWAY_SYNCED, progressTopic, waitFor } from '../../store/envs/topics.ts';
 import type { TriggerProgress, TriggerRow } from '../../triggers/api/shapes.ts';
@@ -39,11 +39,17 @@ export const awaitIdle = ({ db, bus }: Admin, env: Env, deadline: number): Promi
     return head.applied >= head.head && !head.summary?.busy && !isTimerDue ? head : undefined;
   });
 
-/** Whether, before the deadline, no gateway has a call or an unstored detection of the env's in hand. */
-export async function awaitGateways({ db, bus }: Admin, env: Env, deadline: number): Promise<boolean> {
+/** Waits until no gateway has a call or an unstored detection of the env's in hand, or until the deadline. */
+export async function awaitGateways({ db, bus }: Admin, env: Env, deadline: number): Promise<Attendance> {
   const since = await databaseTime(db);
   bus.publish(FLUSH_WANTED, env.ref);
-  return waitFor(bus, GATEWAY_SYNCED, deadline, () => gatewaysAreClear(db, env.ref, since));
+  return waitFor(
+    bus,
+    GATEWAY_SYNCED,
+    deadline,
+    () => readAttendance(db, env.ref, since),
+    ({ areClear }) => areClear,
+  );
 }
 
 export const progressIn = ({ progress }: StoredTrigger): TriggerProgress => progress ?? UNSEEN;

@@ -1,6 +1,6 @@
-import { readMissingGateways } from '../../store/envs/gateways.ts';
 import { hasLeftoverSteps } from '../../store/envs/intents.ts';
 import { progressTopic, waitFor } from '../../store/envs/topics.ts';
+import { LIFECYCLE_ROUTES } from '../../triggers/api/env-routes.ts';
 import type { Problem, SettleReport, SiteReport } from '../../triggers/api/shapes.ts';
 import { causeOf } from '../../triggers/cause.ts';
 import type { Env } from '../../triggers/env.ts';
@@ -8,8 +8,6 @@ import { formatWallTime } from '../../triggers/time/instants.ts';
 import type { Admin } from '../context.ts';
 import { awaitGateways, awaitIdle, headOf, readRows } from './progress.ts';
 import { distinctBackends, readState } from './upstreams.ts';
-
-const DEFAULT_SETTLE_SECONDS = 60;
 
 const problemNow = (kind: string, detail: string): Problem => ({
   kind,
@@ -45,19 +43,23 @@ export const awaitLeftovers = ({ db, bus }: Admin, env: Env, deadline: number): 
 
 /** What was still going on at the deadline, if anything. */
 async function awaitQuiet(admin: Admin, env: Env, deadline: number): Promise<string | undefined> {
-  if (!(await awaitGateways(admin, env, deadline))) return 'a gateway still had a call in hand';
   if (!(await awaitIdle(admin, env, deadline))) return 'a fire was still running or due; are the workers up?';
   if (!(await awaitLeftovers(admin, env, deadline))) return 'an action of a removed trigger was still running';
   return undefined;
 }
 
-export async function settle(admin: Admin, env: Env, timeoutSeconds = DEFAULT_SETTLE_SECONDS): Promise<SettleReport> {
-  const unsettled = await awaitQuiet(admin, env, Date.now() + timeoutSeconds * 1000);
-  const [{ summary }, triggers, { sites, problems: ofSites }, missing] = await Promise.all([
+export async function settle(
+  admin: Admin,
+  env: Env,
+  timeoutSeconds: number = LIFECYCLE_ROUTES.settle.waitSeconds,
+): Promise<SettleReport> {
+  const deadline = Date.now() + timeoutSeconds * 1000;
+  const { areClear, missing } = await awaitGateways(admin, env, deadline);
+  const unsettled = areClear ? await awaitQuiet(admin, env, deadline) : 'a gateway still had a call in hand';
+  const [{ summary }, triggers, { sites, problems: ofSites }] = await Promise.all([
     headOf(admin.db, env),
     readRows(admin.db, env),
     readSites(admin, env),
-    readMissingGateways(admin.db, env.ref),
   ]);
   const problems = [...(summary?.problems ?? []), ...ofSites];
   if (missing.length > 0) {

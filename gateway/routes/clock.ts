@@ -1,7 +1,7 @@
 import type { CLOCK_ROUTES } from '../../triggers/api/env-routes.ts';
 import { Refusal } from '../../triggers/issues.ts';
 import { virtualTime } from '../../triggers/time/clock.ts';
-import { formatInstant, parseInstant } from '../../triggers/time/instants.ts';
+import { formatInstant, parseDuration, parseInstant } from '../../triggers/time/instants.ts';
 import { advanceClock, clockState, jumpToNextEvent, setClock, setClockRate } from '../admin/clock.ts';
 import type { Handlers } from './router.ts';
 
@@ -25,7 +25,10 @@ export const clockHandlers: Handlers<typeof CLOCK_ROUTES> = {
   },
 
   setTime: ({ gateway, env, body }) => setClock(gateway, env, body),
-  advance: ({ gateway, env, body }) => advanceClock(gateway, env, parseInstant(body.virtual_time)),
+  advance: ({ gateway, env, body: { virtual_time, by } }) =>
+    advanceClock(gateway, env, (now) =>
+      by === undefined ? parseInstant(virtual_time as string) : now + parseDuration(by),
+    ),
   setRate: ({ gateway, env, body }) => setClockRate(gateway, env, body.virtual_seconds_per_real_second),
   next: ({ gateway, env, body }) => jumpToNextEvent(gateway, env, body.timeout_seconds),
 

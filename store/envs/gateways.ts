@@ -75,13 +75,22 @@ export async function databaseTime(db: Queryable): Promise<string> {
   return (await db.query('select now()::text as now')).rows[0].now;
 }
 
-/** Whether every gateway has reported since `since`, and none holds anything for the env. */
-export async function gatewaysAreClear(db: Queryable, ref: string, since: string): Promise<boolean> {
-  const { rowCount } = await db.query(
-    'select from gateways where not lost and (renewed_at < $2 or $1 = any(attending))',
+export interface Attendance {
+  /** Every gateway that is not lost has reported since the given time, and none holds anything for the env. */
+  areClear: boolean;
+  /** Where gateways were that knew this run of the env and have not been heard from since. They may still serve it. */
+  missing: string[];
+}
+
+/** One statement, so that a gateway that comes back with detections in hand counts as one or the other. */
+export async function readAttendance(db: Queryable, ref: string, since: string): Promise<Attendance> {
+  const { rows } = await db.query(
+    `select not exists (select from gateways where not lost and (renewed_at < $2 or $1 = any(attending))) as "areClear",
+       array(select place from gateways, envs join env_heads on env = ref
+             where ref = $1 and lost and renewed_at >= started_at and ${CAN_FIRE}) as missing`,
     [ref, since],
   );
-  return rowCount === 0;
+  return rows[0];
 }
 
 /**
@@ -107,14 +116,4 @@ export async function buryLostGateways(db: Database): Promise<void> {
       await appendEntry(tx, ref, { type: 'incident', kind: 'gateway_lost', detail, triggers: [], at: Date.now() });
     await tx.query(`delete from gateways where ${ended}`);
   });
-}
-
-/** Where gateways were that knew this run of the env and have not been heard from since. They may still serve it. */
-export async function readMissingGateways(db: Queryable, ref: string): Promise<string[]> {
-  const { rows } = await db.query(
-    `select place from gateways, envs join env_heads on env = ref
-     where ref = $1 and lost and renewed_at >= started_at and ${CAN_FIRE}`,
-    [ref],
-  );
-  return rows.map(({ place }) => place);
 }

@@ -19,11 +19,17 @@ const FIRST_PAUSE_MS = 10;
 const LONGEST_PAUSE_MS = 250;
 
 /** Tries `probe` at each word on the topic, with backoff as the fallback. Gives its last answer at the deadline. */
-export async function waitFor<T>(bus: Bus, topic: string, deadline: number, probe: () => Promise<T>): Promise<T> {
+export async function waitFor<T>(
+  bus: Bus,
+  topic: string,
+  deadline: number,
+  probe: () => Promise<T>,
+  isFinal: (answer: T) => boolean = Boolean,
+): Promise<T> {
   for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(pause * 2, LONGEST_PAUSE_MS)) {
     const word = bus.next(topic, pause);
     const answer = await probe();
-    if (answer || Date.now() >= deadline) return answer;
+    if (isFinal(answer) || Date.now() >= deadline) return answer;
     await word;
   }
 }

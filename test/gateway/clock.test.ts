@@ -25,6 +25,15 @@ async function shop(document, routes = {}) {
 }
 
 describe('the clock', () => {
+  it('moves by a duration, however fast it runs', async () => {
+    const { env } = await shop({ clock: frozen });
+    assert.equal((await env.put('/clock/advance', { by: 'PT90M' })).virtual_time, '2030-01-07T10:30:00Z');
+    await env.put('/clock/set-rate', { virtual_seconds_per_real_second: 86_400 });
+    await env.put('/clock/advance', { by: 'PT1S' });
+    for (const body of [{}, { by: 'PT1S', virtual_time: '2040-01-01T00:00:00Z' }, { by: '1h' }, { by: 'P2930000D' }])
+      assert.equal((await env.control('PUT', '/clock/advance', body)).status, 400, JSON.stringify(body));
+  });
+
   it('is unset until it is set, moves only forward, and offers get_time while it is set', async () => {
     const { env } = await shop({});
     const time = () => send(`${env.url}/clock/time`);

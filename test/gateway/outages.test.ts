@@ -59,8 +59,10 @@ describe('in an outage, requests are answered and their fires come later, in ord
     const elsewhere = await envAt((await sharedStack()).gateway.url, env.id).settle();
     assert.equal(elsewhere.problems.at(-1).kind, 'gateway_missing');
     postgres.mend();
-    const { got, problems } = await report();
-    assert.deepEqual([got, problems.has('outage'), problems.has('gateway_missing')], [[1, 2, 3, 4], true, false]);
+    let { got, problems } = await report();
+    // Until it has reported again, the gateway counts as missing.
+    while (problems.has('gateway_missing')) ({ got, problems } = await report());
+    assert.deepEqual([got, problems.has('outage')], [[1, 2, 3, 4], true]);
     assert.match(gateway.logLines.join(), /Postgres is unreachable/);
     await gateway.stop();
   });

@@ -123,7 +123,7 @@ export const CLOCK_ROUTES = {
     ...control,
     method: 'PUT',
     path: '/clock/advance',
-    summary: 'Move the clock forward to an instant',
+    summary: 'Move the clock forward to an instant, or by a duration',
     body: requests.advance,
     response: shapes.clockMoved,
   },
@@ -141,6 +141,7 @@ export const CLOCK_ROUTES = {
     path: '/clock/next',
     summary: 'Jump to the next due event, and answer when its fires have ended',
     body: requests.patience,
+    waitSeconds: 300,
     response: shapes.clockMoved.extend({ advanced: z.boolean() }),
   },
   clearClock: {
@@ -270,6 +271,7 @@ export const LIFECYCLE_ROUTES = {
     path: '/settle',
     summary: 'Wait until nothing is in flight, and report whether the run is fit for grading',
     body: requests.patience,
+    waitSeconds: 60,
     response: shapes.settleReport,
   },
   reset: {

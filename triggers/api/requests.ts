@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { document, parsedBy } from '../issues.ts';
 import { ruleFields } from '../schema/actions.ts';
 import { clockFields, clockRate } from '../schema/env.ts';
-import { method, name, role, seconds } from '../schema/fields.ts';
+import { method, name, positiveDuration, role, seconds } from '../schema/fields.ts';
 import { nullsDropped } from '../schema/trigger.ts';
 import { parseInstant } from '../time/instants.ts';
 
@@ -55,7 +55,14 @@ export const step = z.looseObject({
 const followers = { wait_followers_s: z.number().min(0).max(30).optional() };
 
 export const setTime = nullsDropped(document({ ...clockFields, ...followers }));
-export const advance = document({ virtual_time: clockFields.virtual_time, ...followers });
+export const advance = document({
+  virtual_time: clockFields.virtual_time.optional(),
+  by: positiveDuration.optional(),
+  ...followers,
+}).refine(
+  ({ virtual_time, by }) => (virtual_time === undefined) !== (by === undefined),
+  'give one of virtual_time and by',
+);
 export const setRate = document({ virtual_seconds_per_real_second: clockRate, ...followers });
 export const watchQuery = document({ after: z.string().optional() });
 

@@ -14,6 +14,8 @@ export interface Route {
   body?: z.ZodType;
   /** Absent when the answer is not one JSON value. */
   response?: z.ZodType;
+  /** How long it may wait before it answers, unless the body has `timeout_seconds`. */
+  waitSeconds?: number;
   /** Of a success, if not 200. */
   status?: number;
 }
