@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { AutomationView, DeliveryView, RunView } from '../triggers/automations/views.ts';
-import { isOutage } from './errors.ts';
+import { isOutage, StagecueError } from './errors.ts';
 import type { Answer, Body } from './routes.ts';
 import type { CallOptions, KeyedOptions, Transport } from './transport.ts';
 
@@ -12,6 +12,8 @@ export interface WaitOptions extends CallOptions {
 export const PAGE_SIZE = 200;
 const FIRST_PAUSE_MS = 50;
 const LONGEST_PAUSE_MS = 1000;
+const SHORTEST_READ_MS = 2000;
+const LONGEST_READ_MS = 60_000;
 
 /** An automation, by id. Making one calls nothing. */
 export class Automation {
@@ -43,8 +45,8 @@ export class Automation {
     return this.#transport.call('rotateWebhookSecret', { ...options, id: this.id });
   }
 
-  delete(options?: CallOptions): Promise<void> {
-    return this.#transport.call('deleteAutomation', { ...options, id: this.id });
+  async delete(options?: CallOptions): Promise<void> {
+    await this.#transport.call('deleteAutomation', { ...options, id: this.id });
   }
 
   /** Recent calls that made no run. */
@@ -111,16 +113,29 @@ export class Run {
   /** The run once it has ended, however it did, or as last seen when the time is up. It waits out outages. */
   async wait({ timeoutSeconds = Number.POSITIVE_INFINITY, ...options }: WaitOptions = {}): Promise<RunView> {
     const deadline = Date.now() + timeoutSeconds * 1000;
-    let run = await this.get(options);
-    for (let ms = FIRST_PAUSE_MS; !run.finishedAt && Date.now() < deadline; ms = Math.min(ms * 2, LONGEST_PAUSE_MS)) {
-      await sleep(Math.min(ms, deadline - Date.now()), undefined, { signal: options.signal });
+    // Silence from the very start is more likely a wrong address than an outage.
+    const firstViewBy = Math.min(deadline, Date.now() + LONGEST_READ_MS);
+    let run: RunView | undefined;
+    for (let ms = FIRST_PAUSE_MS; ; ms = Math.min(ms * 2, LONGEST_PAUSE_MS)) {
       try {
-        run = await this.get(options);
+        run = await this.getWithin(
+          Math.min(Math.max(deadline - Date.now(), SHORTEST_READ_MS), LONGEST_READ_MS),
+          options,
+        );
       } catch (error) {
-        if (!isOutage(error) || Date.now() >= deadline) throw error;
+        if (!isOutage(error) || (!run && Date.now() >= firstViewBy)) throw error;
       }
+      if (run && (run.finishedAt || Date.now() >= deadline)) return run;
+      await sleep(Math.min(ms, deadline - Date.now()), undefined, { signal: options.signal });
     }
-    return run;
+  }
+
+  private async getWithin(ms: number, { signal, headers }: CallOptions): Promise<RunView> {
+    const timeUp = AbortSignal.timeout(Math.ceil(ms));
+    return this.get({ headers, signal: AbortSignal.any(signal ? [signal, timeUp] : [timeUp]) }).catch((cause) => {
+      if (cause !== timeUp.reason) throw cause;
+      throw new StagecueError(`no answer from ${this.#transport.url} in time`, { code: 'ETIMEDOUT', cause });
+    });
   }
 
   private async call(name: 'getRun' | 'cancelRun' | 'replayRun', options?: KeyedOptions): Promise<RunView> {

@@ -90,7 +90,7 @@ export class Env {
   }
 
   async trajectory(options?: CallOptions): Promise<TrajectoryLine[]> {
-    const { text } = await this.#transport.send('trajectory', { ...options, env: this.id });
+    const text = await this.call('trajectory', options);
     return text.split('\n').flatMap((line) => (line ? [JSON.parse(line)] : []));
   }
 
@@ -101,7 +101,11 @@ export class Env {
 
   /** As `follow`, with word of clears and outages, and the trajectory if asked. */
   watch({ trajectory = false, ...options }: FollowOptions & { trajectory?: boolean } = {}): AsyncGenerator<Update> {
-    return watch((query) => this.call('timeline', { query, signal: options.signal }), trajectory, options);
+    return watch(
+      (query) => this.call('timeline', { query, signal: options.signal, headers: options.headers }),
+      trajectory,
+      options,
+    );
   }
 
   private sender<Name extends EnvRouteName>(name: Name): Sender<Name> {

@@ -2,8 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { TimelineEvent, TrajectoryLine } from '../triggers/api/shapes.ts';
 import { isOutage, type StagecueError } from './errors.ts';
 import type { Answer, Query } from './routes.ts';
+import type { CallOptions } from './transport.ts';
 
-export interface FollowOptions {
+export interface FollowOptions extends CallOptions {
   /** How many of the latest entries to begin with. All of them by default. */
   last?: number;
   /** Ends the iteration. */
@@ -37,13 +38,21 @@ class Place<Entry> {
     /** The cursor of the next page. */
     public after: number,
     private readonly identify: (entry: Entry) => string,
+    private readonly timeOf: (entry: Entry) => number,
     private skipsFirst = after >= 0,
   ) {
     this.after = Math.max(after, 0);
   }
 
-  /** The page's new entries, or undefined if the log is not the one that was being read. */
-  advance(page: Entry[]): Entry[] | undefined {
+  /** Past this time, the log may have entries that the page lacks. */
+  completeUntil(page: Entry[]): number {
+    return page.length === PAGE ? this.timeOf(page.at(-1) as Entry) : Number.POSITIVE_INFINITY;
+  }
+
+  /** The page's new entries up to a time, or undefined if the log is not the one that was being read. */
+  advance(whole: Entry[], until: number): Entry[] | undefined {
+    const due = whole.findLastIndex((entry) => !(this.timeOf(entry) > until)) + 1;
+    const page = whole.slice(0, Math.max(due, Number(this.skipsFirst)));
     const [first, latest] = [page[0], page.at(-1)];
     if (this.skipsFirst && (!first || (this.mark && this.mark !== this.identify(first)))) {
       [this.after, this.mark, this.skipsFirst] = [0, undefined, false];
@@ -56,24 +65,33 @@ class Place<Entry> {
   }
 }
 
-const timeOf = (update: Update): number =>
-  Date.parse(update.type === 'event' ? update.event.ts : update.type === 'line' ? update.line.timestamp_utc : '');
+const eventTime = (event: TimelineEvent): number => Date.parse(event.ts);
+const lineTime = (line: TrajectoryLine): number => Date.parse(line.timestamp_utc);
 
 /** By time, without changing the order of either log. A call goes before the events of its own millisecond. */
-function* interleave(lines: Update[], events: Update[]): Generator<Update> {
+function* interleave(lines: TrajectoryLine[], events: TimelineEvent[]): Generator<Update> {
   for (const event of events) {
-    while (lines[0] && timeOf(lines[0]) <= timeOf(event)) yield lines.shift() as Update;
-    yield event;
+    while (lines[0] && lineTime(lines[0]) <= eventTime(event))
+      yield { type: 'line', line: lines.shift() as TrajectoryLine };
+    yield { type: 'event', event };
   }
-  yield* lines;
+  for (const line of lines) yield { type: 'line', line };
 }
 
 async function* updates(read: ReadTimeline, withLines: boolean, options: FollowOptions): AsyncGenerator<Update> {
   const { last = Number.POSITIVE_INFINITY, signal } = options;
   // An outage at the very start is thrown, as it is more likely a wrong address.
   const { total } = await read({ events: PAST_THE_END, lines: PAST_THE_END, limit: 1 });
-  const events = new Place<TimelineEvent>(total.events - last - 1, (e) => `${e.ts} ${e.kind} ${e.trigger_id}`);
-  const lines = new Place<TrajectoryLine>(total.lines - last - 1, (l) => `${l.timestamp_utc} ${l.event_type}`);
+  const events = new Place<TimelineEvent>(
+    total.events - last - 1,
+    (e) => `${e.ts} ${e.kind} ${e.trigger_id}`,
+    eventTime,
+  );
+  const lines = new Place<TrajectoryLine>(
+    total.lines - last - 1,
+    (l) => `${l.timestamp_utc} ${l.event_type}`,
+    lineTime,
+  );
 
   for (let state: 'behind' | 'live' | 'outage' = 'behind'; ; ) {
     let page: Answer<'timeline'>;
@@ -86,12 +104,11 @@ async function* updates(read: ReadTimeline, withLines: boolean, options: FollowO
       await sleep(OUTAGE_POLL_MS, undefined, { signal });
       continue;
     }
-    const [newEvents, newLines] = [events.advance(page.events), withLines ? lines.advance(page.lines) : []];
+    const until = Math.min(events.completeUntil(page.events), lines.completeUntil(page.lines));
+    const newEvents = events.advance(page.events, until);
+    const newLines = withLines ? lines.advance(page.lines, until) : [];
     if (!newEvents) yield { type: 'cleared' };
-    yield* interleave(
-      (newLines ?? []).map((line) => ({ type: 'line', line })),
-      (newEvents ?? []).map((event) => ({ type: 'event', event })),
-    );
+    yield* interleave(newLines ?? [], newEvents ?? []);
     if (!newEvents || !newLines || page.events.length === PAGE || page.lines.length === PAGE) continue;
     if (state !== 'live') yield { type: 'live' };
     state = 'live';
@@ -101,7 +118,10 @@ async function* updates(read: ReadTimeline, withLines: boolean, options: FollowO
 
 export async function* watch(read: ReadTimeline, withLines: boolean, options: FollowOptions): AsyncGenerator<Update> {
   try {
-    yield* updates(read, withLines, options);
+    for await (const update of updates(read, withLines, options)) {
+      if (options.signal?.aborted) return;
+      yield update;
+    }
   } catch (error) {
     if (!options.signal?.aborted) throw error;
   }

@@ -25,7 +25,10 @@ export type Query<Name extends RouteName> = Routes[Name] extends { query: infer 
   ? Partial<z.output<Schema>>
   : never;
 
-export type Answer<Name extends RouteName> = ResponseOf<Routes[Name]>;
+/** An answer that is not one JSON value is given as text. */
+export type Answer<Name extends RouteName> = Routes[Name] extends { response: z.ZodType }
+  ? ResponseOf<Routes[Name]>
+  : string;
 
 export type Params<Name extends RouteName> = Record<ParamsIn<Routes[Name]['path']>, string> &
   (Routes[Name] extends { perEnv: true } ? { env: string } : unknown);

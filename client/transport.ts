@@ -13,7 +13,7 @@ export interface ClientOptions {
   url: string;
   /** The control token, or for automations alone an account's. */
   token?: string;
-  /** How long a call may go unanswered, on top of any `timeout_seconds` that it asks the gateway to wait. */
+  /** How long a call may go unanswered, on top of the time that it asks the gateway to wait. */
   timeoutSeconds?: number;
 }
 
@@ -76,8 +76,9 @@ export class Transport {
   async call<Name extends RouteName>(name: Name, call: Call<Name>): Promise<Answer<Name>> {
     const route: Route = ROUTES[name];
     const { status, text } = await this.send(name, call);
-    const answer = route.response && parseJson(text);
-    if (route.response && !isObject(answer))
+    if (!route.response) return text as Answer<Name>;
+    const answer = parseJson(text);
+    if (!isObject(answer))
       throw new StagecueError(`${this.url} did not answer with JSON; is it the gateway?`, { status, cause: text });
     return answer as Answer<Name>;
   }
@@ -111,7 +112,8 @@ export class Transport {
       throw new StagecueError('an idempotency key must be printable ASCII, and not empty', { status: 400 });
     const url = this.address(route, call);
     const json = route.body && JSON.stringify(body ?? {});
-    const seconds = this.timeoutSeconds + Math.max(0, (isObject(body) && Number(body.timeout_seconds)) || 0);
+    const asked = isObject(body) && Number(body.timeout_seconds);
+    const seconds = this.timeoutSeconds + Math.max(0, asked || (route.waitSeconds ?? 0));
     const request = (url.protocol === 'https:' ? httpsRequest : httpRequest)(url, {
       method: route.method,
       signal,

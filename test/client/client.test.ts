@@ -108,6 +108,18 @@ describe('the client', () => {
     const { url } = await serve(async (_, res) => sendJson(res, await sleep(300, { valid: true })));
     const env = new Stagecue({ url, timeoutSeconds: 0.05 }).env();
     assert.equal((await env.settle({ timeout_seconds: 3600 })).valid, true);
+    assert.deepEqual(await env.clock.next(), { valid: true });
+  });
+
+  it('waits for a run through an outage at its start, and gives the last view when the gateway goes silent', async () => {
+    const run = { id: 'r', status: 'running', finishedAt: null };
+    const answers = [(res) => sendJson(res, {}, 503), (res) => sendJson(res, { run })];
+    const { url } = await serve((_, res) => answers.shift()?.(res));
+    assert.deepEqual(await new Stagecue({ url }).automation('a').run('r').wait({ timeoutSeconds: 1 }), run);
+  });
+
+  it('gives an answer that is not JSON as text', async () => {
+    assert.match(await (await served()).cue.call('metrics', {}), /^# HELP/);
   });
 
   it('does not show its token when logged', async () => {

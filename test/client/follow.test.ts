@@ -37,6 +37,25 @@ describe('following the firing log', () => {
     await assert.rejects(events.next(), { status: 404 });
   });
 
+  it('keeps events and lines in order of time across pages, and stops within a page at its signal', async () => {
+    const at = (ms) => new Date(ms).toISOString();
+    const logs = {
+      events: Array.from({ length: 30 }, (_, n) => ({ seq: n + 1, ts: at(n * 200 + 1) })),
+      lines: Array.from({ length: 3000 }, (_, n) => ({ timestamp_utc: at(n * 2) })),
+    };
+    const read = async ({ events, lines, limit }: any): Promise<any> => ({
+      events: logs.events.slice(events, events + limit),
+      lines: logs.lines.slice(lines, lines + limit),
+      total: { events: 30, lines: 3000 },
+    });
+    const stopping = new AbortController();
+    const times = [];
+    for await (const { event, line } of watch(read, true, { signal: stopping.signal }) as any)
+      if (times.push(event?.ts ?? line.timestamp_utc) === 3020) stopping.abort();
+    const all = [...logs.events.map(({ ts }) => ts), ...logs.lines.map(({ timestamp_utc }) => timestamp_utc)];
+    assert.deepEqual(times, all.sort().slice(0, 3020));
+  });
+
   it('gives the last events of a log of any length once each, in order', () =>
     fc.assert(
       fc.asyncProperty(
