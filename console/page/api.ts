@@ -9,6 +9,9 @@ type Query = Record<string, string | number | undefined>;
 /** A cursor past the end of any log, for when only the rest of an answer is wanted. */
 export const PAST_THE_END = 1e15;
 
+/** A page that waited without end for a paused gateway would go on looking live. */
+const READ_TIMEOUT_MS = 20_000;
+
 export class ApiError extends Error {
   constructor(
     message: string,
@@ -27,6 +30,7 @@ export async function send<T>(method: Route['method'], target: string, body?: ob
     method,
     headers: { authorization: `Bearer ${session.get().token}`, ...(body && { 'content-type': 'application/json' }) },
     body: body && JSON.stringify(body),
+    signal: method === 'GET' ? AbortSignal.timeout(READ_TIMEOUT_MS) : undefined,
   }).catch(() => {
     throw new ApiError('Stagecue is not answering. Is it still running?');
   });

@@ -7,19 +7,19 @@ import { ActionButton, FormButton } from '../ui/buttons.tsx';
 import { Field, type Values } from '../ui/form.tsx';
 import { Icon } from '../ui/icon.tsx';
 
-const UNIT_MS = { seconds: 1000, minutes: 60_000, hours: 3_600_000, days: 86_400_000 };
-
-const readClock = (id: string) => get<ClockState>(path`/envs/${id}/clock/state`);
+const UNIT_SECONDS = { seconds: 1, minutes: 60, hours: 3600, days: 86_400 };
 
 async function readWithNextEvent(id: string): Promise<ClockState & { next?: string | null }> {
-  const clock = await readClock(id);
+  const clock = await get<ClockState>(path`/envs/${id}/clock/state`);
   if (!clock.armed) return clock;
   const state = await get<Answer<'state'>>(path`/envs/${id}/triggers/state`, { since: PAST_THE_END, limit: 1 });
   return { ...clock, next: state.next_event_at };
 }
 
-const movedText = ({ due }: ClockMoved): string =>
-  due.length > 0 ? `The clock moved. Fell due: ${due.join(', ')}.` : 'The clock moved. No trigger fell due.';
+function movedText({ due, caught_up }: ClockMoved): string {
+  if (!caught_up) return 'The clock moved, but no worker has said yet what fell due.';
+  return due.length > 0 ? `The clock moved. Fell due: ${due.join(', ')}.` : 'The clock moved. No trigger fell due.';
+}
 
 const rateText = (rate = 1): string => (rate === 0 ? 'frozen' : rate === 1 ? 'real speed' : `${count(rate)}× speed`);
 
@@ -43,12 +43,11 @@ function SetClock({ id }: { id: string }) {
 
 function MoveClock({ id }: { id: string }) {
   const [amount, setAmount] = useState('1');
-  const [unit, setUnit] = useState<keyof typeof UNIT_MS>('hours');
+  const [unit, setUnit] = useState<keyof typeof UNIT_SECONDS>('hours');
   async function advance(): Promise<string> {
     if (!(Number(amount) > 0)) throw new Error('The clock only moves forward: enter a number above 0.');
-    const to = new Date(Date.parse((await readClock(id)).virtual_time ?? '') + Number(amount) * UNIT_MS[unit]);
-    if (Number.isNaN(to.getTime())) throw new Error('The clock cannot go that far.');
-    return movedText(await send('PUT', path`/envs/${id}/clock/advance`, { virtual_time: to.toISOString() }));
+    const by = `PT${(Number(amount) * UNIT_SECONDS[unit]).toFixed(3)}S`;
+    return movedText(await send('PUT', path`/envs/${id}/clock/advance`, { by }));
   }
   async function next(): Promise<string> {
     const moved = await send<Answer<'next'>>('POST', path`/envs/${id}/clock/next`);
@@ -65,7 +64,7 @@ function MoveClock({ id }: { id: string }) {
         onInput={({ currentTarget }) => setAmount(currentTarget.value)}
       />
       <select aria-label="Unit" value={unit} onChange={({ currentTarget }) => setUnit(currentTarget.value as never)}>
-        {Object.keys(UNIT_MS).map((name) => (
+        {Object.keys(UNIT_SECONDS).map((name) => (
           <option key={name}>{name}</option>
         ))}
       </select>

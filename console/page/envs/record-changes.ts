@@ -23,11 +23,25 @@ export interface RecordChange {
   fields: { name: string; before?: string; after?: string; by?: string }[];
 }
 
+const isRecords = (list: unknown): boolean =>
+  Array.isArray(list) && list.every((each) => typeof each === 'object' && each !== null);
+
+/** A site that is not made with the SDK may report its changes in any shape. */
+const isDiff = (diff: unknown): diff is Diff =>
+  typeof diff === 'object' &&
+  diff !== null &&
+  Object.entries(diff).every(([kind, list]) => ['added', 'removed', 'changed'].includes(kind) && isRecords(list));
+
 /** A site's state diff as one list of records, each with the fields that differ. */
 export function recordChanges({ state_diff, changed_by }: SiteReport): RecordChange[] {
-  return Object.entries((state_diff ?? {}) as Record<string, Diff>).flatMap(([collection, diff]) => {
-    const attributions = new Map(((changed_by?.[collection] ?? []) as Attribution[]).map((each) => [each.id, each]));
-    function change(kind: keyof Diff, id: unknown, before: Fields = {}, after: Fields = {}): RecordChange {
+  return Object.entries(state_diff ?? {}).flatMap(([collection, diff]): RecordChange[] => {
+    if (!isDiff(diff)) {
+      const fields = [{ name: 'as reported', after: JSON.stringify(diff) }];
+      return [{ collection, id: undefined, kind: 'changed', by: [], fields }];
+    }
+    const given = changed_by?.[collection];
+    const attributions = new Map((isRecords(given) ? (given as Attribution[]) : []).map((each) => [each.id, each]));
+    function change(kind: keyof Diff, id: unknown, before: Fields, after: Fields): RecordChange {
       const { by = [], fields: writers } = attributions.get(id) ?? {};
       const fields = Object.keys({ ...before, ...after }).map((name) => ({
         name,
@@ -38,7 +52,7 @@ export function recordChanges({ state_diff, changed_by }: SiteReport): RecordCha
       return { collection, id, kind, by, fields: fields.filter((field) => field.before !== field.after) };
     }
     return [
-      ...(diff.changed ?? []).map(({ id, before, after }) => change('changed', id, before, after)),
+      ...(diff.changed ?? []).map(({ id, before, after }) => change('changed', id, before ?? {}, after ?? {})),
       ...(diff.added ?? []).map((record) => change('added', record.id, {}, record)),
       ...(diff.removed ?? []).map((record) => change('removed', record.id, record, {})),
     ];
