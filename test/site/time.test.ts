@@ -74,7 +74,7 @@ describe('site time', () => {
     /** The page's Date milliseconds per real one. */
     const rateInPage = () =>
       page.evaluate(`(async () => {
-        const [date, real] = [Date.now(), performance.now()];
+        const [real, date] = [performance.now(), Date.now()];
         await new Promise((resolve) => setTimeout(resolve, 50));
         return (Date.now() - date) / (performance.now() - real);
       })()`);

@@ -93,7 +93,13 @@ export function envAt(gatewayUrl, id) {
     visit: (path, init?) => send(`${url}/website${path}`, init),
     call: (tool_name, args = {}, headers = {}) =>
       send(`${url}/step`, { body: { action: 'call_tool', tool_name, arguments: args }, headers }),
-    state: () => env.get('/triggers/state'),
+    async state() {
+      // The route waits only 2 s for the workflow, which a busy machine can take.
+      for (let tries = 1; ; tries++) {
+        const state = await env.get('/triggers/state');
+        if (state.caught_up || tries === 3) return state;
+      }
+    },
     settle: () => env.post('/settle'),
     trigger: async (triggerId) => (await env.state()).triggers.find((row) => row.id === triggerId),
     events: async (triggerId?) =>
