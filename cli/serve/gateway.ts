@@ -5,6 +5,7 @@ import { type Gateway, startGateway } from '../../gateway/index.ts';
 import { type Listener, listen } from '../../gateway/listener.ts';
 import type { Agents } from '../../triggers/automations/agents.ts';
 import { startWebhooks, type Webhooks } from '../../webhooks/index.ts';
+import { tuneForLargeBodies } from './allocation.ts';
 import type { Connected } from './connect.ts';
 import type { Lifetime } from './lifetime.ts';
 import { DEFAULT_CONSOLE_PORT, type GatewayFlags } from './options.ts';
@@ -45,6 +46,7 @@ function listenForConsole(
 }
 
 export async function runFront(life: Lifetime, services: Connected, options: FrontOptions): Promise<Front> {
+  tuneForLargeBodies();
   const { host, port, webhookPort, token, temporalUi } = options;
   let isReady = false;
   let webhookUrl = options.webhookUrl;

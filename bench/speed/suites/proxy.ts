@@ -56,7 +56,8 @@ export async function run(): Promise<void> {
     nginx: nginx.url,
   };
   for (const [, path, load] of WORK) await wrk(wireMock.url + path, { ...load, seconds: path === PATH ? 15 : 3 });
-  for (const base of [bases.none, bases.thousand, bare.url]) await wrk(base + PATH);
+  for (const [, path, load] of WORK)
+    for (const base of [bases.none, bases.thousand, bare.url]) await wrk(base + path, { ...load, seconds: 1 });
   const proxies = [ours, bare, wireMock, python, mitmproxy, nginx];
   for (const { pid } of proxies) pin(pid, 0);
   pin(site.pid, 1);
