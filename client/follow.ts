@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { TimelineEvent, TrajectoryLine } from '../triggers/api/shapes.ts';
+import { eventTime, lineTime } from '../triggers/time/logged.ts';
 import { isOutage, type StagecueError } from './errors.ts';
 import type { Answer, Query } from './routes.ts';
 import type { CallOptions } from './transport.ts';
@@ -64,9 +65,6 @@ class Place<Entry> {
     return fresh;
   }
 }
-
-const eventTime = (event: TimelineEvent): number => Date.parse(event.ts);
-const lineTime = (line: TrajectoryLine): number => Date.parse(line.timestamp_utc);
 
 /** By time, without changing the order of either log. A call goes before the events of its own millisecond. */
 function* interleave(lines: TrajectoryLine[], events: TimelineEvent[]): Generator<Update> {

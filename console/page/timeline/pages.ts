@@ -1,5 +1,6 @@
 // The firing log and the trajectory are paged apart. A page of the timeline is the stretch of time that both cover.
 import type { TimelineEvent, TrajectoryLine } from '../../../triggers/api/shapes.ts';
+import { eventTime, lineTime } from '../../../triggers/time/logged.ts';
 
 export const ENTRIES_PER_LOG = 100;
 
@@ -19,9 +20,6 @@ export interface TimelinePage extends Logs {
   /** Where the page before this one ends, if there is one. */
   older?: Position;
 }
-
-export const eventTime = (event: TimelineEvent): number => Date.parse(event.ts);
-export const lineTime = (line: TrajectoryLine): number => Date.parse(line.timestamp_utc);
 
 /** The query for the entries that lead up to `end`, or for the latest. */
 export const queryBefore = (end?: Position): Partial<Position> & { limit: number } => ({

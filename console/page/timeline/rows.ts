@@ -1,7 +1,8 @@
 import type { TimelineEvent, TrajectoryLine } from '../../../triggers/api/shapes.ts';
 import { eventLabel, lineLabel } from '../../../triggers/event-labels.ts';
 import { callLabel, type Provoking } from '../../../triggers/labels.ts';
-import { eventTime, type Logs, lineTime } from './pages.ts';
+import { eventTime, lineTime } from '../../../triggers/time/logged.ts';
+import type { Logs } from './pages.ts';
 
 export interface Row {
   key: string;
