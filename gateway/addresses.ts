@@ -1,3 +1,4 @@
+import { isIP } from 'node:net';
 import type { Env } from '../triggers/env.ts';
 import { Refusal } from '../triggers/issues.ts';
 import { DEFAULT_ENV } from '../triggers/schema/env.ts';
@@ -21,16 +22,42 @@ export interface Address {
 
 const ROUTED = /^(\/envs\/([^/?]*))?(\/(website|svc)\/([^/?]*))?(?=[/?]|$)/;
 
+const hostnameIn = (host: string): string =>
+  URL.parse(host.includes('://') ? host : `http://${host}`)?.hostname ?? host;
+
 /** Where envs and their sites are found, in both directions. */
 export class Addresses {
   /** As agents and people reach the gateway. */
   publicUrl = '';
   /** As sites and servers reach it. */
   internalUrl = '';
-  private readonly hostSuffix: string;
+  readonly hostSuffix: string;
+  private readonly allowed = new Set<string>();
+  private lastKnown = '';
 
   constructor(hostSuffix: string) {
     this.hostSuffix = `.${hostSuffix.toLowerCase()}`;
+  }
+
+  /** Takes a host name, with or without a port, or a URL. */
+  allow(host: string): void {
+    this.allowed.add(hostnameIn(host));
+  }
+
+  /** The gateway's own names are left out, since another port there is another origin. */
+  isAllowedOrigin(origin: string): boolean {
+    return this.allowed.has(hostnameIn(origin));
+  }
+
+  /** Any other name may be a stranger's, pointed at this machine so that the stranger's page can read the answers. */
+  isKnownHost(host = ''): boolean {
+    if (host === this.lastKnown || host === '') return true;
+    const name = hostnameIn(host);
+    const isLocal = isIP(name.replace(/^\[|\]$/g, '')) !== 0 || `.${name}`.endsWith('.localhost');
+    const isOwn = name.endsWith(this.hostSuffix) || [this.publicUrl, this.internalUrl].map(hostnameIn).includes(name);
+    if (!isLocal && !isOwn && !this.allowed.has(name)) return false;
+    this.lastKnown = host;
+    return true;
   }
 
   parse(url: string, host = ''): Address {

@@ -1,11 +1,10 @@
-import type { RequestListener, ServerResponse } from 'node:http';
+import type { RequestListener } from 'node:http';
 import Koa, { type Middleware } from 'koa';
-import type { Logger } from 'pino';
-import { isDatabaseDown } from '../store/database.ts';
 import { ENV_ROUTES } from '../triggers/api/env-routes.ts';
 import { Refusal } from '../triggers/issues.ts';
 import { Denied } from './access.ts';
 import type { GatewayContext } from './context.ts';
+import { asRefusal, sendRefusal } from './refusals.ts';
 import { cardHandlers } from './routes/card.ts';
 import { clockHandlers } from './routes/clock.ts';
 import { lifecycleHandlers } from './routes/lifecycle.ts';
@@ -14,7 +13,9 @@ import { operationHandlers } from './routes/operations.ts';
 import { routeTable } from './routes/router.ts';
 import { toolHandlers } from './routes/tools.ts';
 import { triggerHandlers } from './routes/triggers.ts';
-import type { Sites } from './sites/index.ts';
+import { prefixOfReferer } from './sites/browsers.ts';
+import { siteStages } from './sites/index.ts';
+import type { SiteProxy } from './sites/proxy.ts';
 
 const HANDLERS = {
   ...triggerHandlers,
@@ -29,36 +30,17 @@ const HANDLERS = {
 /** Their errors have no `ok`. */
 const PLAIN_ERRORS = /^(\/envs\/[^/]*)?\/(step$|tools\/)/;
 
-export function asRefusal(error: unknown, log: Logger): Refusal {
-  if (error instanceof Refusal) return error;
-  if (isDatabaseDown(error)) return new Refusal('Postgres is unreachable; try again', { status: 503 });
-  // Not the message, which might quote a request.
-  const { name, stack = '', code } = error as NodeJS.ErrnoException;
-  log.error({ name, code, frames: stack.split('\n').filter((line) => /^\s+at /.test(line)) }, 'A request failed');
-  return new Refusal('the gateway failed; its log has the cause', { status: 500 });
-}
-
-function answerError(response: ServerResponse, refusal: Refusal, isPlain: boolean): void {
-  if (response.headersSent) {
-    response.destroy();
-    return;
-  }
-  const error = refusal.message;
-  response.statusCode = refusal.status;
-  response.setHeader('content-type', 'application/json; charset=utf-8');
-  if (refusal.status === 503) response.setHeader('retry-after', '1');
-  // The rest of a body that is too large is not worth reading.
-  if (refusal.status === 413) response.setHeader('connection', 'close');
-  response.end(JSON.stringify(isPlain && !(refusal instanceof Denied) ? { error } : { ok: false, error }));
-}
-
 /** The routes that are not sites. The console serves these on its own port. */
 export function controlRoutes(gateway: GatewayContext, mounted: Middleware): Middleware {
+  const { access, addresses, log } = gateway;
   const routes = routeTable(gateway, ENV_ROUTES, HANDLERS);
+  const notOurs = `this route takes the env's control token, if it is the gateway's. A site whose pages ask for paths from the root has a host name of its own: <app>--<env>${addresses.hostSuffix}`;
   return async (ctx) => {
     try {
       await mounted(ctx, async () => {
-        await routes(ctx, async () => gateway.access.requireToken(ctx.req));
+        await routes(ctx, async () => {
+          if (!access.hasToken(ctx.req)) throw new Denied(notOurs, { status: 401 });
+        });
         if (ctx.body !== undefined || ctx.respond === false || ctx.status < 400) return;
         const why = ctx.status === 404 ? 'no such route' : `this route takes ${ctx.response.get('allow')}`;
         throw new Refusal(why, { status: ctx.status === 404 ? 404 : 405 });
@@ -66,25 +48,33 @@ export function controlRoutes(gateway: GatewayContext, mounted: Middleware): Mid
     } catch (error) {
       ctx.respond = false;
       ctx.remove('content-length');
-      answerError(ctx.res, asRefusal(error, gateway.log), PLAIN_ERRORS.test(ctx.path));
+      const refusal = asRefusal(error, log);
+      const prefix = refusal.status === 401 && prefixOfReferer(addresses, ctx.req);
+      if (prefix)
+        ctx.res.writeHead(307, 'Temporary Redirect', { location: prefix + ctx.url, 'cache-control': 'no-store' }).end();
+      else sendRefusal(ctx.res, refusal, PLAIN_ERRORS.test(ctx.path));
     }
   };
 }
 
-/** Site traffic is relayed as raw streams, so it is spared the cost of a Koa context. */
-export function createListener(gateway: GatewayContext, sites: Sites, control: Middleware): RequestListener {
-  const { addresses, envs, log } = gateway;
-  const app = new Koa().use(control);
+export function createListener(gateway: GatewayContext, proxy: SiteProxy, control: Middleware): RequestListener {
+  const { addresses, log } = gateway;
+  const app = new Koa();
   // Koa reports clients that left here; our own failures never reach it.
   app.on('error', (error) => log.debug(`A connection failed: ${error.code ?? error.name}`));
-  const serveControl = app.callback();
-  return async (request, response) => {
+  app.use(async (ctx, next) => {
     try {
-      const { envId, site } = addresses.parse(request.url as string, request.headers.host);
-      if (site) await sites.serve(envs.ready(envId) ?? (await envs.use(envId)), site, request, response);
-      else void serveControl(request, response);
+      const { envId, site } = addresses.parse(ctx.url, ctx.req.headers.host);
+      if (!site) return await control(ctx, next);
+      // The stages relay a site's answer as a raw stream.
+      ctx.respond = false;
+      ctx.state = { envId, address: site };
+      await next();
     } catch (error) {
-      answerError(response, asRefusal(error, log), true);
+      ctx.respond = false;
+      sendRefusal(ctx.res, asRefusal(error, log), true);
     }
-  };
+  });
+  for (const stage of siteStages(gateway, proxy)) app.use(stage);
+  return app.callback();
 }

@@ -1,17 +1,18 @@
 import { hostname } from 'node:os';
 import type { Middleware } from 'koa';
-import { Refusal } from '../triggers/issues.ts';
 import { Access } from './access.ts';
 import { Addresses } from './addresses.ts';
 import { type Envs, manageEnvs } from './admin/index.ts';
-import { asRefusal, controlRoutes, createListener } from './app.ts';
+import { controlRoutes, createListener } from './app.ts';
 import type { GatewayContext, GatewayServices } from './context.ts';
 import { Barriers } from './detection/barriers.ts';
+import { Judges } from './detection/judges.ts';
 import { type BUFFER_LIMITS, Recorder } from './detection/recorder.ts';
 import { WorkflowLink } from './detection/workflow-link.ts';
+import { WriteTurns } from './detection/write-turns.ts';
 import { EnvCache } from './envs/cache.ts';
 import { type ListenOptions, listen } from './listener.ts';
-import { Sites } from './sites/index.ts';
+import { SiteProxy } from './sites/proxy.ts';
 import { startSweeper } from './sweeper.ts';
 import { within } from './timing.ts';
 
@@ -26,6 +27,9 @@ export interface AddressOptions {
 
 export interface GatewayOptions extends ListenOptions, AddressOptions {
   token: string;
+  /** More names that it answers to, and whose pages may call its tools. */
+  allowHost?: string[];
+  writeWaitMs?: number;
   /** Postgres is this process's child, so its restart does not mean that the gateway served without it. */
   diesWithPostgres?: boolean;
   bufferLimits?: typeof BUFFER_LIMITS;
@@ -56,9 +60,13 @@ function addressesFor(
 }
 
 /** For a process with no gateway of its own. */
-export const envsWithoutGateway = (services: GatewayServices, options: AddressOptions & { publicUrl: string }): Envs =>
+export const envsWithoutGateway = (
+  services: GatewayServices,
+  options: AddressOptions & { publicUrl: string; token: string },
+): Envs =>
   manageEnvs({
     ...services,
+    access: new Access(options.token),
     addresses: addressesFor(options, options.publicUrl),
     workflows: new WorkflowLink(services),
   });
@@ -66,33 +74,31 @@ export const envsWithoutGateway = (services: GatewayServices, options: AddressOp
 export async function startGateway(services: GatewayServices, options: GatewayOptions): Promise<Gateway> {
   const workflows = new WorkflowLink(services);
   const envs = new EnvCache(services, options.diesWithPostgres ?? false);
+  const recorder = new Recorder(services, envs, workflows, options.bufferLimits);
+  const barriers = new Barriers(services, workflows);
   const gateway: GatewayContext = {
     ...services,
     workflows,
     envs,
+    recorder,
+    barriers,
     access: new Access(options.token),
     addresses: addressesFor(options, ''),
-    recorder: new Recorder(services, envs, workflows, options.bufferLimits),
-    barriers: new Barriers(services, workflows),
+    judges: new Judges(),
+    writeTurns: new WriteTurns(services, recorder, barriers, options.writeWaitMs),
   };
-  const sites = new Sites(gateway);
+  for (const host of options.allowHost ?? []) gateway.addresses.allow(host);
+  const proxy = new SiteProxy();
   let mounted: Middleware = (_, next) => next();
   const control = controlRoutes(gateway, (ctx, next) => mounted(ctx, next));
 
   await envs.start();
-  const listener = await listen(options, createListener(gateway, sites, control), async (request, socket, head) => {
-    try {
-      const { envId, site } = gateway.addresses.parse(request.url as string, request.headers.host);
-      if (!site) throw new Refusal('only sites take WebSockets', { status: 404 });
-      await sites.upgrade(await envs.use(envId), site, request, socket, head);
-      return undefined;
-    } catch (error) {
-      return asRefusal(error, services.log);
-    }
-  }).catch(async (error) => {
-    await envs.stop(true);
-    throw error;
-  });
+  const listener = await listen(options, createListener(gateway, proxy, control), { takesWebSockets: true }).catch(
+    async (error) => {
+      await envs.stop(true);
+      throw error;
+    },
+  );
   addressesFor(options, listener.url, gateway.addresses);
   envs.place = `${hostname()} ${listener.url}`;
   await envs.sync().catch(() => {});
@@ -110,14 +116,16 @@ export async function startGateway(services: GatewayServices, options: GatewayOp
     async stop() {
       stopSweeper();
       envs.changes.emit(EnvCache.STOPPING);
+      await envs.handOver();
       await listener.close(DRAIN_MS);
-      sites.close();
+      proxy.close();
       const storedEverything = (await gateway.recorder.drain(DRAIN_MS)) && !envs.hasOpenCalls;
       await within(
         DRAIN_MS,
         envs.stop(storedEverything).catch(() => {}),
       );
       await within(DRAIN_MS, workflows.stop());
+      await gateway.judges.close();
     },
   };
 }

@@ -1,8 +1,7 @@
 import { once } from 'node:events';
-import { createServer, type IncomingMessage, type RequestListener, type Server, STATUS_CODES } from 'node:http';
+import { createServer, type IncomingMessage, type RequestListener, type Server, ServerResponse } from 'node:http';
 import type { AddressInfo, Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import type { Refusal } from '../triggers/issues.ts';
 
 export const CLIENT_TIMEOUTS = {
   /** For the request line and headers to arrive. */
@@ -28,13 +27,6 @@ export interface Listener {
   close(drainMs: number): Promise<void>;
 }
 
-/** Gives the refusal to answer with, if there is one. */
-export type WebSocketListener = (
-  request: IncomingMessage,
-  socket: Duplex,
-  head: Buffer,
-) => Promise<Refusal | undefined>;
-
 /** Java's client offers h2c on every request. An offer may be ignored, but Node has let go of the connection by now. */
 function serveWithoutUpgrade(
   server: Server,
@@ -51,16 +43,19 @@ function serveWithoutUpgrade(
   server.emit('connection', socket);
 }
 
-function refuse(socket: Duplex, { status, message }: Refusal): void {
-  const body = JSON.stringify({ error: message });
-  const headers = `Connection: close\r\nContent-Type: application/json\r\nContent-Length: ${Buffer.byteLength(body)}`;
-  socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${headers}\r\n\r\n${body}`);
+/** Node gives a WebSocket's handshake no response object. With one, it is a GET like any other until a site agrees. */
+function responseTo(request: IncomingMessage, socket: Socket): ServerResponse {
+  const response = new ServerResponse(request);
+  response.shouldKeepAlive = false;
+  response.assignSocket(socket);
+  socket.on('drain', () => response.emit('drain'));
+  return response.once('finish', () => socket.destroySoon());
 }
 
 export async function listen(
   options: ListenOptions,
   onRequest: RequestListener,
-  onWebSocket?: WebSocketListener,
+  { takesWebSockets = false } = {},
 ): Promise<Listener> {
   const { headersMs, requestMs, keepAliveMs, silenceMs } = { ...CLIENT_TIMEOUTS, ...options.timeouts };
   const server = createServer(
@@ -73,14 +68,13 @@ export async function listen(
     onRequest,
   ).setTimeout(silenceMs);
   const upgraded = new Set<Duplex>();
-  server.on('upgrade', async (request, socket, head) => {
-    if (!onWebSocket || request.headers.upgrade?.toLowerCase() !== 'websocket')
+  server.on('upgrade', (request, socket, head) => {
+    if (!takesWebSockets || request.headers.upgrade?.toLowerCase() !== 'websocket')
       return serveWithoutUpgrade(server, request, socket, head);
     upgraded.add(socket);
     socket.on('error', () => socket.destroy()).once('close', () => upgraded.delete(socket));
-    const refusal = await onWebSocket(request, socket, head);
-    if (refusal) refuse(socket, refusal);
-    (socket as Socket).setKeepAlive(true, keepAliveMs);
+    socket.unshift(head);
+    onRequest(request, responseTo(request, (socket as Socket).setKeepAlive(true, keepAliveMs)));
   });
   await once(server.listen({ host: options.host, port: options.port, backlog: 4096 }), 'listening');
 

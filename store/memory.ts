@@ -3,9 +3,11 @@ import { getHeapStatistics } from 'node:v8';
 
 /** For all the bodies that this process holds at once. Parsed JSON can take twenty times the room of its text. */
 export const BUDGET_BYTES: number = getHeapStatistics().heap_size_limit / 32;
-/** A little more is kept for small bodies, so that a flood of large ones leaves ordinary calls alone. */
 export const SMALL_BYTES = 64 * 1024;
-const BUDGET_FOR_SMALL_BYTES = BUDGET_BYTES * 1.25;
+/** The most that one owner holds, though always enough for one body of the largest size and its unpacked form. */
+const OWNER_BYTES = Math.max(BUDGET_BYTES / 4, 16 * 1024 * 1024);
+/** Each owner can count on this much, from beyond the budget, so that others' floods leave its ordinary calls alone. */
+const RESERVED_BYTES = 256 * 1024;
 /** What a request costs beside its body, on the same scale. */
 const REQUEST_BYTES = 2048;
 
@@ -14,18 +16,25 @@ export const NO_ROOM = 'the gateway holds too many large requests at once; try a
 export type Unread = 'too large' | 'no room' | 'cut off';
 
 let held = 0;
+const heldByOwner = new Map<string, number>();
 
-/** One request's part of the memory for bodies. */
+/** One request's part of the memory for bodies. Only bytes that have arrived count. */
 export class Share {
+  /** The last refusal was for what its owner holds, and not for what others do. */
+  isOwnersFault = false;
   private bytes = 0;
   private isReleased = false;
+  private readonly owner: string;
 
-  /** False if there is no room. A body that is alone always fits, since it has a limit of its own. */
+  /** `owner` is an env's ref, or a name for other callers who share one part. */
+  constructor(owner: string) {
+    this.owner = owner;
+  }
+
+  /** False if there is no room. */
   take(bytes: number): boolean {
-    const budget = this.bytes + bytes <= SMALL_BYTES ? BUDGET_FOR_SMALL_BYTES : BUDGET_BYTES;
-    if (this.isReleased || (held > this.bytes && held + bytes > budget)) return false;
-    this.bytes += bytes;
-    held += bytes;
+    if (!this.fits(bytes)) return false;
+    this.count(bytes);
     return true;
   }
 
@@ -34,14 +43,14 @@ export class Share {
     const declared = Number(message.headers['content-length'] ?? 0);
     if (declared > limit) return Promise.resolve('too large');
     if (message.destroyed) return Promise.resolve('cut off');
-    if (!this.take(REQUEST_BYTES + declared)) return Promise.resolve('no room');
+    if (!this.fits(declared) || !this.take(REQUEST_BYTES)) return Promise.resolve('no room');
     return new Promise((resolve) => {
       const chunks: Buffer[] = [];
       let size = 0;
       const keep = (chunk: Buffer): void => {
         chunks.push(chunk);
         size += chunk.length;
-        if (size <= declared || (size <= limit && this.take(chunk.length))) return;
+        if (size <= limit && this.take(chunk.length)) return;
         message
           .off('data', keep)
           .pause()
@@ -54,17 +63,26 @@ export class Share {
   }
 
   release(): void {
-    held -= this.bytes;
-    this.bytes = 0;
+    this.count(-this.bytes);
     this.isReleased = true;
   }
-}
 
-export async function withShare<T>(work: (share: Share) => Promise<T>): Promise<T> {
-  const share = new Share();
-  try {
-    return await work(share);
-  } finally {
-    share.release();
+  private fits(bytes: number): boolean {
+    if (this.isReleased) return false;
+    // A body that is alone always fits, since it has a limit of its own.
+    if (held === this.bytes) return true;
+    const owned = (heldByOwner.get(this.owner) ?? 0) + bytes;
+    // A little more is kept for small bodies, so that they pass their owner's large ones.
+    const slack = this.bytes + bytes <= SMALL_BYTES ? 1.25 : 1;
+    this.isOwnersFault = owned > OWNER_BYTES * slack;
+    return !this.isOwnersFault && held + bytes <= BUDGET_BYTES * (owned <= RESERVED_BYTES ? 2 : slack);
+  }
+
+  private count(bytes: number): void {
+    const owned = (heldByOwner.get(this.owner) ?? 0) + bytes;
+    if (owned > 0) heldByOwner.set(this.owner, owned);
+    else heldByOwner.delete(this.owner);
+    this.bytes += bytes;
+    held += bytes;
   }
 }

@@ -5,7 +5,7 @@ import type { Clock } from './time/clock.ts';
 import { parseInstant } from './time/instants.ts';
 
 /** What the operator declared, apart from the triggers. */
-export interface Setup extends Pick<EnvDocument, 'roles' | 'clock' | 'permissions' | 'record' | 'open_svc'> {
+export interface Setup extends Pick<EnvDocument, 'roles' | 'clock' | 'permissions' | 'record' | 'open_svc' | 'open'> {
   websites: Record<string, Upstream>;
   servers: Record<string, Upstream>;
   /** The roles and executors that the document gave, which a later document may take back. */
@@ -38,6 +38,10 @@ export interface Live {
   generations: Record<string, string>;
   /** When the reset that is under way began. */
   resetting?: number;
+  /** How many resets have ended, and what the last could not restore. */
+  lastReset?: { number: number; unable: string[]; failures: string[] };
+  /** Names this env's own data at sites that keep some for each env. Without one it has the sites' main data. */
+  dataKey?: string;
   nextKey: number;
 }
 
@@ -58,9 +62,26 @@ export interface Env {
   live: Live;
 }
 
+/** What someone needs to act in an env in a role. */
+export interface Invitation {
+  url: string;
+  mcp_url: string;
+  sites: Record<string, string>;
+  headers: Record<string, string>;
+}
+
 export const envWorkflowId = (ref: string): string => `env:${ref}`;
 
-export const watchedRoles = (config: TriggerConfig): string[] => config.watch_roles ?? [DEFAULT_ROLE];
+/** Counts an env's plays: what lies between two resets. */
+export const playOf = ({ live }: Env): number => live.lastReset?.number ?? 0;
+
+/** A rollout's own role stands in for `default`, so it is watched unless the env chose other roles. */
+export function watchedRoles({ setup, live }: Env): string[] {
+  const roles = live.config.watch_roles ?? [DEFAULT_ROLE];
+  const own = setup.rollout?.role;
+  const wereChosen = setup.declared.watch_roles !== undefined || roles.join() !== DEFAULT_ROLE;
+  return own === undefined || own === DEFAULT_ROLE || wereChosen ? roles : [DEFAULT_ROLE, own].sort();
+}
 
 export function executorOf(config: TriggerConfig, name: string | undefined): Executor | undefined {
   if (name === undefined) return config.executor;

@@ -37,6 +37,7 @@ const EVENT_LABELS: Record<string, (event: FiringEvent) => string> = {
   verify_ok: (event) => `${actionOf(event, event.action)} verified`,
   verify_failed: (event) => withCause(`${actionOf(event)} failed its verify`, event.detail),
   action_ok: (event) => actionOf(event, event.detail),
+  action_skipped: (event) => `${actionOf(event, event.detail)} skipped, as its 'if' did not hold`,
   action_failed: (event) => withCause(`${actionOf(event, event)} failed`, event.detail),
   fired: ({ fire_count }) => (fire_count === 1 ? 'fired' : `fired (${fire_count} times)`),
   failed: (event) =>

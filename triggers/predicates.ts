@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { numberIn } from './coercion.ts';
 import { document, LOSES_DIGITS, losesDigits, parsedBy } from './issues.ts';
 import { pythonEquals, pythonJson, SpeltNumber } from './python.ts';
 import { compileSearch } from './regex/search.ts';
@@ -18,20 +19,18 @@ export interface Operands {
 }
 
 export type Predicate = Partial<Operands>;
+type Equals = (wanted: unknown, value: unknown) => boolean;
 export type Test = (value: unknown) => boolean;
 
 interface Operator<Operand> {
   operand: z.ZodType<Operand>;
-  compile(operand: Operand): Test;
+  compile(operand: Operand, equals: Equals): Test;
 }
 
 export const exists: Test = (value) => value != null && value !== '' && !(Array.isArray(value) && value.length === 0);
 
-/** Query and form values are always strings, so a comparison reads decimal text as its number. */
-function asNumber(value: unknown): number {
-  if (typeof value === 'number' || value instanceof SpeltNumber) return Number(value);
-  return typeof value === 'string' && /^[+-]?\d+(\.\d+)?$/.test(value) ? Number(value) : Number.NaN;
-}
+const asNumber = (value: unknown): number =>
+  typeof value === 'number' || value instanceof SpeltNumber ? Number(value) : numberIn(value);
 
 const comparison = (holds: (value: number, bound: number) => boolean): Operator<number> => ({
   operand: z.number(),
@@ -44,8 +43,8 @@ const nested = z.lazy(() => predicateSchema);
 
 const combination = (quantifier: 'some' | 'every'): Operator<Predicate[]> => ({
   operand: z.array(nested).min(1, 'must be a non-empty list of predicates'),
-  compile(predicates) {
-    const tests = predicates.map(compilePredicate);
+  compile(predicates, equals) {
+    const tests = predicates.map((predicate) => compilePredicate(predicate, equals));
     return (value) => tests[quantifier]((test) => test(value));
   },
 });
@@ -58,13 +57,13 @@ const OPERATORS: { [Name in keyof Operands]: Operator<Operands[Name]> } = {
       return (value) => search.test(typeof value === 'string' ? value : pythonJson(value));
     },
   },
-  equals: { operand: literal, compile: (wanted) => (value) => pythonEquals(wanted, value) },
+  equals: { operand: literal, compile: (wanted, equals) => (value) => equals(wanted, value) },
   exists: { operand: z.boolean(), compile: (wanted) => (value) => exists(value) === wanted },
-  in: { operand: z.array(literal), compile: (list) => (value) => list.some((item) => pythonEquals(item, value)) },
+  in: { operand: z.array(literal), compile: (list, equals) => (value) => list.some((item) => equals(item, value)) },
   not: {
     operand: nested,
-    compile(predicate) {
-      const test = compilePredicate(predicate);
+    compile(predicate, equals) {
+      const test = compilePredicate(predicate, equals);
       return (value) => !test(value);
     },
   },
@@ -86,9 +85,9 @@ export const predicateSchema: z.ZodType<Predicate> = document(
   `${ONE_OPERATOR}, as in {"equals": "/orders"}`,
 ).refine((predicate) => operatorsOf(predicate).length === 1, ONE_OPERATOR);
 
-export function compilePredicate(predicate: Predicate): Test {
+export function compilePredicate(predicate: Predicate, equals: Equals = pythonEquals): Test {
   const name = operatorsOf(predicate)[0] as keyof Operands;
-  return (OPERATORS[name] as Operator<unknown>).compile(predicate[name]);
+  return (OPERATORS[name] as Operator<unknown>).compile(predicate[name], equals);
 }
 
 /** Texts that any string passing the predicate contains. */

@@ -1,12 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { z } from 'zod';
-import { executorOf, type TriggerConfig, watchedRoles } from './env.ts';
+import { executorOf, type TriggerConfig } from './env.ts';
 import { isObject, type Path, parseOrRefuse, Refusal, sentence, suggestion } from './issues.ts';
+import { meansTheSame } from './notes.ts';
 import { parseWhereKey } from './paths.ts';
 import { pythonRepr } from './python.ts';
 import type { Action } from './schema/actions.ts';
-import type { Check } from './schema/checks.ts';
+import { type Check, type CheckStep, sitesCheckedBy } from './schema/checks.ts';
+import { DEFAULT_ROLE } from './schema/env.ts';
 import {
   actsBeforeCall,
   DEFAULT_TIMEOUT_SECONDS,
@@ -83,7 +85,7 @@ export function mergeConfig(current: TriggerConfig, given: Omit<Registration, 't
     executor: keep(['executor'], current.executor, given.executor, spelledOut),
     executors: { ...current.executors, ...Object.fromEntries(named) },
   };
-  config.watch_roles = watchedRoles(config);
+  config.watch_roles ??= [DEFAULT_ROLE];
   for (const name of [undefined, ...Object.keys(config.executors)]) {
     const role = executorOf(config, name)?.role;
     const path = name === undefined ? ['executor', 'role'] : ['executors', name, 'role'];
@@ -125,15 +127,11 @@ export function onlyNew(triggers: Trigger[], registered: Trigger[]): Trigger[] {
   const byId = new Map(registered.map((trigger) => [trigger.id, trigger]));
   return triggers.filter((trigger, index) => {
     const old = byId.get(trigger.id);
-    if (old && !sameSpec(old, trigger))
+    if (old && !meansTheSame(old, trigger))
       throw aboutTrigger(trigger.id, index, [], 'already registered with a different spec; remove it first');
     return !old;
   });
 }
-
-/** Compares as stored, where -0 is 0 and an undefined member is absent. */
-export const sameSpec = (left: unknown, right: unknown): boolean =>
-  isDeepStrictEqual(JSON.parse(JSON.stringify(left ?? null)), JSON.parse(JSON.stringify(right ?? null)));
 
 /** Triggers that are valid, and would silently not fire. `all` is every trigger of the env, these included. */
 export function warningsAbout(triggers: Trigger[], all: Trigger[], { websites }: Names): string[] {
@@ -142,22 +140,27 @@ export function warningsAbout(triggers: Trigger[], all: Trigger[], { websites }:
   const missesWrites = websites.length > 0 && !all.some(({ when }) => callPatternOf(when)?.app);
   return triggers.flatMap(({ id, when }) => {
     const about = `trigger ${pythonRepr(id)}`;
-    if (when.type === 'state' && missesWrites)
-      return `${about}: website writes re-check a state trigger only once the env has a website trigger`;
+    if (when.type === 'state' && missesWrites && sitesCheckedBy(when.check).length === 0)
+      return `${about}: website writes re-check a check by tool only once the env has a website trigger`;
     if (when.type !== 'time' || when.after === undefined || known.has(when.after)) return [];
     return `${about}: when.after names ${pythonRepr(when.after)}, which is not registered, so it cannot fire yet${suggestion(when.after, ids.slice(0, 1000))}`;
   });
 }
 
-const checkTemplates = (check: Check | undefined): unknown[] =>
-  (check?.steps ?? []).map(({ args, http }) => [args, http?.path, http?.query, http?.body]);
+const stepTemplates = ({ args, http }: CheckStep): unknown[] => [args, http?.path, http?.query, http?.body];
 
-function templatesOf(action: Action): unknown[] {
+function ownTemplates(action: Action): unknown[] {
   if (action.type === 'notify') return [action.text];
-  const own =
-    action.type === 'http' ? [action.path, action.query, action.body] : action.type === 'tool' ? [action.args] : [];
-  return [...own, checkTemplates(action.verify)];
+  if (action.type === 'http') return [action.path, action.query, action.body];
+  return action.type === 'tool' ? [action.args] : [];
 }
+
+const verifyOf = (action: Action): Check | undefined => (action.type === 'notify' ? undefined : action.verify);
+
+const templatesOf = (action: Action): unknown[] => [
+  ownTemplates(action),
+  [action.if, verifyOf(action)].map((check) => check?.steps.map(stepTemplates)),
+];
 
 /** The parts of the provoking call that a trigger's actions use. */
 export const callPlaceholders = (trigger: Trigger): Placeholder[] =>
@@ -170,10 +173,13 @@ function checkName(kind: 'tool' | 'website', name: string | undefined, names: Na
   fail(path, `names unknown ${kind} ${pythonRepr(name)}${list}${suggestion(name, known)}`);
 }
 
-function checkSteps(check: Check | undefined, names: Names, path: Path, fail: Fail): void {
+function checkSteps(trigger: Trigger, check: Check | undefined, names: Names, path: Path, fail: Fail): void {
+  const bound: string[] = [];
   for (const [index, step] of check?.steps.entries() ?? []) {
     checkName('tool', step.tool, names, [...path, 'steps', index, 'tool'], fail);
     checkName('website', step.http?.app, names, [...path, 'steps', index, 'http', 'app'], fail);
+    checkUse(trigger, stepTemplates(step), bound, path, fail);
+    if (step.bind !== undefined) bound.push(step.bind);
   }
 }
 
@@ -184,9 +190,14 @@ function lacksResult(trigger: Trigger, pattern: CallPattern): string | undefined
   return "a website request carries args, not a result, unless 'capture' is 'json'";
 }
 
-function checkUse(trigger: Trigger, templates: unknown, path: Path, fail: Fail): void {
+function checkUse(trigger: Trigger, templates: unknown, bound: string[], path: Path, fail: Fail): void {
   const { when } = trigger;
-  for (const { name, source } of placeholdersIn(templates)) {
+  for (const { name, source, isEscaped } of placeholdersIn(templates)) {
+    if (!source && !isEscaped && !bound.includes(name))
+      fail(
+        path,
+        `\${${name}} has no value here: no earlier step of a check binds it, and variables are not filled in within triggers. For that text itself, write $\${${name}}`,
+      );
     if (!source) continue;
     if (!isCallWhen(when))
       fail(
@@ -204,10 +215,7 @@ function checkWhen(trigger: Trigger, names: Names, fail: Fail): void {
     if (trigger[key] && !isCallWhen(when)) fail([key], ONLY_ON_CALLS);
   if (when.type === 'time' && when.after === trigger.id)
     fail(['when', 'after'], 'names the trigger itself, so it could never fire');
-  if (when.type === 'state') {
-    checkSteps(when.check, names, ['when', 'check'], fail);
-    checkUse(trigger, checkTemplates(when.check), ['when', 'check'], fail);
-  }
+  if (when.type === 'state') checkSteps(trigger, when.check, names, ['when', 'check'], fail);
   const pattern = callPatternOf(when);
   if (!pattern) return;
   const at = when.type === 'time' ? ['when', 'unless'] : ['when'];
@@ -245,10 +253,11 @@ function checkIntercept({ intercept, when }: Trigger, fail: Fail): void {
 }
 
 function checkAction(trigger: Trigger, action: Action, config: TriggerConfig, names: Names, fail: Fail): void {
-  checkUse(trigger, templatesOf(action), [], fail);
+  checkUse(trigger, ownTemplates(action), [], [], fail);
   if (action.type === 'tool') checkName('tool', action.tool, names, ['tool'], fail);
   if (action.type === 'http') checkName('website', action.app, names, ['app'], fail);
-  if (action.type !== 'notify') checkSteps(action.verify, names, ['verify'], fail);
+  checkSteps(trigger, action.if, names, ['if'], fail);
+  checkSteps(trigger, verifyOf(action), names, ['verify'], fail);
   if (action.delay && trigger.barrier) fail(['delay'], "a delayed action can't run under a barrier");
   if (action.type !== 'nl') return;
 

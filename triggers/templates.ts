@@ -8,6 +8,8 @@ export interface Placeholder {
   optional: boolean;
   /** Absent for a check binding. */
   source?: CallPath;
+  /** It was written `$${name}`. Unless the name is bound, that stands for the text `${name}`. */
+  isEscaped?: boolean;
 }
 
 /** What placeholders stand for, by name. */
@@ -16,7 +18,7 @@ export type Values = Record<string, unknown>;
 export class TemplateError extends Error {}
 
 export const BINDING_NAME = /^[\p{L}\p{N}_]+$/u;
-const PLACEHOLDER = /\$\{([^{}]*)\}/g;
+const PLACEHOLDER = /(\$?)\$\{([^{}]*)\}/g;
 const WHOLE = /^\$\{([^{}]*)\}$/;
 const SHAPES = 'write ${args.<path>}, ${result.<path>} or ${<binding>}';
 
@@ -46,7 +48,10 @@ export const placeholdersIn = (template: unknown): Placeholder[] =>
   stringsIn(template).flatMap((text) => {
     const stray = /\$\{.{0,30}/s.exec(text.replace(PLACEHOLDER, ' '));
     if (stray) throw new Error(`${pythonRepr(stray[0])} is not a placeholder: ${SHAPES}`);
-    return [...text.matchAll(PLACEHOLDER)].map((match) => parsePlaceholder(match[1] as string));
+    return [...text.matchAll(PLACEHOLDER)].map(([, dollar, inner]) => ({
+      ...parsePlaceholder(inner as string),
+      ...(dollar && { isEscaped: true }),
+    }));
   });
 
 export const mentionsCall = (text: string): boolean => /\$\{(args|result)[.[]/.test(text);
@@ -83,10 +88,10 @@ function resolve({ name, optional, source }: Placeholder, values: Values): unkno
 
 /** Values go in once: a value that itself looks like a placeholder stays text. */
 export const renderText = (template: string, values: Values, encode = (text: string): string => text): string =>
-  template.replace(PLACEHOLDER, (written, inner) => {
+  template.replace(PLACEHOLDER, (_, dollar, inner) => {
     const value = resolve(parsePlaceholder(inner), values);
-    if (value === LITERAL) return written;
-    return value === DROPPED ? '' : encode(typeof value === 'string' ? value : pythonJson(value));
+    if (value === LITERAL) return `\${${inner}}`;
+    return dollar + (value === DROPPED ? '' : encode(typeof value === 'string' ? value : pythonJson(value)));
   });
 
 function renderValue(template: unknown, values: Values): unknown {
@@ -113,12 +118,12 @@ export function render(template: unknown, values: Values): unknown {
 }
 
 /** A lone surrogate, which JSON can carry and a URL cannot, becomes U+FFFD. */
-const encodeSegment = (text: string): string => encodeURIComponent(text.replace(/\p{Surrogate}/gu, '\ufffd'));
+export const encodeSegment = (text: string): string => encodeURIComponent(text.replace(/\p{Surrogate}/gu, '\ufffd'));
 
 /** A path and query in which each value stays one path segment or one query value. */
 export function renderTarget(path: string, query: unknown, values: Values): string {
   const rendered = renderText(path, values, encodeSegment).replace(/[^\x21-\x7e]+/g, encodeSegment);
-  const written = path.replace(PLACEHOLDER, '\0').split('?')[0]?.split('/') ?? [];
+  const written = path.replace(PLACEHOLDER, '$1\0').split('?')[0]?.split('/') ?? [];
   for (const [index, segment] of rendered.split('?')[0]?.split('/').entries() ?? []) {
     if (written[index]?.includes('\0') && /^\.{0,2}$/.test(segment)) {
       throw new TemplateError(`a value in ${path} is empty, "." or "..", so it would not stay one path segment`);

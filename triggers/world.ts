@@ -1,4 +1,6 @@
+import type { Delivery } from './delivery.ts';
 import type { Env } from './env.ts';
+import type { Trouble } from './problems.ts';
 import type { Upstream } from './schema/env.ts';
 
 export interface CardExtension {
@@ -15,6 +17,7 @@ export interface CardExtension {
 /** What an upstream says that it does for us. */
 export interface Abilities {
   rollouts?: boolean;
+  envs?: boolean;
   idempotency?: boolean;
 }
 
@@ -26,11 +29,16 @@ export interface Card {
 }
 
 export const CARD_PATH = '/.well-known/agent-env.json';
+export const STATE_PATH = '/go';
 export const WEBSITE_EXTENSION = 'urn:agentenv:website/v1';
 export const CLOCK_EXTENSION = 'urn:agentenv:clock/v1';
 
 export const extensionParams = (card: Card | null | undefined, uri: string): CardExtension['params'] =>
   card?.capabilities?.extensions?.find((extension) => extension.uri === uri)?.params;
+
+/** Undefined unless the site is made with our SDK, or says that it behaves like one. */
+export const abilitiesOf = (card: Card | null | undefined): Abilities | undefined =>
+  extensionParams(card, WEBSITE_EXTENSION)?.stagecue;
 
 export interface Tool {
   name: string;
@@ -43,6 +51,11 @@ export interface Tool {
 export interface ToolResult {
   content: { type: string; text?: string }[];
   isError?: boolean;
+}
+
+export interface ToolAnswer {
+  result: ToolResult;
+  delivery: Delivery;
 }
 
 export const resultText = (result: ToolResult): string =>
@@ -65,6 +78,8 @@ export interface Catalog {
   byName: Map<string, OfferedTool>;
   /** Servers that have not answered yet. */
   undiscovered: string[];
+  /** Why a server or a tool is missing. */
+  troubles: Trouble[];
 }
 
 /** Who a call to an upstream is from. */
@@ -92,6 +107,8 @@ export interface SiteCall {
 
 export interface SiteAnswer {
   status: number;
+  delivery: Delivery;
+  location?: string;
   text: string;
 }
 
@@ -101,6 +118,8 @@ export interface World {
   card(upstream: Upstream, fresh?: boolean): Promise<Card | null>;
   /** The card if it has been read, without waiting. */
   knownCard(upstream: Upstream): Card | null | undefined;
+  /** For an upstream that gives no card now: one that names the paths which may still be the operator's. */
+  formerCard(upstream: Upstream): Card | undefined;
   callSite(env: Env, upstream: Upstream, call: SiteCall): Promise<SiteAnswer>;
   /** `fresh` asks the servers again instead of trusting what they listed before. */
   catalog(env: Env, fresh?: boolean): Promise<Catalog>;
@@ -113,7 +132,9 @@ export interface World {
     caller: Caller,
     timeoutMs: number,
     awaitRoom?: AwaitRoom,
-  ): Promise<ToolResult>;
+  ): Promise<ToolAnswer>;
+  /** Ends the env's sessions with its servers, in every process. */
+  endSessions(env: Env): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -122,6 +143,7 @@ export function callerHeaders(env: Env, upstream: Upstream, caller: Caller): Rec
   const headers: Record<string, string> = {};
   if (caller.role) headers['agentenv-role'] = caller.role;
   if (upstream.roleKey) headers['agentenv-role-key'] = upstream.roleKey;
+  if (env.live.dataKey) headers['agentenv-env'] = env.live.dataKey;
   if (env.setup.rollout) headers['agentenv-rollout'] = env.id;
   if (caller.forWorld) headers['agentenv-actor'] = 'world';
   if (caller.idempotencyKey) headers['idempotency-key'] = caller.idempotencyKey;
@@ -129,8 +151,14 @@ export function callerHeaders(env: Env, upstream: Upstream, caller: Caller): Rec
 }
 
 /** Overwrites the site's `rolloutParam`. Outside rollouts too, or an agent could reach its copy through the parent. */
-export function withRolloutParam(env: Env, { rolloutParam }: Upstream, target: string): string {
-  if (!rolloutParam) return target;
+export function withRolloutParam(
+  env: Env,
+  { rolloutParam }: Upstream,
+  card: Card | null | undefined,
+  target: string,
+): string {
+  // A site that knows rollouts would take the parameter from the world and not from the agent.
+  if (!rolloutParam || abilitiesOf(card)?.rollouts) return target;
   const [path, ...query] = target.split('?');
   const kept = query
     .join('?')
@@ -141,12 +169,3 @@ export function withRolloutParam(env: Env, { rolloutParam }: Upstream, target: s
 
 /** A server's card and control routes sit beside its /mcp endpoint. */
 export const serverRoot = (server: Upstream): Upstream => ({ ...server, url: server.url.replace(/\/mcp\/?$/, '') });
-
-/** The upstream is up, but cannot say what it offers. */
-export class CardUnavailable extends Error {}
-
-/** The call is known not to have been acted on. */
-export class NotSent extends Error {}
-
-/** The upstream may still be working on the call. */
-export class CallTimeout extends Error {}

@@ -41,7 +41,7 @@ export class Call {
 
 /** Undefined if the body is over `limit`, in which case the rest stays unread. */
 export async function readCall({ req, res }: Context, limit: number): Promise<Call | undefined> {
-  const share = new Share();
+  const share = new Share('webhooks');
   finished(res, () => share.release());
   const body = await share.read(req, limit);
   if (body === 'no room') throw new ApiError('unavailable', NO_ROOM);

@@ -107,14 +107,17 @@ export class EnvDriver {
     }
 
     const before = engine.applied;
+    let resetAt: number | undefined;
     for (let entry = heard.get(before + 1); entry; entry = heard.get(engine.applied + 1)) {
       heard.delete(entry.seq);
       engine.apply(entry);
+      if (entry.type === 'clear' && entry.forgetProblems) resetAt = entry.seq;
     }
     const effects = engine.applied > before ? engine.takeEffects() : undefined;
     const turn: Turn = {
       ref,
       effects,
+      reset: resetAt === undefined ? undefined : { seq: resetAt, state: engine.snapshot() },
       after: engine.applied,
       tickAt: this.nextEvent.rungFor,
       reads: this.mustRead || this.head > engine.applied,
@@ -122,12 +125,13 @@ export class EnvDriver {
     this.mustRead = false;
     if (turn.tickAt !== undefined) this.nextEvent.set(null);
     this.take(await local.takeTurn.executeWithOptions({ summary: summarise(effects) }, [turn]));
-    this.release = engine.release();
+    this.release = this.engine.release();
     ({ historyLength: this.historyLength, continueAsNewSuggested: this.isTooLarge } = workflowInfo());
   }
 
   private take({ page, tookMs }: TurnResult): void {
     this.spentMs += tookMs + 1;
+    if (page?.state) this.engine = new Engine(page.state);
     if (page === null) this.isGone = true;
     else if (page) this.hear(page);
   }

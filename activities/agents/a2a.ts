@@ -14,6 +14,9 @@ export interface A2aMessage {
   messageId: string;
   contextId: string;
   text: string;
+  /** A second part, after the text. */
+  directions?: string;
+  metadata?: object;
 }
 
 /** A task that waits for input has ended too, since nobody is there to give it. */
@@ -113,9 +116,10 @@ function boundedFetch(headers: HeaderValues): typeof fetch {
 
 function wrap(client: Client): A2aAgent {
   return {
-    async send({ messageId, contextId, text }, signal) {
+    async send({ messageId, contextId, text, directions, metadata }, signal) {
+      const parts = directions ? [{ text }, { text: directions }] : [{ text }];
       const request = SendMessageRequest.fromJSON({
-        message: { messageId, contextId, role: 'ROLE_USER', parts: [{ text }] },
+        message: { messageId, contextId, role: 'ROLE_USER', parts, metadata },
         configuration: { returnImmediately: true, historyLength: 0 },
       });
       const answer = await client.sendMessage(request, { signal }).catch((error) => Promise.reject(classify(error)));

@@ -1,11 +1,6 @@
-import { wasNotSent } from '../not-sent.ts';
+import { type Delivery, deliveryOfError, deliveryOfStatus } from '../../triggers/delivery.ts';
 
-/**
- * What is known of a task that got no answer. `not-sent`: the agent does not have it, and another try is safe.
- * `refused`: the agent turned it down, and would again. `unknown`: the agent may have it.
- */
-export type Delivery = 'not-sent' | 'refused' | 'unknown';
-
+/** A task got no result. */
 export class AgentError extends Error {
   readonly delivery: Delivery;
 
@@ -21,14 +16,13 @@ export function toAgentError(error: unknown): AgentError {
   if (error instanceof AgentError) return error;
   const { code, message } = rootCause(error as Error) as NodeJS.ErrnoException;
   const cause = typeof code === 'string' ? code : message;
-  return wasNotSent(error)
+  return deliveryOfError(error) === 'not-sent'
     ? new AgentError(`could not reach the agent (${cause})`, 'not-sent')
     : new AgentError(`no answer came from the agent (${cause})`, 'unknown');
 }
 
-/** A bare 503 may come from a proxy that lost the agent midway; with Retry-After it asks for the request again. */
 export function statusError(status: number, hasRetryAfter: boolean): AgentError {
   const message = `the agent answered HTTP ${status}${status === 413 ? ': the task is too long for it' : ''}`;
-  if (status === 429 || (status === 503 && hasRetryAfter)) return new AgentError(message, 'not-sent');
-  return new AgentError(message, status < 500 ? 'refused' : 'unknown');
+  // We follow no redirect.
+  return new AgentError(message, status < 400 ? 'refused' : deliveryOfStatus(status, hasRetryAfter));
 }

@@ -1,20 +1,21 @@
 import { passesCheck } from '../../triggers/checks.ts';
+import { CallTimeout } from '../../triggers/delivery.ts';
 import { RegexTimeout } from '../../triggers/regex/search.ts';
 import type { Check, CheckStep } from '../../triggers/schema/checks.ts';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../triggers/schema/trigger.ts';
 import { render, renderTarget, TemplateError, type Values } from '../../triggers/templates.ts';
-import { CallTimeout } from '../../triggers/world.ts';
 import { callSite } from './actions/http.ts';
 import { type Answer, MissingUpstream, type StepContext } from './actions/kind.ts';
 import { callTool } from './actions/tool.ts';
 import { PATIENCE_MS, retrying } from './retry.ts';
 
+/** The answer says neither that the check is true nor that it is false. */
+class UpstreamFailed extends Error {}
+class Redirected extends Error {}
+
 /** Faults in the step itself, which no second try would cure. */
 export const isLasting = (error: unknown): boolean =>
-  [TemplateError, MissingUpstream, RegexTimeout].some((kind) => error instanceof kind);
-
-/** A site that fails has not said that the check is false. */
-class SiteFailed extends Error {}
+  [TemplateError, MissingUpstream, RegexTimeout, Redirected].some((kind) => error instanceof kind);
 
 function call(
   context: StepContext,
@@ -38,14 +39,15 @@ function call(
 /** Rejects if the check could not be run. Checks only read, so one that gets no answer is sent again. */
 export function runCheck(context: StepContext, check: Check, role?: string): Promise<boolean> {
   const mayRetry = (error: unknown): boolean =>
-    !isLasting(error) && !(error instanceof CallTimeout || error instanceof SiteFailed);
+    !isLasting(error) && !(error instanceof CallTimeout || error instanceof UpstreamFailed);
   return passesCheck(check, context.values, async (step, values) => {
     const answer = await retrying(() => call(context, step, values, role), {
       forMs: PATIENCE_MS,
       signal: context.signal,
       mayRetry,
     });
-    if (answer.result === 'unavailable') throw new SiteFailed(answer.reason);
+    if (answer.result === 'unavailable' || answer.result === 'unknown') throw new UpstreamFailed(answer.reason);
+    if (answer.verifyDecides) throw new Redirected(answer.reason);
     return answer.result === 'ok' ? answer.text : undefined;
   });
 }

@@ -1,26 +1,28 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Note } from '../../store/envs/intents.ts';
+import { CallTimeout, deliveryOfError } from '../../triggers/delivery.ts';
 import type { StepResult } from '../../triggers/engine/journal.ts';
-import { CallTimeout, NotSent } from '../../triggers/world.ts';
-import { wasNotSent } from '../not-sent.ts';
 import type { Answer, Prepared, StepContext } from './actions/kind.ts';
 import { isLasting } from './check.ts';
 import { PATIENCE_MS, retrying } from './retry.ts';
 
-export interface Delivery extends Omit<Answer, 'result'> {
-  result: StepResult['result'];
+export interface Ending extends Omit<Answer, 'result'>, Pick<StepResult, 'result' | 'canResume'> {
+  /** Its `if` did not hold. */
+  isSkipped?: boolean;
   /** What each verify that counted said, in order. */
   verifies: boolean[];
 }
 
 /** Rejects if it cannot tell. */
-export type Verify = () => Promise<boolean>;
+export type Condition = () => Promise<boolean>;
 
 /** A call that was cut off may still be running in its upstream, so "not landed" must hold for this long. */
 export const SETTLING_MS = 5000;
 const SETTLING_STEP_MS = 250;
+/** A proxy gives these while the site behind it may still be at work. */
+const FROM_PROXY = [502, 503, 504];
 
-const neverLeft = (error: unknown): boolean => error instanceof NotSent || wasNotSent(error);
+const neverLeft = (error: unknown): boolean => deliveryOfError(error) === 'not-sent';
 
 /** A failure's own words. Transport errors name an address at most, but an upstream's may quote what it was sent. */
 export function reasonOf(error: unknown, { isSecret }: StepContext): string {
@@ -33,30 +35,43 @@ export function reasonOf(error: unknown, { isSecret }: StepContext): string {
 export class Courier {
   private readonly context: StepContext;
   private readonly action: Prepared;
-  private readonly verify: Verify | undefined;
+  private readonly verify: Condition | undefined;
+  private readonly isDue: Condition | undefined;
 
-  constructor(context: StepContext, action: Prepared, verify: Verify | undefined) {
+  constructor(context: StepContext, action: Prepared, conditions: { verify?: Condition; isDue?: Condition }) {
     this.context = context;
     this.action = action;
-    this.verify = verify;
+    this.verify = conditions.verify;
+    this.isDue = conditions.isDue;
   }
 
-  async deliver(): Promise<Delivery> {
-    if (this.context.step.verifyFirst && this.verify) {
+  async deliver(): Promise<Ending> {
+    const { context, isDue } = this;
+    if (context.step.verifyFirst && this.verify) {
       const earlier = await this.verified({ result: 'ok' });
       // Only a verify that ran and said no makes it safe to send again.
       if (earlier.result === 'ok' || earlier.reason) return earlier;
+    }
+    if (isDue) {
+      try {
+        if (!(await isDue())) return { result: 'ok', isSkipped: true, verifies: [] };
+        await context.leaveNote({ isDue: true });
+      } catch (error) {
+        const reason = `its 'if' could not be run: ${reasonOf(error, context)}`;
+        return { result: isLasting(error) ? 'refused' : 'unavailable', reason, verifies: [] };
+      }
     }
     return this.finish(() => this.action.send(), false);
   }
 
   /** For a step whose worker died at some point after claiming it. */
-  recover(note: Note): Promise<Delivery> {
+  recover(note: Note): Promise<Ending> {
+    if (this.isDue && !note.isDue) return this.deliver();
     const resumed = this.action.resume?.(note);
     return this.finish(() => resumed ?? Promise.reject(new Error('its worker stopped')), Boolean(note.resent));
   }
 
-  private async finish(send: () => Promise<Answer>, wasResent: boolean): Promise<Delivery> {
+  private async finish(send: () => Promise<Answer>, wasResent: boolean): Promise<Ending> {
     const first = await this.attempt(send, true);
     if (first.result !== 'unverified' || !this.action.resendsAfterFailedVerify || first.reason) return first;
     if (wasResent) return first;
@@ -64,7 +79,7 @@ export class Courier {
     return { ...second, verifies: [...first.verifies, ...second.verifies] };
   }
 
-  private async attempt(send: () => Promise<Answer>, mayResend: boolean): Promise<Delivery> {
+  private async attempt(send: () => Promise<Answer>, mayResend: boolean): Promise<Ending> {
     let answer: Answer;
     try {
       answer = await retrying(send, { forMs: PATIENCE_MS, signal: this.context.signal, mayRetry: neverLeft });
@@ -76,7 +91,8 @@ export class Courier {
     return this.verified(answer);
   }
 
-  private async verified(answer: Answer): Promise<Delivery> {
+  private async verified(answer: Answer): Promise<Ending> {
+    if (answer.result === 'unknown' || answer.result === 'unexpected') return this.inquire(answer);
     if (answer.result !== 'ok' || !this.verify) return { ...answer, verifies: [] };
     try {
       const passed = await this.verify();
@@ -91,26 +107,45 @@ export class Courier {
     }
   }
 
+  /** The upstream answered, without saying whether the action landed. It is not sent again in this fire. */
+  private async inquire(answer: Answer): Promise<Ending> {
+    const { result, status = 0, verifyDecides } = answer;
+    const mayVouch = this.verify && (result === 'unknown' || verifyDecides);
+    const looks = mayVouch ? this.comesTrue(FROM_PROXY.includes(status) ? SETTLING_MS : 0) : undefined;
+    const passed = await looks?.catch(() => undefined);
+    if (passed) return { ...answer, result: 'ok', verifies: [true] };
+    const canResume = Boolean(this.verify) || (await this.isIdempotent());
+    return { ...answer, canResume, verifies: passed === false ? [false] : [] };
+  }
+
   /** The call was cut off, and may or may not have landed. */
-  private async settle(cut: unknown, mayResend: boolean): Promise<Delivery> {
+  private async settle(cut: unknown, mayResend: boolean): Promise<Ending> {
     const { context, action, verify } = this;
-    const unknown: Delivery = { result: 'unknown', reason: `outcome unknown: ${reasonOf(cut, context)}`, verifies: [] };
-    const patiently = { forMs: PATIENCE_MS, signal: context.signal };
+    const unknown: Ending = { result: 'unknown', reason: `outcome unknown: ${reasonOf(cut, context)}`, verifies: [] };
     // After a timeout the upstream is still at work, and would only be given the same work again.
     const resends = mayResend && !(cut instanceof CallTimeout);
     try {
-      if (resends && (await retrying(() => action.isIdempotent(), patiently).catch(() => false))) {
-        return await this.verified(await retrying(() => action.send(), patiently));
-      }
+      if (resends && (await this.isIdempotent()))
+        return await this.verified(await retrying(() => action.send(), { forMs: PATIENCE_MS, signal: context.signal }));
       if (!verify) return unknown;
-      for (const deadline = Date.now() + SETTLING_MS; ; await sleep(SETTLING_STEP_MS, null, context)) {
-        const isLastLook = Date.now() >= deadline;
-        if (await verify()) return { result: 'ok', verifies: [true] };
-        if (isLastLook) break;
-      }
+      if (await this.comesTrue(SETTLING_MS)) return { result: 'ok', verifies: [true] };
     } catch {
       return unknown;
     }
     return resends ? this.attempt(() => action.send(), false) : unknown;
+  }
+
+  private isIdempotent(): Promise<boolean> {
+    const patiently = { forMs: PATIENCE_MS, signal: this.context.signal };
+    return retrying(() => this.action.isIdempotent(), patiently).catch(() => false);
+  }
+
+  /** Whether the verify passes now, or comes to within `ms`. */
+  private async comesTrue(ms: number): Promise<boolean> {
+    for (const deadline = Date.now() + ms; ; await sleep(SETTLING_STEP_MS, null, this.context)) {
+      const isLastLook = Date.now() >= deadline;
+      if (await this.verify?.()) return true;
+      if (isLastLook) return false;
+    }
   }
 }

@@ -4,6 +4,7 @@ import {
   commitEffects,
   type JournalPage,
   PAGE_ENTRIES,
+  pruneJournal,
   readCheckpoint,
   readJournal,
   saveCheckpoint,
@@ -17,6 +18,8 @@ import { type RunnerServices, StepRunner } from './runner.ts';
 export interface Turn {
   ref: string;
   effects?: Effects;
+  /** The effects include a reset, which ended at entry `seq`. Nothing before it is needed once `state` is stored. */
+  reset?: { seq: number; state: EngineState };
   /** The workflow's timer for this wall time has ended. */
   tickAt?: number;
   /** Entries after this one are wanted if `reads` is set, or if the turn adds any. */
@@ -62,9 +65,10 @@ export function createEnvActivities(services: RunnerServices): { activities: Env
       return { state, page: await readJournal(db, ref, state.applied) };
     },
 
-    async takeTurn({ ref, effects, tickAt, after, reads }) {
+    async takeTurn({ ref, effects, reset, tickAt, after, reads }) {
       const startedAt = Date.now();
       if (effects && !(await commitEffects(db, ref, effects))) return { page: null, tookMs: 0 };
+      if (reset) await saveCheckpoint(db, ref, reset.state).then(() => pruneJournal(db, ref, reset.seq));
       const written = effects && (await carryOut(ref, effects));
       // Never earlier than the timer was set for, whatever this machine's clock says.
       if (tickAt !== undefined) await appendEntry(db, ref, { type: 'tick', at: Math.max(Date.now(), tickAt) });

@@ -4,11 +4,12 @@ import { CHECK_INDEX, type Details, type StepEvent, type StepResult } from '../.
 import { shorten } from '../../triggers/labels.ts';
 import { pythonLength } from '../../triggers/python.ts';
 import type { Action } from '../../triggers/schema/actions.ts';
+import type { Check } from '../../triggers/schema/checks.ts';
 import type { WhenOf } from '../../triggers/schema/when.ts';
 import { prepare } from './actions/index.ts';
 import type { Prepared, StepContext } from './actions/kind.ts';
-import { runCheck } from './check.ts';
-import { Courier, type Delivery, reasonOf } from './deliver.ts';
+import { isLasting, runCheck } from './check.ts';
+import { Courier, type Ending, reasonOf } from './deliver.ts';
 
 export interface Performed extends StepResult {
   details: Details;
@@ -28,7 +29,11 @@ async function performCheck(context: StepContext): Promise<Performed> {
     return { result: passed ? 'ok' : 'refused', events: [], details: {} };
   } catch (error) {
     const detail = shorten(reasonOf(error, context), MAX_DETAIL_LENGTH);
-    return { result: 'unavailable', events: ['eval_error'], details: { eval_error: { detail } } };
+    return {
+      result: isLasting(error) ? 'refused' : 'unavailable',
+      events: ['eval_error'],
+      details: { eval_error: { detail } },
+    };
   }
 }
 
@@ -45,23 +50,26 @@ async function performAction(context: StepContext, inherited?: Note): Promise<Pe
       { result: 'refused', reason: reasonOf(error, context), verifies: [] },
     );
   }
-  const check = action.type === 'notify' ? undefined : action.verify;
   const role = action.type === 'tool' || action.type === 'http' ? action.as : undefined;
-  const courier = new Courier(context, prepared, check && (() => runCheck(context, check, role)));
+  const condition = (check?: Check) => check && (() => runCheck(context, check, role));
+  const verify = action.type === 'notify' ? undefined : condition(action.verify);
+  const courier = new Courier(context, prepared, { verify, isDue: condition(action.if) });
   return report(context, prepared, await (inherited ? courier.recover(inherited) : courier.deliver()));
 }
 
 function report(
   context: StepContext,
   action: Pick<Prepared, 'detail' | 'about' | 'traced'>,
-  delivery: Delivery,
+  ending: Ending,
 ): Performed {
-  const { result, reason, text = '', verifies } = delivery;
+  const { result, reason, status, text = '', verifies, canResume } = ending;
+  if (ending.isSkipped)
+    return { result, events: ['action_skipped'], details: { action_skipped: { detail: action.about ?? {} } } };
   const events: StepEvent[] = verifies.map((passed) => (passed ? 'verify_ok' : 'verify_failed'));
   const details: Details = {};
   if (result === 'ok') {
     events.push('action_ok');
-    details.action_ok = { ...NO_CHANGELOG, detail: action.detail };
+    details.action_ok = { ...NO_CHANGELOG, detail: action.detail, status };
   } else if (result === 'unverified') {
     if (reason) details.verify_failed = { detail: shorten(reason, MAX_DETAIL_LENGTH) };
     if (verifies.length > 1) {
@@ -71,16 +79,17 @@ function report(
   } else {
     events.push('action_failed');
     const detail = [reason, context.isSecret ? '' : text].filter(Boolean).join(': ');
-    details.action_failed = { detail: shorten(detail, MAX_DETAIL_LENGTH), ...action.about };
+    details.action_failed = { detail: shorten(detail, MAX_DETAIL_LENGTH), ...action.about, status };
   }
   if (action.traced) {
     const digest = { result_len: pythonLength(text), result_sha256: hash('sha256', text).slice(0, 16) };
     details[action.traced.kind] = {
       ...action.traced.fields,
       ok: result === 'ok' || result === 'unverified',
+      status,
       ...digest,
       ...NO_CHANGELOG,
     };
   }
-  return { result, events, traced: action.traced?.kind, details };
+  return { result, canResume, events, traced: action.traced?.kind, details };
 }

@@ -16,6 +16,7 @@ import {
 import { type Entry, type Step, stepId } from '../../triggers/engine/journal.ts';
 import type { Job } from '../../triggers/engine/state.ts';
 import type { World } from '../../triggers/world.ts';
+import type { StepContext } from './actions/kind.ts';
 import { Lease } from './lease.ts';
 import { type Performed, perform } from './perform.ts';
 import { retrying } from './retry.ts';
@@ -25,6 +26,7 @@ export interface RunnerServices {
   db: Database;
   bus: Bus;
   world: World;
+  invite: StepContext['invite'];
   log: Logger;
   metrics: Registry;
 }
@@ -123,7 +125,7 @@ export class StepRunner {
         this.owned.add(held);
         lease.hold(askedAt);
         const startedAt = Date.now();
-        const { details, ...result } = await this.perform(ref, step, held, lease, claimed);
+        const { details, ...result } = await this.perform(ref, step, lease, claimed);
         askedAt = performance.now();
         const following = result.result === 'ok' && askedAt - began < CHAIN_MS ? steps[position + 1] : undefined;
         const next = following && { fire: following.fire, index: following.index };
@@ -151,14 +153,8 @@ export class StepRunner {
     return claimed.claim;
   }
 
-  private async perform(
-    ref: string,
-    step: Step,
-    key: string,
-    lease: Lease,
-    { claim, envVersion }: Claimed,
-  ): Promise<Performed> {
-    const { db, bus, world, log } = this.services;
+  private async perform(ref: string, step: Step, lease: Lease, { claim, envVersion }: Claimed): Promise<Performed> {
+    const { db, bus, world, invite, log } = this.services;
     const spec = await this.persist(() => this.readSpec(ref, step.key, envVersion));
     if (!spec) return { result: 'refused', events: [], details: {} };
     const { env, trigger, usesValues } = spec;
@@ -167,10 +163,12 @@ export class StepRunner {
         db,
         bus,
         world,
+        invite,
+        persist: (statement) => this.persist(statement),
         env,
         trigger,
         step,
-        key,
+        key: `${ref}/${stepId({ ...step, fire: step.firstFire ?? step.fire })}`,
         values: usesValues ? await this.persist(() => readValues(db, ref, step)) : {},
         isSecret: usesValues && trigger.when.type === 'website',
         signal: lease.signal,

@@ -1,7 +1,7 @@
 import http, { type IncomingHttpHeaders, type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
 import https from 'node:https';
 import getRawBody from 'raw-body';
-import { CallTimeout } from '../../triggers/world.ts';
+import { CallTimeout } from '../../triggers/delivery.ts';
 
 export interface HttpRequest {
   method: string;

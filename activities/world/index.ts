@@ -1,29 +1,48 @@
 import { LRUCache } from 'lru-cache';
-import type { Env } from '../../triggers/env.ts';
+import type { Bus } from '../../store/bus.ts';
+import type { Database } from '../../store/database.ts';
+import { SESSIONS_ENDED } from '../../store/envs/topics.ts';
+import { type SessionKey, takeSessions } from '../../store/envs/upstreams.ts';
+import { deliveryOfStatus } from '../../triggers/delivery.ts';
+import { type Env, playOf } from '../../triggers/env.ts';
+import { shorten } from '../../triggers/labels.ts';
+import type { Trouble } from '../../triggers/problems.ts';
 import type { Upstream } from '../../triggers/schema/env.ts';
 import { type Caller, type Catalog, callerHeaders, type World, withRolloutParam } from '../../triggers/world.ts';
 import { createCards } from './cards.ts';
 import { createHttpClient } from './http.ts';
-import { type Listing, McpServer } from './mcp-server.ts';
+import { McpServer } from './mcp-server.ts';
+import { endSession } from './mcp-session.ts';
 
-const MAX_SESSIONS = 5000;
+/** One that falls out joins its sessions again when it is next used. */
+const MAX_LINKED_ENVS = 20_000;
 
 const callMeta = (env: Env, { role, session, forWorld, idempotencyKey }: Caller): Record<string, unknown> => ({
   'agentenv.io/role': role,
   'agentenv.io/session': session,
+  'agentenv.io/env': env.live.dataKey,
   'agentenv.io/rollout': env.setup.rollout && env.id,
   'agentenv.io/actor': forWorld ? 'world' : undefined,
   'agentenv.io/idempotencyKey': idempotencyKey,
 });
 
-function merge(names: string[], listings: (Listing | undefined)[]): Catalog {
+function troubleWith(name: string, { listing, failure }: McpServer): Trouble | undefined {
+  if (!listing)
+    return { kind: 'not_served', detail: shorten(`the MCP server ${name} listed no tools: ${failure}`, 300) };
+  if (listing.unusable === 0) return undefined;
+  const detail = `the MCP server ${name} lists ${listing.unusable} tool(s) with no name or no inputSchema, which are left out`;
+  return { kind: 'bad_tool', detail };
+}
+
+function merge(links: [name: string, link: McpServer][]): Catalog {
   const catalog: Catalog = {
     servers: [],
     byName: new Map(),
-    undiscovered: names.filter((_, index) => !listings[index]),
+    undiscovered: links.flatMap(([name, { listing }]) => (listing ? [] : [name])),
+    troubles: links.flatMap(([name, link]) => troubleWith(name, link) ?? []),
   };
-  for (const [index, name] of names.entries()) {
-    const server = { name, tools: [], abilities: {}, ...listings[index] };
+  for (const [name, { listing }] of links) {
+    const server = { name, tools: listing?.tools ?? [], abilities: listing?.abilities ?? {} };
     catalog.servers.push(server);
     for (const tool of server.tools)
       if (!catalog.byName.has(tool.name)) catalog.byName.set(tool.name, { tool, server });
@@ -31,31 +50,40 @@ function merge(names: string[], listings: (Listing | undefined)[]): Catalog {
   return catalog;
 }
 
-export function createWorld(): World {
+export function createWorld({ db, bus }: { db: Database; bus: Bus }): World {
   const http = createHttpClient();
-  const sessions = new LRUCache<string, McpServer>({ max: MAX_SESSIONS, dispose: (server) => void server.close() });
-  const catalogs = new WeakMap<Env, { listings: (Listing | undefined)[]; catalog: Catalog }>();
+  const cards = createCards(http, db);
+  const closeAll = (links: Map<string, McpServer>) => Promise.all([...links.values()].map((link) => link.close()));
+  const linksByEnv = new LRUCache<string, Map<string, McpServer>>({ max: MAX_LINKED_ENVS, dispose: closeAll });
+  const catalogs = new WeakMap<Env, { listings: unknown[]; catalog: Catalog }>();
+  const unsubscribe = bus.subscribe(SESSIONS_ENDED, (ref) => linksByEnv.delete(ref));
 
-  function sessionWith(upstream: Upstream): McpServer {
-    const key = `${upstream.url} ${upstream.controlToken} ${upstream.roleKey}`;
-    if (!sessions.has(key)) sessions.set(key, new McpServer(upstream, http));
-    return sessions.get(key) as McpServer;
+  function linkTo(env: Env, upstream: Upstream): McpServer {
+    const key: SessionKey = [env.ref, playOf(env), upstream.url];
+    const name = `${key} ${upstream.controlToken} ${upstream.roleKey}`;
+    if (!linksByEnv.has(env.ref)) linksByEnv.set(env.ref, new Map());
+    const links = linksByEnv.get(env.ref) as Map<string, McpServer>;
+    if (!links.has(name)) links.set(name, new McpServer({ db, http, upstream, key }));
+    return links.get(name) as McpServer;
   }
 
   async function catalog(env: Env, fresh = false): Promise<Catalog> {
-    const servers = Object.values(env.setup.servers).map(sessionWith);
+    const links = Object.entries(env.setup.servers).map(([name, server]): [string, McpServer] => [
+      name,
+      linkTo(env, server),
+    ]);
     // A server that is down keeps its last list, so that its tools fail as unreachable and not as unknown.
-    await Promise.allSettled(servers.flatMap((server) => (fresh || !server.listing ? [server.list()] : [])));
-    const listings = servers.map((server) => server.listing);
+    await Promise.all(links.flatMap(([, link]) => (fresh || !link.listing ? [link.list()] : [])));
+    const listings = links.map(([, link]) => link.listing ?? link.failure);
     const cached = catalogs.get(env);
     if (cached?.listings.every((listing, index) => listing === listings[index])) return cached.catalog;
-    const merged = merge(Object.keys(env.setup.servers), listings);
+    const merged = merge(links);
     catalogs.set(env, { listings, catalog: merged });
     return merged;
   }
 
   return {
-    ...createCards(http),
+    ...cards,
     catalog,
 
     async findTool(env, name) {
@@ -67,7 +95,7 @@ export function createWorld(): World {
     },
 
     callTool: (env, { tool, server }, args, caller, timeoutMs, awaitRoom) =>
-      sessionWith(env.setup.servers[server.name] as Upstream).call(
+      linkTo(env, env.setup.servers[server.name] as Upstream).call(
         tool.name,
         args,
         callMeta(env, caller),
@@ -79,13 +107,26 @@ export function createWorld(): World {
       const headers = callerHeaders(env, upstream, caller);
       if (control && upstream.controlToken) headers.authorization = `Bearer ${upstream.controlToken}`;
       if (body !== undefined) headers['content-type'] = 'application/json';
+      const card = upstream.rolloutParam ? await cards.card(upstream) : undefined;
       const request = { method, headers, body: JSON.stringify(body), timeoutMs };
-      const answer = await http.send(upstream.url, withRolloutParam(env, upstream, target), request);
-      return { status: answer.status, text: answer.body.toString() };
+      const answer = await http.send(upstream.url, withRolloutParam(env, upstream, card, target), request);
+      const delivery = deliveryOfStatus(answer.status, 'retry-after' in answer.headers);
+      return { status: answer.status, delivery, location: answer.headers.location, text: answer.body.toString() };
+    },
+
+    async endSessions({ ref, setup }) {
+      const servers = Object.values(setup.servers);
+      if (servers.length === 0 && !linksByEnv.has(ref)) return;
+      bus.publish(SESSIONS_ENDED, ref);
+      const endings = (await takeSessions(db, ref)).map(({ url, ...session }) =>
+        endSession(http, servers.find((server) => server.url === url) ?? { url }, session),
+      );
+      await Promise.all(endings);
     },
 
     async close() {
-      await Promise.all([...sessions.values()].map((server) => server.close()));
+      unsubscribe();
+      await Promise.all([...linksByEnv.values()].map(closeAll));
       http.close();
     },
   };

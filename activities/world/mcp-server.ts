@@ -1,67 +1,79 @@
-import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StreamableHTTPError } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import {
   CallToolResultSchema,
   ErrorCode,
-  ListToolsResultSchema,
   McpError,
   ToolListChangedNotificationSchema,
 } from '@modelcontextprotocol/sdk/types.js';
-import type { Upstream } from '../../triggers/schema/env.ts';
-import {
-  type Abilities,
-  type AwaitRoom,
-  CallTimeout,
-  NotSent,
-  type Tool,
-  type ToolResult,
-} from '../../triggers/world.ts';
-import type { HttpClient } from './http.ts';
-import { createTransport, roomByParams } from './mcp-transport.ts';
+import { z } from 'zod';
+import { appendEntry } from '../../store/envs/journal.ts';
+import { forgetSession, markSessionUsed } from '../../store/envs/upstreams.ts';
+import { causeOf } from '../../triggers/cause.ts';
+import { CallTimeout, deliveryOfRpcError, deliveryOfStatus, NotSent } from '../../triggers/delivery.ts';
+import { isObject } from '../../triggers/issues.ts';
+import type { Abilities, AwaitRoom, Tool, ToolAnswer } from '../../triggers/world.ts';
+import { CONNECT_TIMEOUT_MS, type Connection, openSession, type SessionPlace } from './mcp-session.ts';
+import { roomByParams } from './mcp-transport.ts';
 
 export interface Listing {
   tools: Tool[];
+  /** How many entries of the list could not be called, for want of a name or a schema. */
+  unusable: number;
   abilities: Abilities;
 }
 
-const CONNECT_TIMEOUT_MS = 5000;
 const MAX_TOOL_PAGES = 1000;
 
-/** A server that restarted no longer knows our session. The spec says 404; many servers say 400. */
-const lostSession = (error: unknown): boolean =>
-  error instanceof StreamableHTTPError && (error.code === 404 || error.code === 400);
+/** Looser than the SDK's schema, which refuses a whole list for one schema that JSON Schema allows. */
+const toolPage = z.object({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });
 
-/** One session with one MCP server, opened when it is needed and again after the server restarts. */
+const isTool = (listed: unknown): listed is Tool =>
+  isObject(listed) && typeof listed.name === 'string' && isObject(listed.inputSchema);
+
+const statusOf = (error: unknown): number => (error instanceof StreamableHTTPError && error.code) || 0;
+
+/** The spec says 404 for a session that the server does not know, and many say 400, as they do for a bad call. */
+async function lostSession({ client, sessionId }: Connection, error: unknown): Promise<boolean> {
+  const isRefusal = (failure: unknown): boolean => [400, 404].includes(statusOf(failure));
+  if (sessionId === undefined || !isRefusal(error)) return false;
+  return client.ping({ timeout: CONNECT_TIMEOUT_MS }).then(() => false, isRefusal);
+}
+
+/** One env's link to one MCP server. Its session is opened when it is needed, and again after the server restarts. */
 export class McpServer {
-  /** The last list that the server gave. */
+  /** The last list that the server gave, and why the last try brought none. */
   listing: Listing | undefined;
-  private session: Promise<Client> | undefined;
-  private listingNow: Promise<Listing> | undefined;
+  failure = '';
+  private connection: Promise<Connection> | undefined;
+  private listingNow: Promise<void> | undefined;
+  private usedSession: string | undefined;
   private isClosed = false;
-  private readonly upstream: Upstream;
-  private readonly http: HttpClient;
+  private readonly place: SessionPlace;
 
-  constructor(upstream: Upstream, http: HttpClient) {
-    this.upstream = upstream;
-    this.http = http;
+  constructor(place: SessionPlace) {
+    this.place = place;
   }
 
-  list(): Promise<Listing> {
-    this.listingNow ??= this.inSession(async (client) => {
-      const tools: Tool[] = [];
+  /** Never rejects. */
+  list(): Promise<void> {
+    this.listingNow ??= this.inSession(async ({ client, abilities }) => {
+      const listed: unknown[] = [];
       let cursor: string | undefined;
       for (let page = 0; page === 0 || (cursor && page < MAX_TOOL_PAGES); page++) {
-        const listed = await client.request({ method: 'tools/list', params: { cursor } }, ListToolsResultSchema, {
-          timeout: CONNECT_TIMEOUT_MS,
-        });
-        tools.push(...listed.tools);
-        cursor = listed.nextCursor;
+        const request = { method: 'tools/list', params: { cursor } };
+        const { tools, nextCursor } = await client.request(request, toolPage, { timeout: CONNECT_TIMEOUT_MS });
+        listed.push(...tools);
+        cursor = nextCursor ?? undefined;
       }
-      this.listing = { tools, abilities: client.getServerCapabilities()?.experimental?.stagecue ?? {} };
-      return this.listing;
-    }).finally(() => {
-      this.listingNow = undefined;
-    });
+      const tools = listed.filter(isTool);
+      this.listing = { tools, unusable: listed.length - tools.length, abilities };
+    })
+      .catch((error) => {
+        this.failure = causeOf(error);
+      })
+      .finally(() => {
+        this.listingNow = undefined;
+      });
     return this.listingNow;
   }
 
@@ -71,57 +83,76 @@ export class McpServer {
     meta: Record<string, unknown>,
     timeoutMs: number,
     awaitRoom?: AwaitRoom,
-  ): Promise<ToolResult> {
+  ): Promise<ToolAnswer> {
     const params = { name, arguments: args as Record<string, unknown>, _meta: meta };
     if (awaitRoom) roomByParams.set(params, awaitRoom);
     try {
-      return await this.inSession((client) =>
-        client.request({ method: 'tools/call', params }, CallToolResultSchema, { timeout: timeoutMs }),
-      );
+      const result = await this.inSession(async ({ client, sessionId }) => {
+        const answer = await client.request({ method: 'tools/call', params }, CallToolResultSchema, {
+          timeout: timeoutMs,
+        });
+        if (sessionId !== this.usedSession) markSessionUsed(this.place.db, this.place.key).catch(() => {});
+        this.usedSession = sessionId;
+        return answer;
+      });
+      return { result, delivery: result.isError ? 'refused' : 'landed' };
     } catch (error) {
       // The codes of the SDK's own errors are ones that a server may use too.
       if (!(error instanceof McpError) || this.isClosed) throw error;
       if (error.code === ErrorCode.RequestTimeout && (error.data as { timeout?: number })?.timeout === timeoutMs)
         throw new CallTimeout(`no answer within ${timeoutMs / 1000} s`);
-      // The server answered with a protocol error, such as bad arguments.
-      return { isError: true, content: [{ type: 'text', text: error.message }] };
+      const result = { isError: true, content: [{ type: 'text', text: error.message }] };
+      return { result, delivery: deliveryOfRpcError(error.code) };
     }
   }
 
+  /** Lets go of the session, and leaves it open at the server. */
   async close(): Promise<void> {
-    const { session } = this;
+    const { connection } = this;
     this.isClosed = true;
-    this.session = undefined;
-    await session?.then((client) => client.close()).catch(() => {});
+    this.connection = undefined;
+    await connection?.then(({ client }) => client.close()).catch(() => {});
   }
 
-  private async inSession<T>(use: (client: Client) => Promise<T>, again = true): Promise<T> {
-    this.session ??= this.connect();
-    const { session } = this;
-    const client = await session.catch((cause) => {
-      if (this.session === session) this.session = undefined;
-      throw new NotSent(`could not open a session with the MCP server: ${cause.message}`);
+  private async inSession<T>(use: (connection: Connection) => Promise<T>, again = true): Promise<T> {
+    if (this.isClosed) throw new NotSent("the env's session with the MCP server has ended");
+    this.connection ??= this.connect();
+    const opening = this.connection;
+    // Not closed: other calls on it must each learn for themselves that they were refused.
+    const drop = (): void => {
+      if (this.connection === opening) this.connection = undefined;
+    };
+    const connection = await opening.catch((cause) => {
+      drop();
+      throw new NotSent(`could not open a session with the MCP server: ${causeOf(cause)}`);
     });
     try {
-      return await use(client);
+      return await use(connection);
     } catch (error) {
-      if (lostSession(error) && again) {
-        // Not closed: other calls on it must each learn for themselves that they were refused.
-        if (this.session === session) this.session = undefined;
+      if (again && (await lostSession(connection, error))) {
+        await this.reportLoss(connection.sessionId as string);
+        drop();
         return this.inSession(use, false);
       }
-      const wasRefused = error instanceof StreamableHTTPError && Number(error.code) >= 300 && Number(error.code) < 500;
-      throw wasRefused ? new NotSent(`the MCP server answered ${error.code}`) : error;
+      const status = statusOf(error);
+      const wasTurnedAway = status >= 300 && deliveryOfStatus(status) !== 'unknown';
+      throw wasTurnedAway ? new NotSent(`the MCP server answered ${status}`) : error;
     }
   }
 
-  private async connect(): Promise<Client> {
-    const client = new Client({ name: 'stagecue', version: '1' });
-    const relist = (): void => void this.list().catch(() => {});
-    client.setNotificationHandler(ToolListChangedNotificationSchema, relist);
-    await client.connect(createTransport(this.upstream, this.http), { timeout: CONNECT_TIMEOUT_MS });
+  private async reportLoss(sessionId: string): Promise<void> {
+    const { db, key } = this.place;
+    const [ref, , url] = key;
+    if (!(await forgetSession(db, key, sessionId))) return;
+    const detail = `the MCP server at ${url} no longer knows this env's session, so what it kept there is lost`;
+    await appendEntry(db, ref, { type: 'incident', kind: 'site_lost_state', detail, triggers: [], at: Date.now() });
+  }
+
+  private async connect(): Promise<Connection> {
+    const connection = await openSession(this.place);
+    connection.client.setNotificationHandler(ToolListChangedNotificationSchema, () => this.list());
     // A server that restarted may offer other tools.
-    if (this.listing) setImmediate(relist);
-    return client;
+    if (this.listing) setImmediate(() => this.list());
+    return connection;
   }
 }

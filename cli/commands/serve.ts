@@ -12,6 +12,12 @@ function parseUrl(text: string): string {
   throw new InvalidArgumentError('It must be an http or https URL without a query.');
 }
 
+function addHosts(text: string, earlier: string[] = []): string[] {
+  const names = text.split(',').map((name) => name.trim());
+  if (names.every((name) => /^(https?:\/\/)?[\w.:[\]-]+\/?$/.test(name))) return [...earlier, ...names];
+  throw new InvalidArgumentError('It must be a host name, such as gateway.example.com.');
+}
+
 /** `--public-url` can also be given as STAGECUE_PUBLIC_URL. An empty variable counts as not set. */
 function option(flags: string, description: string): Option {
   const created = new Option(flags, description);
@@ -33,6 +39,7 @@ const everyProcess = (): Option[] => [
 const everyGateway = (): Option[] => [
   port('--port', "the gateway's port; 0 takes a free one").default(DEFAULT_PORT),
   ...everyProcess(),
+  option('--allow-host <name>', 'another host name to answer to; repeat it, or use commas').argParser(addHosts),
   port('--webhook-port', 'also serve the webhook addresses, and nothing else, on this port'),
   url('--webhook-url', 'the address at which senders reach the webhooks'),
   port('--console-port', `the console's port (default: ${DEFAULT_CONSOLE_PORT}, or a free one)`),

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { agentsSchema } from '../../triggers/automations/agents.ts';
 import { automationsSchema } from '../../triggers/automations/schema.ts';
 import { document } from '../../triggers/issues.ts';
-import { envFields, serverFields, slug, websiteFields } from '../../triggers/schema/env.ts';
+import { envFields, serverFields, slug, takesAllFromWebsite, websiteFields } from '../../triggers/schema/env.ts';
 import { nullsDropped } from '../../triggers/schema/trigger.ts';
 
 const COMMAND = 'must be a list of a program and its arguments, such as [node, site.js]';
@@ -30,13 +30,9 @@ const website = document({ ...websiteFields, ...hostedFields })
 const server = document({
   ...serverFields,
   ...hostedFields,
-  website: slug.optional().describe('One of the websites, whose /mcp endpoint this is.'),
 })
   .refine(({ url, command, website }) => url ?? command ?? website, 'must have a url, a command or a website')
-  .refine(
-    ({ website, url, command, controlToken, roleKey }) => !(website && (url ?? command ?? controlToken ?? roleKey)),
-    'names a website, and so takes its address and keys from there',
-  )
+  .check(takesAllFromWebsite)
   .check(envNeedsCommand);
 
 export const configSchema = nullsDropped(

@@ -21,7 +21,7 @@ export async function connect(life: Lifetime, addresses: ServiceAddresses, log: 
     throw new UserError(`Cannot use Postgres at ${place} (${briefCauseOf(error)}). Start it, or fix DATABASE_URL.`);
   });
   life.defer(services.close);
-  const world = createWorld();
+  const world = createWorld(services);
   life.defer(world.close);
   life.signal.throwIfAborted();
   return { ...services, world };

@@ -11,6 +11,7 @@ export interface ProcessFlags {
 
 export interface GatewayFlags extends ProcessFlags {
   port: number;
+  allowHost?: string[];
   webhookPort?: number;
   webhookUrl?: string;
   consolePort?: number;

@@ -71,11 +71,14 @@ export async function startLoneWorker(
   let config = loadIfAny(file);
   const [services, { runWorker, serveMetrics }] = [await connectOutside(life, log), await import('./worker.ts')];
   const { host, metricsPort: port, publicUrl = `http://127.0.0.1:${DEFAULT_PORT}` } = flags;
-  await runWorker(life, services, () => config?.agents ?? {}, envsWithoutGateway(services, { ...flags, publicUrl }));
-  const metricsUrl =
-    port === undefined
-      ? undefined
-      : await serveMetrics(life, services, { host, port, token: controlToken(flags.data).value });
+  const token = controlToken(flags.data).value;
+  await runWorker(
+    life,
+    services,
+    () => config?.agents ?? {},
+    envsWithoutGateway(services, { ...flags, publicUrl, token }),
+  );
+  const metricsUrl = port === undefined ? undefined : await serveMetrics(life, services, { host, port, token });
   printRows('The worker is up.', [
     ['Task queue', services.taskQueue],
     ['Metrics', metricsUrl && `${metricsUrl}/metrics`],

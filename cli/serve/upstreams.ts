@@ -46,12 +46,7 @@ export async function envDocumentOf(config: Config, host: Host, log: Logger): Pr
   await Promise.allSettled(starts);
   const upstreams = await Promise.all(starts);
   // In the file's order, which decides between servers that offer the same tool.
-  for (const [index, { kind, name, settings }] of listed.entries()) {
-    const site = settings.website && found.website[settings.website];
-    found[kind][name] = site
-      ? { url: `${site.url.replace(/\/$/, '')}/mcp`, controlToken: site.controlToken, roleKey: site.roleKey }
-      : (upstreams[index] as Upstream);
-  }
+  for (const [index, { kind, name }] of listed.entries()) found[kind][name] = upstreams[index] as Upstream;
   const checks = listed.map(async ({ kind, name, path, settings: { url } }) => {
     if (!url || (await isListening(url))) return;
     log.warn(

@@ -1,6 +1,7 @@
 import Koa from 'koa';
 import { createEnvActivities } from '../../activities/envs/index.ts';
 import { createRunActivities, type RunEnvs } from '../../activities/runs/index.ts';
+import type { Envs } from '../../gateway/admin/index.ts';
 import { type ListenOptions, listen } from '../../gateway/listener.ts';
 import { bearerToken, matchesHash, sha256 } from '../../store/secrets.ts';
 import type { Agents } from '../../triggers/automations/agents.ts';
@@ -14,10 +15,10 @@ export async function runWorker(
   life: Lifetime,
   services: Connected,
   agents: () => Agents,
-  envs: RunEnvs,
+  envs: RunEnvs & Pick<Envs, 'invite'>,
   options?: { isAlone: boolean },
 ): Promise<void> {
-  const { activities, drain } = createEnvActivities(services);
+  const { activities, drain } = createEnvActivities({ ...services, invite: envs.invite });
   const all = { ...activities, ...createRunActivities({ ...services, agents, envs }) };
   const worker = await startTemporalWorker(services, all, options).catch((error) => {
     const { connectionOptions, namespace = 'default' } = services.temporalConfig;

@@ -5,9 +5,9 @@ import { readDetectedBy, readHead } from '../../store/envs/logs.ts';
 import { CLOCK_ROUTES } from '../../triggers/api/env-routes.ts';
 import type { ClockMoved, ClockState } from '../../triggers/api/shapes.ts';
 import { causeOf } from '../../triggers/cause.ts';
-import type { IncidentKind } from '../../triggers/engine/journal.ts';
 import { clockFrom, type Env } from '../../triggers/env.ts';
 import { Refusal } from '../../triggers/issues.ts';
+import type { ProblemKind } from '../../triggers/problems.ts';
 import type { ClockSetting } from '../../triggers/schema/env.ts';
 import { type Clock, virtualTime } from '../../triggers/time/clock.ts';
 import { formatInstant, LAST_INSTANT, type Micros } from '../../triggers/time/instants.ts';
@@ -35,7 +35,7 @@ export function clockState(clock: Clock | null): ClockState {
 export async function reportIncident(
   { db, log, workflows }: Admin,
   env: Env,
-  kind: IncidentKind,
+  kind: ProblemKind,
   detail: string,
 ): Promise<void> {
   log.warn({ env: env.id, kind }, detail);

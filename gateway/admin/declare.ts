@@ -1,5 +1,14 @@
 import { hash, randomBytes } from 'node:crypto';
-import { changeEnv, createEnv, type EnvChange, findEnv, listEnvs, readTriggers } from '../../store/envs/envs.ts';
+import type { Queryable } from '../../store/database.ts';
+import {
+  type Changed,
+  changeEnv,
+  changeRollouts,
+  createEnv,
+  type EnvChange,
+  findEnv,
+  readTriggers,
+} from '../../store/envs/envs.ts';
 import { planOf } from '../../triggers/engine/plan.ts';
 import {
   type Env,
@@ -10,14 +19,16 @@ import {
   startingRules,
   type TriggerConfig,
 } from '../../triggers/env.ts';
-import { Refusal } from '../../triggers/issues.ts';
-import { checkTriggers, mergeConfig, type Names, sameSpec, warningsAbout } from '../../triggers/registration.ts';
-import { type EnvDocument, slug, type Upstream } from '../../triggers/schema/env.ts';
+import { isObject, Refusal, sentence, suggestion } from '../../triggers/issues.ts';
+import { meaningOf, meansTheSame } from '../../triggers/notes.ts';
+import { checkTriggers, mergeConfig, type Names, warningsAbout } from '../../triggers/registration.ts';
+import { DEFAULT_ENV, type EnvDocument, slug, type Upstream } from '../../triggers/schema/env.ts';
 import type { Trigger } from '../../triggers/schema/trigger.ts';
 import type { Admin } from '../context.ts';
 import { announce, keysOf, registerEntries, removeEntries, withKeys } from './change.ts';
 import { announceClock } from './clock.ts';
 import { namesIn, requireRoom } from './registry.ts';
+import { withReservation } from './removal.ts';
 import { backendsOf, distinctBackends, keepsRollouts, readState, sameAddress } from './upstreams.ts';
 
 export const blankEnv = (id: string): Env => ({
@@ -28,17 +39,41 @@ export const blankEnv = (id: string): Env => ({
   live: { config: { executors: {} }, concurrentFires: false, clock: null, rules: {}, generations: {}, nextKey: 1 },
 });
 
+/** The config file's env has its sites' main data, which a harness can load at the sites themselves. */
+function newEnv(id: string): Env {
+  const env = blankEnv(id);
+  if (id !== DEFAULT_ENV) env.live.dataKey = env.ref.replace('.', '-');
+  return env;
+}
+
+/** A server that names a website is that site's /mcp endpoint. */
+function serversOf({ websites = {}, servers = {} }: EnvDocument): Setup['servers'] {
+  const resolved = Object.entries(servers).map(([name, { website, ...server }]) => {
+    if (website === undefined) return [name, server];
+    const path = ['servers', name, 'website'];
+    if (!Object.hasOwn(websites, website))
+      throw new Refusal(
+        sentence(path, `names unknown website '${website}'${suggestion(website, Object.keys(websites))}`),
+        { path },
+      );
+    const { url, controlToken, roleKey, allowShared } = websites[website] as Upstream;
+    return [name, { url: `${url.replace(/\/$/, '')}/mcp`, controlToken, roleKey, allowShared }];
+  });
+  return Object.fromEntries(resolved);
+}
+
 function setupOf(document: EnvDocument): Setup {
-  const { websites = {}, servers = {}, roles, clock, permissions, record, open_svc } = document;
+  const { websites = {}, roles, clock, permissions, record, open_svc, open } = document;
   const { watch_roles, executor, executors } = document;
   return {
     websites,
-    servers,
+    servers: serversOf(document),
     roles,
     clock,
     permissions,
     record,
     open_svc,
+    open,
     declared: { watch_roles, executor, executors },
   };
 }
@@ -56,17 +91,29 @@ function configFor({ setup: { declared }, live: { config } }: Env, document: Env
   return triggers?.length || watch_roles || executor || executors ? mergeConfig(kept, document) : kept;
 }
 
-/** A trigger with no id must be recognised when the same document comes again. */
-const idFromContent = (trigger: object): string => `trg_${hash('sha256', JSON.stringify(trigger)).slice(0, 12)}`;
+/** A trigger with no id must be recognised when the same document comes again, whatever has become of its notes. */
+function idsByContent(registered: RegisteredTrigger[]): (trigger: object) => string {
+  const contentOf = (trigger: object): string =>
+    JSON.stringify(meaningOf({ actions: [], ...trigger, id: undefined }), sortedKeys);
+  const known = new Map<string, string[]>();
+  for (const { spec } of registered.filter(({ declared, spec }) => declared && /^trg_[\da-f]{12}$/.test(spec.id)))
+    known.set(contentOf(spec), [...(known.get(contentOf(spec)) ?? []), spec.id]);
+  return (trigger) =>
+    known.get(contentOf(trigger))?.shift() ?? `trg_${hash('sha256', JSON.stringify(trigger)).slice(0, 12)}`;
+}
+
+const sortedKeys = (_: string, value: unknown): unknown =>
+  isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
 
 /** Checks a document's triggers against the env that it describes. It needs no service, so `validate` uses it too. */
 export function checkDocument(
   document: EnvDocument,
   names: Names,
   env: Env = blankEnv(''),
+  registered: RegisteredTrigger[] = [],
 ): { config: TriggerConfig; triggers: Trigger[] } {
   const config = configFor(env, document);
-  return { config, triggers: checkTriggers(document.triggers ?? [], config, names, idFromContent) };
+  return { config, triggers: checkTriggers(document.triggers ?? [], config, names, idsByContent(registered)) };
 }
 
 interface Declaration {
@@ -77,20 +124,20 @@ interface Declaration {
 
 function changeTo(env: Env, registered: RegisteredTrigger[], { document, names, generations }: Declaration): EnvChange {
   const setup = setupOf(document);
-  const { config, triggers } = checkDocument(document, names, env);
+  const { config, triggers } = checkDocument(document, names, env, registered);
   const wanted = new Map(triggers.map((spec) => [spec.id, spec]));
   const isUnchanged = (old: RegisteredTrigger): boolean =>
     old.declared &&
-    sameSpec(old.spec, wanted.get(old.spec.id)) &&
-    sameSpec(planOf(old, env.live.config), planOf(old, config));
+    meansTheSame(old.spec, wanted.get(old.spec.id)) &&
+    meansTheSame(planOf(old, env.live.config), planOf(old, config));
   const staying = new Set(registered.filter((old) => (wanted.has(old.spec.id) ? isUnchanged(old) : !old.declared)));
   const stayingIds = new Set([...staying].map(({ spec }) => spec.id));
   const fresh = triggers.filter(({ id }) => !stayingIds.has(id)).map((spec) => ({ spec, declared: true }));
   requireRoom(staying.size + fresh.length);
 
-  const restartsClock = !sameSpec(setup.clock, env.setup.clock);
+  const restartsClock = !meansTheSame(setup.clock, env.setup.clock);
   const clock = restartsClock ? startingClock(setup) : env.live.clock;
-  const rules = sameSpec(setup.permissions, env.setup.permissions) ? env.live.rules : startingRules(setup);
+  const rules = meansTheSame(setup.permissions, env.setup.permissions) ? env.live.rules : startingRules(setup);
   const { live, add } = withKeys({ ...env.live, config, clock, rules, generations }, fresh);
   const remove = keysOf(registered.filter((old) => !staying.has(old)));
   const entries = [
@@ -115,22 +162,21 @@ async function generationsFor(admin: Admin, env: Env, before: Env): Promise<Live
   return Object.fromEntries(results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : [])));
 }
 
-/** Rollouts follow their parent's upstreams to a new address or token. */
-async function moveRollouts(admin: Admin, before: Env, after: Env): Promise<void> {
-  const follow = (kind: 'websites' | 'servers', { setup }: Env): Record<string, Upstream> =>
+/** Rollouts follow their parent's upstreams to a new address or token, in the same commit. */
+async function moveRollouts(tx: Queryable, before: Env, after: Setup): Promise<void> {
+  const follow = (kind: 'websites' | 'servers', setup: Setup): Record<string, Upstream> =>
     Object.fromEntries(
       Object.entries(setup[kind]).map(([name, own]) => [
         name,
-        (sameSpec(own, before.setup[kind][name]) && after.setup[kind][name]) || own,
+        (meansTheSame(own, before.setup[kind][name]) && after[kind][name]) || own,
       ]),
     );
-  if (sameSpec(backendsOf(before), backendsOf(after))) return;
-  for (const rollout of await listEnvs(admin.db, before.ref)) {
-    const moved = await changeEnv(admin.db, rollout, (env) => ({
-      setup: { ...env.setup, websites: follow('websites', env), servers: follow('servers', env) },
-    }));
-    await announce(admin, moved);
-  }
+  if (meansTheSame(backendsOf(before), backendsOf({ ...before, setup: after }))) return;
+  await changeRollouts(tx, before.ref, (setup) => ({
+    ...setup,
+    websites: follow('websites', setup),
+    servers: follow('servers', setup),
+  }));
 }
 
 export interface Declared {
@@ -146,22 +192,28 @@ export async function declareEnv(admin: Admin, id: string, document: EnvDocument
   if (invalid) throw new Refusal(`an env's id ${invalid.message}`);
   const existing = await findEnv(db, id);
   if (existing?.setup.rollout) throw new Refusal(`'${id}' is a rollout; change its parent instead`, { status: 409 });
-  const before = existing ?? blankEnv(id);
+  const before = existing ?? newEnv(id);
   const described = { ...before, setup: setupOf(document) };
-  const [names, generations] = await Promise.all([
-    namesIn(admin, described, document.triggers ?? []),
-    generationsFor(admin, described, before),
-  ]);
-  const declaration = { document, names, generations };
-
-  const changed = existing
-    ? await changeEnv(db, existing, async (env, tx) => changeTo(env, await readTriggers(tx, env.ref), declaration))
-    : await createEnv(db, before, changeTo(before, [], declaration));
+  const store = async (): Promise<(Changed & { names: Names }) | undefined> => {
+    const [names, generations] = await Promise.all([
+      namesIn(admin, described, document.triggers ?? []),
+      generationsFor(admin, described, before),
+    ]);
+    const declaration = { document, names, generations };
+    const stored = existing
+      ? await changeEnv(db, existing, async (env, tx) => {
+          const change = changeTo(env, await readTriggers(tx, env.ref), declaration);
+          await moveRollouts(tx, env, described.setup);
+          return change;
+        })
+      : await createEnv(db, before, changeTo(before, [], declaration));
+    return stored && { ...stored, names };
+  };
+  const changed = await (existing ? store() : withReservation(admin, described, store));
   // Someone else has just created it.
   if (!changed) return declareEnv(admin, id, document);
-  const { env } = changed;
+  const { env, names } = changed;
   await ((before.live.clock ?? env.live.clock) ? announceClock : announce)(admin, changed);
-  if (existing) await moveRollouts(admin, before, env);
   const specs = (await readTriggers(db, env.ref)).map(({ spec }) => spec);
   return {
     env,

@@ -3,6 +3,7 @@ import type { EnvDetail, EnvSummary } from '../../triggers/api/shapes.ts';
 import { type Env, envWorkflowId, executorRoles } from '../../triggers/env.ts';
 import type { Upstream } from '../../triggers/schema/env.ts';
 import type { Admin } from '../context.ts';
+import { PASS } from '../sites/browsers.ts';
 import { headOf } from './progress.ts';
 
 export function summarise({ addresses }: Admin, env: Env): EnvSummary {
@@ -24,12 +25,15 @@ const withoutSecrets = (upstreams: Record<string, Upstream>): Record<string, { u
 
 export async function describe(admin: Admin, env: Env): Promise<EnvDetail> {
   const [triggers, { expiresAt }] = await Promise.all([readTriggers(admin.db, env.ref), headOf(admin.db, env)]);
+  const summary = summarise(admin, env);
+  const pass = env.setup.rollout ? '' : `?${PASS}=${admin.access.pass(env)}`;
   return {
-    ...summarise(admin, env),
+    ...summary,
     websites: withoutSecrets(env.setup.websites),
     servers: withoutSecrets(env.setup.servers),
     roles: env.setup.roles ?? {},
     executor_roles: executorRoles(env.live.config),
+    visit: Object.fromEntries(Object.entries(summary.sites).map(([app, url]) => [app, url + pass])),
     triggers: triggers.map(({ spec }) => spec.id),
     expires_at: expiresAt?.toISOString() ?? null,
   };

@@ -1,6 +1,6 @@
 import { findEnv, unknownEnv } from '../../store/envs/envs.ts';
 import type { EnvDetail, EnvSummary, SettleReport } from '../../triggers/api/shapes.ts';
-import type { Env } from '../../triggers/env.ts';
+import type { Env, Invitation } from '../../triggers/env.ts';
 import type { EnvDocument, RolloutRequest } from '../../triggers/schema/env.ts';
 import type { Admin } from '../context.ts';
 import { declareEnv } from './declare.ts';
@@ -16,6 +16,7 @@ export interface Envs {
   createRollout(id: string, idempotencyKey?: string, request?: RolloutRequest): Promise<EnvSummary>;
   settle(id: string): Promise<SettleReport>;
   reset(id: string): Promise<string[]>;
+  invite(env: Env, role: string): Invitation;
 }
 
 export async function requireEnv({ db }: Admin, id: string): Promise<Env> {
@@ -34,4 +35,9 @@ export const manageEnvs = (admin: Admin): Envs => ({
     summarise(admin, await createRollout(admin, await requireEnv(admin, id), request, idempotencyKey)),
   settle: async (id) => settle(admin, await requireEnv(admin, id)),
   reset: async (id) => resetEnv(admin, await requireEnv(admin, id)),
+  invite(env, role) {
+    const { url, sites } = summarise(admin, env);
+    const headers = { 'AgentEnv-Role': role, 'AgentEnv-Role-Key': admin.access.roleKey(env, role) };
+    return { url, mcp_url: `${url}/mcp`, sites, headers };
+  },
 });

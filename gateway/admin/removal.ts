@@ -1,4 +1,11 @@
-import { deleteEnvData, deleteEnvRow, markDeleted, readDeleted } from '../../store/envs/envs.ts';
+import {
+  cancelReservation,
+  deleteEnvData,
+  deleteEnvRow,
+  markDeleted,
+  readDeleted,
+  reserveEnv,
+} from '../../store/envs/envs.ts';
 import { spreadVersion } from '../../store/envs/gateways.ts';
 import { causeOf } from '../../triggers/cause.ts';
 import type { Env } from '../../triggers/env.ts';
@@ -16,6 +23,7 @@ async function cleanUp(admin: Admin, env: Env, insistsOnSites: boolean): Promise
   // An action that landed after the release would bring the site's copy back.
   await awaitLeftovers(admin, env, Date.now() + RESET_PATIENCE_MS);
   await deleteEnvData(admin.db, env.ref);
+  await admin.world.endSessions(env);
   await admin.workflows.dismiss(env.ref);
   const releases = distinctBackends(env).map((backend) => release(admin, env, backend));
   await (insistsOnSites ? Promise.all(releases) : Promise.allSettled(releases));
@@ -39,4 +47,26 @@ export async function deleteEnv(admin: Admin, env: Env): Promise<void> {
   const { db, bus } = admin;
   await spreadVersion(db, bus, await markDeleted(db, env.ref));
   await within(ANSWER_WITHIN_MS, cleanUpAll(admin, await readDeleted(db, { family: env.ref })));
+}
+
+/** Unless `create` makes the env, whatever it got from the env's upstreams is freed, after a crash too. */
+export async function withReservation<T>(
+  admin: Admin,
+  env: Env,
+  create: () => Promise<T | undefined>,
+): Promise<T | undefined> {
+  const { db } = admin;
+  await reserveEnv(db, env);
+  let created: T | undefined;
+  try {
+    created = await create();
+    return created;
+  } finally {
+    const undo = async (): Promise<void> => {
+      await cancelReservation(db, env.ref);
+      await cleanUpAll(admin, await readDeleted(db, { family: env.ref }));
+    };
+    // The sweeper sees to what fails here.
+    if (!created) await within(ANSWER_WITHIN_MS, undo()).catch(() => {});
+  }
 }

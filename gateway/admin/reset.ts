@@ -1,20 +1,30 @@
-import { changeEnv, readTriggers } from '../../store/envs/envs.ts';
+import { changeEnv, readEnv, readTriggers, unknownEnv } from '../../store/envs/envs.ts';
+import { takeLock } from '../../store/envs/locks.ts';
 import { deleteRecords } from '../../store/envs/logs.ts';
 import { causeOf } from '../../triggers/cause.ts';
 import type { EntryBody } from '../../triggers/engine/journal.ts';
-import { type Env, type Live, type RegisteredTrigger, startingClock, startingRules } from '../../triggers/env.ts';
+import {
+  type Env,
+  type Live,
+  playOf,
+  type RegisteredTrigger,
+  startingClock,
+  startingRules,
+} from '../../triggers/env.ts';
 import { Refusal } from '../../triggers/issues.ts';
 import type { Admin } from '../context.ts';
+import { CUT_AFTER_MS } from '../envs/open-calls.ts';
 import { announce, keysOf, registerEntries, withKeys } from './change.ts';
-import { announceClock, reportIncident } from './clock.ts';
+import { announceClock } from './clock.ts';
 import { awaitGateways } from './progress.ts';
 import { awaitLeftovers } from './settle.ts';
+import { leftoverEntries } from './sharing.ts';
 import { distinctBackends, restore } from './upstreams.ts';
 
 /** Longer than an action's default timeout. */
 export const RESET_PATIENCE_MS = 130_000;
-/** An agent's call that takes longer, such as a stream, is not waited for. */
-const CALLS_PATIENCE_MS = 5000;
+/** By then the gateways have cut off whatever calls were left. */
+const CALLS_PATIENCE_MS = CUT_AFTER_MS + 1000;
 
 /** The entries that start a scenario, in a new env or after a reset. */
 export function openingEntries(live: Live, triggers: RegisteredTrigger[]): EntryBody[] {
@@ -45,10 +55,10 @@ export async function restoreAll(admin: Admin, env: Env): Promise<Restored> {
 
 /**
  * First the triggers get new keys, which cancels their fires, and the env stops serving. Only when no action can
- * land any more is the data restored. Gives the upstreams that cannot restore theirs.
+ * land any more is the data restored.
  */
-export async function resetEnv(admin: Admin, target: Env): Promise<string[]> {
-  const { db } = admin;
+async function runReset(admin: Admin, target: Env): Promise<Env> {
+  const { db, world } = admin;
   const resetting = Date.now();
   const stopped = await changeEnv(db, target, async (env, tx) => {
     const old = await readTriggers(tx, env.ref);
@@ -61,22 +71,47 @@ export async function resetEnv(admin: Admin, target: Env): Promise<string[]> {
     throw new Refusal('an action from before the reset is still running; the reset ends when it has', { status: 504 });
   }
 
-  const { generations, unable, failures } = await restoreAll(admin, env);
-  const started = await changeEnv(db, env, async ({ setup, live: before }, tx) => {
+  const [{ generations, unable, failures }, leftovers] = await Promise.all([
+    restoreAll(admin, env),
+    leftoverEntries(admin, env),
+    world.endSessions(env),
+  ]);
+  const started = await changeEnv(db, env, async (current, tx) => {
+    const { setup, live: before } = current;
     if (before.resetting !== resetting) throw new Refusal('a later reset took over from this one', { status: 409 });
     await deleteRecords(tx, env.ref);
     const live = {
       ...before,
       resetting: undefined,
+      lastReset: { number: playOf(current) + 1, unable: unable.sort(), failures },
       clock: startingClock(setup),
       rules: startingRules(setup),
       generations,
     };
-    const opening = openingEntries(live, await readTriggers(tx, env.ref));
-    return { live, entries: [{ type: 'clear', forgetProblems: true }, ...opening], at: live.clock?.wallMs };
+    const entries: EntryBody[] = [
+      { type: 'clear', forgetProblems: true },
+      ...openingEntries(live, await readTriggers(tx, env.ref)),
+      ...leftovers,
+      ...failures.map((detail): EntryBody => ({ type: 'incident', kind: 'site_not_restored', detail, triggers: [] })),
+    ];
+    return { live, entries, at: live.clock?.wallMs };
   });
   await ((env.live.clock ?? started.env.live.clock) ? announceClock : announce)(admin, started);
-  for (const failure of failures) await reportIncident(admin, env, 'site_not_restored', failure);
-  if (failures.length > 0) throw new Refusal(failures.join('; '), { status: 502 });
-  return unable.sort();
+  return started.env;
+}
+
+/** Resets that are asked for while one is under way share it. Gives the upstreams that cannot restore their data. */
+export async function resetEnv(admin: Admin, asked: Env): Promise<string[]> {
+  const unlock = await takeLock(admin, asked.ref, 'reset', Date.now() + RESET_PATIENCE_MS);
+  if (!unlock) throw new Refusal('an earlier reset is still waiting for an action', { status: 504 });
+  try {
+    const current = await readEnv(admin.db, asked.ref);
+    if (!current) throw unknownEnv(asked.id);
+    const isDone = playOf(current) > playOf(asked) && !current.live.resetting;
+    const { unable = [], failures = [] } = (isDone ? current : await runReset(admin, current)).live.lastReset ?? {};
+    if (failures.length > 0) throw new Refusal(failures.join('; '), { status: 502 });
+    return unable;
+  } finally {
+    await unlock();
+  }
 }

@@ -1,7 +1,7 @@
 import { hash, randomBytes } from 'node:crypto';
-import { createEnv, findRollout, readTriggers } from '../../store/envs/envs.ts';
+import { createEnv, findRollout, readEnv, readTriggers, unknownEnv } from '../../store/envs/envs.ts';
 import { causeOf } from '../../triggers/cause.ts';
-import { type Env, type Setup, startingClock, startingRules } from '../../triggers/env.ts';
+import { type Env, isExecutorRole, type Setup, startingClock, startingRules } from '../../triggers/env.ts';
 import { Refusal, suggestion } from '../../triggers/issues.ts';
 import type { RolloutRequest, Upstream } from '../../triggers/schema/env.ts';
 import { parseDuration, SECOND } from '../../triggers/time/instants.ts';
@@ -9,8 +9,10 @@ import type { Admin } from '../context.ts';
 import { announce, withKeys } from './change.ts';
 import { announceClock } from './clock.ts';
 import { blankEnv } from './declare.ts';
+import { withReservation } from './removal.ts';
 import { openingEntries, restoreAll } from './reset.ts';
-import { backendsOf, distinctBackends, keepsRollouts, release, sameAddress } from './upstreams.ts';
+import { keepsCopyFor, leftoverEntries } from './sharing.ts';
+import { backendsOf, sameAddress } from './upstreams.ts';
 
 const DEFAULT_TTL_SECONDS = 3600;
 const MAX_TTL_SECONDS = 365 * 86_400;
@@ -28,16 +30,13 @@ function upstreamsFor(kind: 'websites' | 'servers', { setup }: Env, request: Rol
   return { ...setup[kind], ...Object.fromEntries(own) };
 }
 
-async function sharedUpstreams({ world }: Admin, rollout: Env, parent: Env): Promise<string[]> {
-  const { servers } = await world.catalog(rollout);
-  const isolating = servers.filter(({ abilities }) => abilities.rollouts).map(({ name }) => `mcp-${name}`);
-  const checks = backendsOf(rollout).map(async ({ name, upstream }) => {
-    const isParents = backendsOf(parent).some((other) => sameAddress(other.upstream, upstream));
-    if (!isParents || upstream.rolloutParam || isolating.includes(name)) return [];
-    const card = await world.card(upstream).catch((error) => {
-      throw new Refusal(`${name} could not be reached: ${causeOf(error)}`, { status: 502 });
+async function sharedUpstreams(admin: Admin, rollout: Env, parent: Env): Promise<string[]> {
+  const checks = backendsOf(rollout).map(async (backend) => {
+    if (!backendsOf(parent).some((other) => sameAddress(other.upstream, backend.upstream))) return [];
+    const isApart = await keepsCopyFor(admin, rollout, backend, parent).catch((error) => {
+      throw new Refusal(`${backend.name} could not be reached: ${causeOf(error)}`, { status: 502 });
     });
-    return keepsRollouts(card) ? [] : [name];
+    return isApart ? [] : [backend.name];
   });
   return (await Promise.all(checks)).flat();
 }
@@ -47,9 +46,6 @@ function ttlOf({ ttl = DEFAULT_TTL_SECONDS }: RolloutRequest): number {
   if (seconds > MAX_TTL_SECONDS) throw new Refusal('ttl must be at most 365 days');
   return seconds;
 }
-
-const releaseAll = (admin: Admin, env: Env): Promise<unknown> =>
-  Promise.allSettled(distinctBackends(env).map((backend) => release(admin, env, backend)));
 
 /** A copy of an env as it was declared, with every trigger that it has now armed. */
 export async function createRollout(
@@ -61,6 +57,10 @@ export async function createRollout(
   const { db } = admin;
   if (parent.setup.rollout)
     throw new Refusal(`'${parent.id}' is a rollout itself; ask its parent, '${parent.setup.rollout.parent}'`);
+  if (request.role !== undefined && isExecutorRole(parent.live.config, request.role))
+    throw new Refusal(
+      `role must not be an executor's, as '${request.role}' is: its changes would count as the world's`,
+    );
   const creationKey = idempotencyKey && hash('sha256', idempotencyKey);
   const earlier = creationKey && (await findRollout(db, parent.ref, creationKey));
   if (earlier) return earlier;
@@ -72,27 +72,29 @@ export async function createRollout(
     servers: upstreamsFor('servers', parent, request),
     rollout,
   };
-  const env = { ...blankEnv(`r${randomBytes(16).toString('hex')}`), setup };
+  const blank = blankEnv(`r${randomBytes(16).toString('hex')}`);
+  const { config, concurrentFires, dataKey } = parent.live;
+  const env: Env = { ...blank, setup, live: { ...blank.live, config, concurrentFires, dataKey } };
   rollout.shared = await sharedUpstreams(admin, env, parent);
-  const [{ generations, failures }, triggers] = await Promise.all([
-    restoreAll(admin, env),
-    readTriggers(db, parent.ref),
-  ]);
-  if (failures.length > 0) {
-    await releaseAll(admin, env);
-    throw new Refusal(failures.join('; '), { status: 502 });
-  }
 
-  const { config, concurrentFires } = parent.live;
-  const starting = { config, concurrentFires, clock: startingClock(setup), rules: startingRules(setup), generations };
-  const { live, add } = withKeys({ ...env.live, ...starting }, triggers);
-  const opening = { live, add, entries: openingEntries(live, add) };
-  const created = await createEnv(db, env, opening, { parent: parent.ref, creationKey: creationKey || undefined });
+  const created = await withReservation(admin, env, async () => {
+    const [{ generations, failures }, leftovers, triggers] = await Promise.all([
+      restoreAll(admin, env),
+      leftoverEntries(admin, env),
+      readTriggers(db, parent.ref),
+    ]);
+    if (failures.length > 0) throw new Refusal(failures.join('; '), { status: 502 });
+    const starting = { ...env.live, clock: startingClock(setup), rules: startingRules(setup), generations };
+    const { live, add } = withKeys(starting, triggers);
+    const entries = [...openingEntries(live, add), ...leftovers];
+    return createEnv(db, env, { live, add, entries }, { parent, creationKey: creationKey || undefined });
+  });
   if (!created) {
-    // A copy of this request got there first.
-    await releaseAll(admin, env);
-    return createRollout(admin, parent, request, idempotencyKey);
+    // A copy of this request got there first, or the parent has changed.
+    const current = await readEnv(db, parent.ref);
+    if (!current) throw unknownEnv(parent.id);
+    return createRollout(admin, current, request, idempotencyKey);
   }
-  await (live.clock ? announceClock : announce)(admin, created);
+  await (created.env.live.clock ? announceClock : announce)(admin, created);
   return created.env;
 }

@@ -4,18 +4,13 @@ import { LIFECYCLE_ROUTES } from '../../triggers/api/env-routes.ts';
 import type { Problem, SettleReport, SiteReport } from '../../triggers/api/shapes.ts';
 import { causeOf } from '../../triggers/cause.ts';
 import type { Env } from '../../triggers/env.ts';
-import { formatWallTime } from '../../triggers/time/instants.ts';
+import { type ProblemKind, problemCause, problemOf } from '../../triggers/problems.ts';
 import type { Admin } from '../context.ts';
 import { awaitGateways, awaitIdle, headOf, readRows } from './progress.ts';
+import { writesByOthers } from './sharing.ts';
 import { distinctBackends, readState } from './upstreams.ts';
 
-const problemNow = (kind: string, detail: string): Problem => ({
-  kind,
-  trigger_id: null,
-  detail,
-  count: 1,
-  first_at: formatWallTime(Date.now()),
-});
+const problemNow = (kind: ProblemKind, detail: string): Problem => problemOf({ kind, detail }, null, Date.now());
 
 export async function readSites(admin: Admin, env: Env): Promise<Pick<SettleReport, 'sites' | 'problems'>> {
   const problems: Problem[] = [];
@@ -54,14 +49,24 @@ export async function settle(
   timeoutSeconds: number = LIFECYCLE_ROUTES.settle.waitSeconds,
 ): Promise<SettleReport> {
   const deadline = Date.now() + timeoutSeconds * 1000;
-  const { areClear, missing } = await awaitGateways(admin, env, deadline);
+  const { areClear, missing, wasUnserved } = await awaitGateways(admin, env, deadline);
   const unsettled = areClear ? await awaitQuiet(admin, env, deadline) : 'a gateway still had a call in hand';
-  const [{ summary }, triggers, { sites, problems: ofSites }] = await Promise.all([
+  const [{ summary }, triggers, { sites, problems: ofSites }, shared] = await Promise.all([
     headOf(admin.db, env),
     readRows(admin.db, env),
     readSites(admin, env),
+    writesByOthers(admin, env),
   ]);
-  const problems = [...(summary?.problems ?? []), ...ofSites];
+  const logged = (summary?.problems ?? []).map((problem) => ({ ...problem, cause: problemCause(problem) }));
+  const ofSharing = shared.map(({ kind, detail }) => problemNow(kind, detail));
+  const problems = [...logged, ...ofSites, ...ofSharing];
+  if (wasUnserved)
+    problems.push(
+      problemNow(
+        'gateway_down',
+        'after this rollout had begun there was no gateway for a time, so a call may have been refused',
+      ),
+    );
   if (missing.length > 0) {
     const detail = `the gateway at ${missing.join(', ')} has gone silent, and may be serving this env without Postgres`;
     problems.push(problemNow('gateway_missing', detail));

@@ -6,7 +6,16 @@ import type { Env } from '../../triggers/env.ts';
 import { isObject } from '../../triggers/issues.ts';
 import { jsonOrText } from '../../triggers/paths.ts';
 import type { Upstream } from '../../triggers/schema/env.ts';
-import { type Card, CLOCK_EXTENSION, extensionParams, serverRoot, WEBSITE_EXTENSION } from '../../triggers/world.ts';
+import { dataAddress } from '../../triggers/sharing.ts';
+import {
+  abilitiesOf,
+  type Card,
+  CLOCK_EXTENSION,
+  extensionParams,
+  STATE_PATH,
+  serverRoot,
+  WEBSITE_EXTENSION,
+} from '../../triggers/world.ts';
 import type { Admin } from '../context.ts';
 
 export interface Backend {
@@ -28,7 +37,7 @@ export const distinctBackends = (env: Env): Backend[] =>
     ({ upstream }, index, all) => index === all.findIndex((other) => sameAddress(other.upstream, upstream)),
   );
 
-export const sameAddress = (a: Upstream, b: Upstream): boolean => a.url.replace(/\/$/, '') === b.url.replace(/\/$/, '');
+export const sameAddress = (a: Upstream, b: Upstream): boolean => dataAddress(a) === dataAddress(b);
 
 /** A rollout must leave the clock and the data of a shared upstream alone. */
 export const isOwn = ({ setup }: Env, { name }: Backend): boolean => !setup.rollout?.shared.includes(name);
@@ -65,8 +74,7 @@ export async function syncClock(admin: Admin, env: Env, backend: Backend): Promi
   await invoke(admin, env, backend, operation, body);
 }
 
-export const keepsRollouts = (card: Card | null): boolean =>
-  extensionParams(card, WEBSITE_EXTENSION)?.stagecue?.rollouts === true;
+export const keepsRollouts = (card: Card | null): boolean => abilitiesOf(card)?.rollouts === true;
 
 /** Returns the env's copy of the data to its seed, and gives its generation. Undefined if the upstream cannot. */
 export async function restore(admin: Admin, env: Env, backend: Backend): Promise<string | undefined> {
@@ -75,11 +83,15 @@ export async function restore(admin: Admin, env: Env, backend: Backend): Promise
   return String((await invoke(admin, env, backend, operation, {})).generation);
 }
 
-/** Frees a deleted rollout's copy of the data. */
+/** Frees a deleted env's copy of the data. */
 export async function release(admin: Admin, env: Env, backend: Backend): Promise<void> {
-  if (!env.setup.rollout || !isOwn(env, backend)) return;
-  const operation = advertised(await admin.world.card(backend.upstream), WEBSITE_EXTENSION, 'release');
-  if (operation) await invoke(admin, env, backend, operation, {});
+  const { setup, live } = env;
+  if (!(setup.rollout ?? live.dataKey) || !isOwn(env, backend)) return;
+  // Most envs' sites keep no copy for them, and one that is down is not waited for on that chance.
+  if (!setup.rollout && !live.generations[backend.name] && !admin.world.knownCard(backend.upstream)) return;
+  const card = await admin.world.card(backend.upstream);
+  const operation = advertised(card, WEBSITE_EXTENSION, 'release');
+  if (operation && (setup.rollout ?? abilitiesOf(card)?.envs)) await invoke(admin, env, backend, operation, {});
 }
 
 export interface SiteState extends SiteReport {
@@ -91,10 +103,10 @@ export async function readState(admin: Admin, env: Env, backend: Backend): Promi
   const target =
     advertised(card, WEBSITE_EXTENSION, 'state')?.target ??
     extensionParams(card, WEBSITE_EXTENSION)?.state?.path ??
-    (backend.upstream.rolloutParam && '/go');
+    (backend.upstream.rolloutParam && STATE_PATH);
   if (!target) return { state_diff: null };
   const operation = { method: 'GET', target: keepsRollouts(card) ? `${target}?only=diff` : target };
-  const isAdvertised = card !== null && target !== '/go';
+  const isAdvertised = card !== null && target !== STATE_PATH;
   const { state_diff, changed_by, generation } = await invoke(admin, env, backend, operation).catch((error) => {
     if (isAdvertised || !causeOf(error).endsWith('HTTP 404')) throw error;
     return {} as Record<string, unknown>;

@@ -53,7 +53,8 @@ export class Barriers {
     return verdict;
   }
 
-  private async verdict(ref: string, seq: number, keys: number[], deadline: number): Promise<Verdict> {
+  /** As `wait`, for what is not a barrier. A state trigger's key holds it until its check has ended. */
+  async verdict(ref: string, seq: number, keys: number[], deadline: number): Promise<Verdict> {
     const room = this.rooms.get(ref) ?? this.open(ref);
     const waiter: Waiter = { seq, keys, release: () => {} };
     const ended = new Promise<Verdict>((resolve) => {

@@ -52,15 +52,11 @@ export async function hold(
       timeout_s: seconds,
     };
     void recorder.record(env, { line: traceLine(env, 'trigger_barrier_timeout', fields) });
-    reported = recorder.report(
-      env,
-      'barrier_timeout',
-      `the barrier timed out after ${seconds} s, and the call went on before the fire had ended`,
-      trigger_ids,
-    );
+    const detail = `the barrier timed out after ${seconds} s, and the call went on before the fire had ended`;
+    reported = recorder.report(env, { kind: 'barrier_timeout', detail }, trigger_ids);
   } else {
     const detail = `${verdict ? 'Temporal' : 'Postgres'} is unreachable, so the barrier let the call go on; the trigger fires when it is back`;
-    reported = recorder.report(env, 'outage', detail, idsOf(watchers));
+    reported = recorder.report(env, { kind: 'outage', detail }, idsOf(watchers));
   }
   await recorder.briefly(env, STORE_WAIT_MS, reported);
   return undefined;

@@ -1,9 +1,18 @@
 import { randomUUID } from 'node:crypto';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { Counter, Gauge } from 'prom-client';
-import { appendBatch, type Position, type Recording, type Serialised, serialise } from '../../store/envs/journal.ts';
-import type { Entry, IncidentKind, Stamped } from '../../triggers/engine/journal.ts';
+import { isDatabaseDown } from '../../store/database.ts';
+import {
+  appendBatch,
+  appendEntry,
+  type Position,
+  type Recording,
+  type Serialised,
+  serialise,
+} from '../../store/envs/journal.ts';
+import type { Entry, Stamped } from '../../triggers/engine/journal.ts';
 import type { Env } from '../../triggers/env.ts';
+import type { Trouble } from '../../triggers/problems.ts';
 import type { GatewayServices } from '../context.ts';
 import type { EnvCache } from '../envs/cache.ts';
 import { within } from '../timing.ts';
@@ -13,10 +22,15 @@ import type { WorkflowLink } from './workflow-link.ts';
 export const BUFFER_LIMITS = { items: 50_000, characters: 128 * 1024 * 1024 };
 /** Postgres counts as down once it has answered nothing for this long, and a detection stored later is late. */
 const OUTAGE_MS = 2000;
-const LATE_DETAIL = 'Postgres was unreachable or too busy, so detections waited in memory and fire late';
+const LATE: Trouble = {
+  kind: 'outage',
+  detail: 'Postgres was unreachable or too busy, so detections waited in memory and fire late',
+};
 const BATCH_ITEMS = 500;
 const BATCH_CHARACTERS = 8 * 1024 * 1024;
 const RETRY_MS = 200;
+/** A query that Postgres refuses may only have lost a deadlock. */
+const REFUSED_TRIES = 3;
 const UNHURRIED_MS = 250;
 
 interface Waiting {
@@ -43,6 +57,8 @@ export class Recorder {
   private readonly queues = new Map<string, Queue>();
   private readonly held = { items: 0, characters: 0 };
   private readonly unhurried: [Env, Recording][] = [];
+  /** Envs that are being marked for something that Postgres refused. */
+  private readonly refused = new Set<string>();
   private isStopped = false;
   private lastAnswerAt = 0;
   private readonly services: GatewayServices;
@@ -72,6 +88,7 @@ export class Recorder {
 
   /** Resolves once it is stored, however long that takes; with undefined if it never will be. */
   record(env: Env, recording: Recording): Promise<Position | undefined> {
+    if (this.envs.isOver(env)) return Promise.resolve(undefined);
     const item = serialise(recording);
     const size = sizeOf(item);
     const queue = this.queueOf(env);
@@ -118,18 +135,19 @@ export class Recorder {
   async beforeAnswering(env: Env, stored: Promise<Position | undefined>): Promise<void> {
     const isStored = stored.then(() => true);
     if (await this.briefly(env, OUTAGE_MS, isStored)) return;
-    void stored.then((position) => position && this.report(env, 'outage', LATE_DETAIL));
+    void stored.then((position) => position && this.report(env, LATE));
   }
 
   /** Goes to the process log at once, and to the firing log when it can. The env is no longer valid. */
-  report(env: Env, kind: IncidentKind, detail: string, triggers: string[] = []): Promise<unknown> {
+  report(env: Env, { kind, cause, detail }: Trouble, triggers: string[] = []): Promise<unknown> {
+    if (this.envs.isOver(env)) return Promise.resolve();
     const { reported } = this.queueOf(env);
-    const signature = `${kind} ${triggers}`;
+    const signature = `${kind} ${cause} ${triggers}`;
     if (kind !== 'barrier_timeout' && kind !== 'eval_error' && reported.has(signature)) return Promise.resolve();
     reported.add(signature);
     this.services.log.warn({ env: env.id, kind, triggers }, detail);
     if (this.held.items >= this.limits.items * 2) return Promise.resolve();
-    return this.record(env, { entry: { type: 'incident', kind, detail, triggers, at: Date.now() } });
+    return this.record(env, { entry: { type: 'incident', kind, cause, detail, triggers, at: Date.now() } });
   }
 
   /** Whether everything was stored in time. */
@@ -163,11 +181,8 @@ export class Recorder {
     await nextTurn();
     while ((waiting.length > 0 || queue.lost > 0) && !this.isStopped) {
       if (queue.lost > 0) {
-        void this.report(
-          env,
-          'detections_lost',
-          `${queue.lost} detections or log lines were lost: the buffer overflowed while Postgres was unreachable`,
-        );
+        const detail = `${queue.lost} detections or log lines were lost: the buffer overflowed while Postgres was unreachable`;
+        void this.report(env, { kind: 'detections_lost', detail });
         queue.lost = 0;
       }
       let characters = 0;
@@ -175,31 +190,69 @@ export class Recorder {
         characters += size;
         return index === 0 || characters <= BATCH_CHARACTERS;
       });
-      const first = await this.store(env, batch);
-      waiting.splice(0, batch.length);
-      queue.reported.clear();
-      this.handOver(env, batch, first);
+      await this.commit(queue, batch);
     }
     this.queues.delete(env.ref);
     this.envs.leave(env.ref);
   }
 
+  /** Takes the batch off the front of the queue. What Postgres refuses for good is lost alone, and marks the env. */
+  private async commit(queue: Queue, batch: Waiting[]): Promise<void> {
+    const { env, waiting } = queue;
+    let first: Position | null = null;
+    try {
+      first = await this.store(env, batch);
+    } catch (error) {
+      if (batch.length > 1) {
+        for (const item of batch) await this.commit(queue, [item]);
+        return;
+      }
+      void this.reportRefusal(env, error);
+    }
+    waiting.splice(0, batch.length);
+    queue.reported.clear();
+    this.handOver(env, batch, first);
+  }
+
+  /** Waits out an outage, and rejects if Postgres refuses the batch. */
   private async store(env: Env, batch: Waiting[]): Promise<Position | null> {
     const id = randomUUID();
     const items = batch.map(({ item }) => item);
-    for (let again = false; !this.isStopped; again = true) {
+    for (let again = false, refusals = 0; !this.isStopped; again = true) {
       try {
         return await appendBatch(this.services.db, env.ref, items, { id, again });
       } catch (error) {
-        if (!again)
+        const isDown = isDatabaseDown(error);
+        if (!isDown && ++refusals === REFUSED_TRIES) throw error;
+        if (isDown && !again)
           this.services.log.warn(
             { env: env.id },
             `Postgres is unreachable (${(error as Error).message}); detections wait in memory`,
           );
-        await sleep(RETRY_MS);
+        if (isDown) await sleep(RETRY_MS);
       }
     }
     return null;
+  }
+
+  /** Outside the queue, which must go on even if this is refused too. Until it is stored, the env does not settle. */
+  private async reportRefusal(env: Env, error: unknown): Promise<void> {
+    // Not the message, which might quote a value.
+    const { code, name } = error as NodeJS.ErrnoException;
+    const detail = `a detection or a log line was lost: Postgres refused it with error ${code ?? name}`;
+    this.services.log.error({ env: env.id }, detail);
+    if (this.refused.has(env.ref)) return;
+    this.refused.add(env.ref);
+    void this.envs.attend(env.ref);
+    while (!this.isStopped && !this.envs.isOver(env)) {
+      const incident: Stamped = { type: 'incident', kind: 'detections_lost', detail, triggers: [], at: Date.now() };
+      const position = await appendEntry(this.services.db, env.ref, incident).catch(() => undefined);
+      if (position) this.workflows.signal(env.ref, { head: position.entry, entries: [] });
+      if (position !== undefined) break;
+      await sleep(RETRY_MS);
+    }
+    this.refused.delete(env.ref);
+    this.envs.leave(env.ref);
   }
 
   private handOver(env: Env, batch: Waiting[], first: Position | null): void {
@@ -217,11 +270,14 @@ export class Recorder {
       const onOutage =
         detection &&
         ((cause: string) =>
-          void this.report(env, 'outage', `Temporal is unreachable (${cause}); detections fire when it is back`));
+          void this.report(env, {
+            kind: 'outage',
+            detail: `Temporal is unreachable (${cause}); detections fire when it is back`,
+          }));
       this.workflows.signal(env.ref, { head: (entries.at(-1) as Entry).seq, entries }, onOutage);
     }
     if (first && batch.some(({ item, since }) => item.canBeLate && Date.now() - since > OUTAGE_MS)) {
-      void this.report(env, 'outage', LATE_DETAIL);
+      void this.report(env, LATE);
     }
   }
 }

@@ -1,32 +1,43 @@
 import type { Position } from '../../store/envs/journal.ts';
 import { readDetectedBy } from '../../store/envs/logs.ts';
-import type { IncidentKind } from '../../triggers/engine/journal.ts';
+import type { Delivery } from '../../triggers/delivery.ts';
 import type { Env } from '../../triggers/env.ts';
-import { callLabel, shorten } from '../../triggers/labels.ts';
-import { type Call, provokingOf, succeeded } from '../../triggers/matching/calls.ts';
+import { shorten } from '../../triggers/labels.ts';
+import { type Call, isWrite } from '../../triggers/matching/calls.ts';
 import type { Stage } from '../../triggers/matching/clauses.ts';
+import { failureOf } from '../../triggers/matching/explain.ts';
+import { type Finding, whyUnjudged } from '../../triggers/matching/judge.ts';
 import type { Watcher } from '../../triggers/matching/matcher.ts';
-import { RegexTimeout } from '../../triggers/regex/search.ts';
+import type { Lack, Source } from '../../triggers/matching/readings.ts';
+import type { CallPart } from '../../triggers/paths.ts';
+import type { ProblemCause, Trouble } from '../../triggers/problems.ts';
 import type { Intercept } from '../../triggers/schema/trigger.ts';
-import { pickValues } from '../../triggers/templates.ts';
 import type { GatewayContext } from '../context.ts';
+import type { OpenCall } from '../envs/open-calls.ts';
 import type { ServedEnv } from '../envs/served-env.ts';
+import { detectionsOf, type Match } from './detections.ts';
 import { hold, STORE_WAIT_MS } from './hold.ts';
+import type { EndTurn } from './write-turns.ts';
 
-/** A call's args or result, as far as they could be read. */
+/** A call's args or result, as far as they could be got. */
 export interface Reading {
-  value: unknown;
-  /** Why some of it is missing. */
-  lack?: { kind: IncidentKind; detail: string };
+  source: Source;
+  lack?: Lack;
 }
 
 /** Asked only when a trigger that is still in the running needs the answer. */
-export interface Readers {
-  args(): Reading | Promise<Reading>;
-  result?(): Reading | Promise<Reading>;
+export type Readers = Partial<Record<CallPart, () => Reading | Promise<Reading>>>;
+
+/** What a call set off. */
+export interface Detected {
+  watchers: Watcher[];
+  /** The call's first and last detection. A batch has one for each item that matched. */
+  first: Promise<Position | undefined>;
+  stored: Promise<Position | undefined>;
 }
 
-const MAX_LABEL_LENGTH = 120;
+const AMBIGUOUS =
+  'a request gave a field in ways that sites read differently; it fired, but may not have been meant to';
 
 /** Undefined, at the cost of a look-up, for a call that can concern no trigger. */
 export function watchCall(gateway: GatewayContext, served: ServedEnv, call: Call): Watch | undefined {
@@ -47,6 +58,10 @@ export class Watch {
   private readonly env: Env;
   private readonly call: Call;
   private readonly checks: number[];
+  /** Bodies that could not be read, which matter only if the site takes them. */
+  private readonly guesses: [Lack, Watcher][] = [];
+  private endTurn: EndTurn | undefined;
+  private checked: Detected | undefined;
 
   constructor(gateway: GatewayContext, served: ServedEnv, call: Call, candidates: Watcher[], checks: number[]) {
     this.gateway = gateway;
@@ -54,7 +69,7 @@ export class Watch {
     this.env = served.env;
     this.call = call;
     this.checks = checks;
-    this.watchers = this.narrow(candidates, call, 'target', 'caller');
+    this.watchers = this.narrow(candidates, 'target', 'caller');
   }
 
   /** Fires the triggers that act before the call, and says what the chosen ones want done to it. */
@@ -62,129 +77,138 @@ export class Watch {
     const early = this.watchers.filter(({ beforeCall }) => beforeCall);
     if (early.length === 0) return [];
     this.watchers = this.watchers.filter(({ beforeCall }) => !beforeCall);
+    const detected = this.record(await this.match(early, readers), []);
+    const last = await this.hold(detected);
+    const intercepting = detected?.watchers.filter(({ trigger }) => trigger.intercept) ?? [];
+    if (intercepting.length === 0 || last === undefined) return [];
     try {
-      const matched = await this.fire(early, [], readers);
-      const intercepting = matched.watchers.filter(({ trigger }) => trigger.intercept);
-      if (intercepting.length === 0 || matched.seq === undefined) return [];
-      const chosen = await readDetectedBy(this.gateway.db, this.env.ref, matched.seq);
+      const chosen = await readDetectedBy(this.gateway.db, this.env.ref, (await detected?.first)?.entry ?? last, last);
       return intercepting.flatMap(({ trigger }) => (chosen.includes(trigger.id) ? (trigger.intercept ?? []) : []));
     } catch (error) {
-      this.reportError(early, error);
+      this.reportUnjudged(intercepting, whyUnjudged(error), 'infrastructure');
       return [];
     }
   }
 
-  /** Resolves when the answer may go out. */
-  async afterCall(readers: Readers): Promise<void> {
-    try {
-      await this.fire(
-        this.narrow(this.watchers, this.call, 'status'),
-        succeeded(this.call) ? this.checks : [],
-        readers,
-      );
-    } catch (error) {
-      this.reportError(this.watchers, error);
+  /** Resolves when the call may be forwarded. Call `end` afterwards, whatever happens. */
+  async awaitTurn(open: OpenCall): Promise<void> {
+    if (this.checks.length > 0) this.endTurn = await this.gateway.writeTurns.take(this.env, open, this.checks);
+  }
+
+  /** For a call that has its answer. Even one that was refused may have changed something, so state is checked. */
+  async afterCall(readers: Readers, delivery: Delivery, wasForwarded: boolean): Promise<Detected | undefined> {
+    const answered = this.narrow(this.watchers, 'status');
+    const matches = await this.match(answered, readers);
+    if (delivery === 'unknown' && isWrite(this.call)) {
+      const others = this.watchers.filter((watcher) => !answered.includes(watcher));
+      const missed = (await this.match(others, { args: readers.args })).map(({ watcher }) => watcher);
+      const detail = 'an upstream failed on a write that may have landed, so a fire may have been missed';
+      if (missed.length > 0) this.report({ kind: 'answer_lost', detail }, missed);
     }
+    if (delivery !== 'refused' && wasForwarded)
+      for (const [lack, watcher] of this.guesses) this.report(lack, [watcher]);
+    return this.record(matches, wasForwarded ? this.checks : []);
   }
 
-  /** For a write that was still answering when its triggers fired. */
-  async checkAgain(): Promise<void> {
-    if (this.checks.length > 0 && succeeded(this.call))
-      await this.gateway.recorder.briefly(this.env, STORE_WAIT_MS, this.record([], this.checks, this.call));
-  }
-
-  /** For a call that may have taken effect, though nobody can say how it went. */
-  reportUnanswered(cause: string): void {
-    if (this.watchers.length + this.checks.length === 0) return;
-    const detail = `${cause}, so a fire may have been missed`;
-    const ids = this.watchers.map(({ trigger }) => trigger.id);
-    void this.gateway.recorder.report(this.env, 'eval_error', detail, ids);
-  }
-
-  /** `seq` is set if the workflow is known to have dealt with the detection. */
-  private async fire(
-    candidates: Watcher[],
-    checks: number[],
-    readers: Readers,
-  ): Promise<{ watchers: Watcher[]; seq?: number }> {
-    // A copy, since the env keeps the original among its recent calls and must not keep values.
-    const call = { ...this.call };
-    let watchers = candidates;
-    for (const part of ['args', 'result'] as const) {
-      const readersOfPart = watchers.filter((watcher) => (part === 'args' ? watcher.readsArgs : watcher.readsResult));
-      const reading = readersOfPart.length > 0 ? await readers[part]?.() : undefined;
-      if (!reading) continue;
-      call[part] = reading.value;
-      const ids = readersOfPart.map(({ trigger }) => trigger.id);
-      if (reading.lack) void this.gateway.recorder.report(this.env, reading.lack.kind, reading.lack.detail, ids);
-      watchers = this.narrow(watchers, call, part);
-    }
-    if (watchers.length + checks.length === 0) return { watchers };
-
-    const stored = this.record(watchers, checks, call);
-    const holding = watchers.filter(({ trigger }) => trigger.barrier ?? trigger.intercept);
-    if (holding.length > 0) return { watchers, seq: await hold(this.gateway, this.env, holding, stored) };
+  /** Resolves when the answer may go out; with the detection's number if the workflow is known to have dealt with it. */
+  async hold(detected: Detected | undefined): Promise<number | undefined> {
+    if (!detected) return undefined;
+    const holding = detected.watchers.filter(({ trigger }) => trigger.barrier ?? trigger.intercept);
+    if (holding.length > 0) return hold(this.gateway, this.env, holding, detected.stored);
     // Stored before the answer goes out, so that a gateway that dies has lost nothing that the agent saw.
-    await this.gateway.recorder.beforeAnswering(this.env, stored);
-    return { watchers };
+    await this.gateway.recorder.beforeAnswering(this.env, detected.stored);
+    return undefined;
   }
 
-  private record(watchers: Watcher[], checks: number[], call: Call): Promise<Position | undefined> {
-    const provoking = provokingOf(call);
-    const keys = (cancels: boolean): number[] =>
-      watchers.filter((watcher) => watcher.cancels === cancels).map(({ key }) => key);
-    const label = shorten(callLabel(provoking), MAX_LABEL_LENGTH);
-    const fired =
-      call.source === 'tool'
-        ? { provoking_tool: call.tool }
-        : {
-            provoking_tool: null,
-            provoking_request: { app: call.app, method: call.method, path: call.path, status: call.status ?? null },
-          };
-    return this.gateway.recorder.record(this.env, {
-      entry: {
-        type: 'detection',
-        label,
-        role: call.role,
-        fires: keys(false),
-        cancels: keys(true),
-        checks,
-        at: Date.now(),
-      },
-      isHeld: checks.length === 0 && watchers.every(({ trigger, cancels }) => trigger.barrier && !cancels),
-      details: {
-        detected: { provoking },
-        cancelled: { provoking },
-        chain_stopped: { provoking },
-        trigger_fired: fired,
-      },
-      values: watchers.flatMap(({ key, placeholders }) =>
-        placeholders.length > 0 ? [[key, pickValues(placeholders, call)]] : [],
-      ),
-    });
+  /** For a write that was still answering when its triggers fired, or that got no answer. */
+  async checkState(): Promise<void> {
+    const detected = this.record([], this.checks);
+    if (detected) await this.gateway.recorder.briefly(this.env, STORE_WAIT_MS, detected.stored);
   }
 
-  private narrow(watchers: Watcher[], call: Call, ...stages: Stage[]): Watcher[] {
+  end(): void {
+    this.endTurn?.(this.checked?.stored);
+  }
+
+  private async match(candidates: Watcher[], readers: Readers): Promise<Match[]> {
+    let matches = candidates.map((watcher): Match => ({ watcher, values: [''] }));
+    for (const part of ['args', 'result'] as const) {
+      const asking = matches
+        .map(({ watcher }) => watcher)
+        .filter((each) => (part === 'args' ? each.readsArgs : each.readsResult));
+      const read = readers[part];
+      if (asking.length === 0 || !read) continue;
+      const found = await this.judge(part, asking, read);
+      matches = matches.flatMap(({ watcher, values }) => {
+        const picked = found.get(watcher) ?? [''];
+        const joined = values.flatMap((earlier) => picked.map((later) => [earlier, later].filter(Boolean).join()));
+        return joined.length > 0 ? { watcher, values: joined } : [];
+      });
+    }
+    return matches;
+  }
+
+  private async judge(
+    part: CallPart,
+    watchers: Watcher[],
+    read: NonNullable<Readers[CallPart]>,
+  ): Promise<Map<Watcher, string[]>> {
+    const cause = part === 'args' ? 'agent' : 'scenario';
+    try {
+      const { source, lack: unread } = await read();
+      const heard = await this.gateway.judges.hear(this.env.ref, { part, source, questions: watchers });
+      const lack = unread ?? heard.lack;
+      if (lack && !lack.isGuess) this.report(lack, watchers);
+      const found = watchers.map((watcher, at): [Watcher, string[]] => {
+        const { matches, isAmbiguous, miss, error } = heard.findings[at] as Finding;
+        if (error) this.reportUnjudged([watcher], error, cause);
+        if (isAmbiguous) this.report({ kind: 'body_ambiguous', detail: AMBIGUOUS }, [watcher]);
+        if (miss && matches.length === 0) this.served.noteMiss(watcher, miss, this.call);
+        if (miss?.lacksField && lack?.isGuess) this.guesses.push([lack, watcher]);
+        return [watcher, matches];
+      });
+      return new Map(found);
+    } catch (error) {
+      this.reportUnjudged(watchers, whyUnjudged(error), 'infrastructure');
+      return new Map(watchers.map((watcher) => [watcher, []]));
+    }
+  }
+
+  private record(matches: Match[], checks: number[]): Detected | undefined {
+    if (matches.length + checks.length === 0) return undefined;
+    const stored = detectionsOf(this.call, matches, checks).map((each) => this.gateway.recorder.record(this.env, each));
+    const detected = {
+      watchers: matches.map(({ watcher }) => watcher),
+      first: stored[0],
+      stored: stored.at(-1),
+    } as Detected;
+    if (checks.length > 0) this.checked = detected;
+    return detected;
+  }
+
+  private narrow(watchers: Watcher[], ...stages: Stage[]): Watcher[] {
+    const { call } = this;
     return watchers.filter((watcher) => {
       try {
         const failed = watcher.clauses.find((clause) => stages.includes(clause.stage) && !clause.test(call));
-        if (failed && failed.stage !== 'target') this.served.noteMiss(watcher, failed, call);
+        if (failed && failed.stage !== 'target') this.served.noteMiss(watcher, failureOf(failed, call), call);
         return !failed;
       } catch (error) {
-        this.reportError([watcher], error);
+        this.reportUnjudged([watcher], whyUnjudged(error), 'agent');
         return false;
       }
     });
   }
 
-  private reportError(watchers: Watcher[], error: unknown): void {
-    // Any other error's text might quote the call.
-    const cause = error instanceof RegexTimeout ? error.message : (error as Error).name;
-    const detail = shorten(`matching failed, so a fire may have been missed: ${cause}`, 300);
+  private reportUnjudged(watchers: Watcher[], why: string, cause: ProblemCause): void {
+    const detail = shorten(`matching failed, so a fire may have been missed: ${why}`, 300);
+    this.report({ kind: 'eval_error', cause, detail }, watchers);
+  }
+
+  private report(trouble: Trouble, watchers: Watcher[]): void {
     void this.gateway.recorder.report(
       this.env,
-      'eval_error',
-      detail,
+      trouble,
       watchers.map(({ trigger }) => trigger.id),
     );
   }

@@ -8,12 +8,16 @@ import {
   removeGateway,
   reportGateway,
 } from '../../store/envs/gateways.ts';
+import { noteSharedWrites, type SharedWrite } from '../../store/envs/sharing.ts';
 import { ENVS_CHANGED, FLUSH_WANTED, GATEWAY_SYNCED, TRIGGERS_SPENT } from '../../store/envs/topics.ts';
-import type { Env } from '../../triggers/env.ts';
+import { type Env, playOf } from '../../triggers/env.ts';
 import { Refusal } from '../../triggers/issues.ts';
+import { dataAddress } from '../../triggers/sharing.ts';
 import { beingReset } from '../admin/change.ts';
+import { distinctBackends } from '../admin/upstreams.ts';
 import type { GatewayServices } from '../context.ts';
 import { coalesced, within } from '../timing.ts';
+import { CUT_AFTER_MS, type OpenCall } from './open-calls.ts';
 import { ServedEnv } from './served-env.ts';
 
 export const SYNC_EVERY_MS = 1000;
@@ -45,6 +49,15 @@ export class EnvCache {
   private readonly byId = new Map<string, ServedEnv>();
   private readonly byRef = new Map<string, ServedEnv>();
   private readonly attending = new Map<string, Attendance>();
+  /** How many rollouts each env has, by its id. */
+  private readonly rollouts = new Map<string, number>();
+  /** How many envs have each upstream. */
+  private readonly users = new Map<string, number>();
+  /** These go to Postgres with the next report. */
+  private readonly begun = new Set<string>();
+  private readonly writes = new Map<string, SharedWrite>();
+  private reportedWrites = new Set<string>();
+  private isServing = true;
   private seen = 0;
   private trustedUntil = 0;
   /** Postgres did not answer in time, so requests stop waiting for it until it does. */
@@ -68,7 +81,7 @@ export class EnvCache {
     const syncSoon = (): void => void this.sync().catch(() => {});
     const timer = setInterval(() => {
       syncSoon();
-      this.reportUse().catch(() => {});
+      void this.reportUse();
     }, SYNC_EVERY_MS);
     this.stops = [
       () => clearInterval(timer),
@@ -76,6 +89,7 @@ export class EnvCache {
       bus.subscribe(FLUSH_WANTED, (ref) => {
         const attendance = this.attending.get(ref);
         if (attendance) attendance.keepUntil = 0;
+        this.byRef.get(ref)?.calls.dropStalled();
         syncSoon();
       }),
       bus.subscribe(TRIGGERS_SPENT, (message) => {
@@ -84,6 +98,12 @@ export class EnvCache {
       }),
     ];
     await this.sync();
+  }
+
+  /** Call before the port closes. Whichever gateway has started by now takes over from this one. */
+  async handOver(): Promise<void> {
+    await this.syncBriefly(SYNC_WAIT_MS);
+    this.isServing = false;
   }
 
   /** A gateway that could not store everything keeps its row, so that the envs it attended are marked. */
@@ -139,6 +159,42 @@ export class EnvCache {
     return [...this.byId.values()];
   }
 
+  hasRollouts({ id }: Env): boolean {
+    return this.rollouts.has(id);
+  }
+
+  /** Whether a reset has ended the play that this copy of an env is from. Its calls must leave no trace in the next. */
+  isOver(env: Env): boolean {
+    const served = this.byRef.get(env.ref);
+    return served !== undefined && playOf(env) <= Math.max(served.cutPlay, playOf(served.env) - 1);
+  }
+
+  /** Attends an env while `work` serves a call. With one of its agent's, a rollout has begun. */
+  async attendCall<T>(served: ServedEnv, call: OpenCall, work: () => Promise<T>, isAgents = true): Promise<T> {
+    const { env } = served;
+    if (isAgents && env.setup.rollout && served.begunPlay < playOf(env)) {
+      served.begunPlay = playOf(env);
+      this.begun.add(env.ref);
+    }
+    call.isAttended = true;
+    try {
+      await this.attend(env.ref);
+      return await work();
+    } finally {
+      call.isAttended = false;
+      this.leave(env.ref);
+    }
+  }
+
+  /** The env is writing to data that others may have too. Every settle waits for the report that says so. */
+  noteSharedWrite({ ref }: Env, address: string): void {
+    if (this.users.get(address) === 1) return;
+    const key = `${ref} ${address}`;
+    const isNews = !this.writes.has(key) && !this.reportedWrites.has(key);
+    this.writes.set(key, { ref, address, atMs: Date.now() });
+    if (isNews) this.sync().catch(() => {});
+  }
+
   /**
    * Says in Postgres that this gateway has work in hand for an env, until `leave`. Settling waits for that to end,
    * and if the gateway dies first the env is marked. Resolves once it is said.
@@ -178,6 +234,8 @@ export class EnvCache {
     const askedAt = Date.now();
     for (const [ref, { open, keepUntil }] of this.attending)
       if (open === 0 && keepUntil <= askedAt) this.attending.delete(ref);
+    await this.reportWrites();
+    const begun = [...this.begun];
     // The lease first: a writer then either waits for this gateway, or has committed before the read below.
     await reportGateway(db, {
       id: this.id,
@@ -185,7 +243,10 @@ export class EnvCache {
       attending: [...this.attending.keys()],
       diesWithPostgres: this.diesWithPostgres,
       place: this.place,
+      isServing: this.isServing,
+      begun,
     });
+    for (const ref of begun) this.begun.delete(ref);
     bus.publish(GATEWAY_SYNCED);
     const changes = await readChanges(db, this.seen);
     this.trustedUntil = askedAt + GATEWAY_LEASE_MS;
@@ -195,16 +256,31 @@ export class EnvCache {
     this.sync().catch(() => {});
   }
 
+  private async reportWrites(): Promise<void> {
+    const writes = new Map(this.writes);
+    if (writes.size > 0) await noteSharedWrites(this.services.db, [...writes.values()]);
+    for (const [key, write] of writes) if (this.writes.get(key) === write) this.writes.delete(key);
+    this.reportedWrites = new Set(writes.keys());
+  }
+
   private apply({ version, envs, living }: EnvChanges): void {
     const alive = living && new Set(living);
-    for (const [ref, { env }] of alive ? this.byRef : []) {
+    for (const [ref, { env, calls }] of alive ? this.byRef : []) {
       if (alive?.has(ref)) continue;
       this.byRef.delete(ref);
       this.byId.delete(env.id);
+      this.count(env, -1);
+      // One that reached a site after the release would bring the env's copy back.
+      calls.cutUnsent();
     }
     for (const changed of envs) {
       const served = this.byRef.get(changed.ref) ?? new ServedEnv(changed);
+      const before = served.env;
+      if (this.byRef.has(changed.ref)) this.count(before, -1);
+      this.count(changed, 1);
       served.update(changed);
+      if (playOf(changed) > playOf(before)) served.calls.cutAll();
+      if (changed.live.resetting && !before.live.resetting) this.beginReset(served);
       this.byRef.set(changed.ref, served);
       this.byId.set(changed.id, served);
       this.changes.emit(changed.ref);
@@ -212,13 +288,43 @@ export class EnvCache {
     this.seen = version;
   }
 
+  private count(env: Env, change: 1 | -1): void {
+    const add = (counts: Map<string, number>, key: string): void => {
+      const count = (counts.get(key) ?? 0) + change;
+      if (count > 0) counts.set(key, count);
+      else counts.delete(key);
+    };
+    if (env.setup.rollout) add(this.rollouts, env.setup.rollout.parent);
+    for (const { upstream } of distinctBackends(env)) add(this.users, dataAddress(upstream));
+  }
+
+  /** The reset waits for writes that a site has, for a time. It cuts off every call that it does not wait for. */
+  private beginReset(served: ServedEnv): void {
+    const { env } = served;
+    for (const { response } of served.calls.cutUnsent()) {
+      void this.attend(env.ref);
+      response.once('close', () => this.leave(env.ref));
+    }
+    const cutTheRest = (): void => {
+      if (this.isOver(env)) return;
+      served.cutPlay = playOf(env);
+      served.calls.cutAll();
+    };
+    setTimeout(cutTheRest, CUT_AFTER_MS).unref();
+  }
+
   private async reportUse(): Promise<void> {
-    const used = this.all().filter(({ wasUsed, env }) => wasUsed && env.setup.rollout);
-    for (const served of used) served.wasUsed = false;
-    if (used.length > 0)
-      await keepAlive(
-        this.services.db,
-        used.map(({ env }) => env.ref),
-      );
+    const used = this.all().filter(
+      ({ env, wasUsed, calls, controlCalls }) => env.setup.rollout && (wasUsed || calls.size + controlCalls > 0),
+    );
+    if (used.length === 0) return;
+    // A call that ends before the next report still counts up to then.
+    for (const served of used) served.wasUsed = served.calls.size + served.controlCalls > 0;
+    await keepAlive(
+      this.services.db,
+      used.map(({ env }) => env.ref),
+    ).catch(() => {
+      for (const served of used) served.wasUsed = true;
+    });
   }
 }

@@ -2,6 +2,7 @@ import { parse as parseQuery } from 'node:querystring';
 import { readStoredTriggers, type StoredTrigger } from '../../store/envs/logs.ts';
 import type { DescribedCall } from '../../triggers/api/requests.ts';
 import type { Explanation, Verdict } from '../../triggers/api/shapes.ts';
+import { coerceArgs } from '../../triggers/coercion.ts';
 import { planOf } from '../../triggers/engine/plan.ts';
 import { type Env, watchedRoles } from '../../triggers/env.ts';
 import { Refusal, suggestion } from '../../triggers/issues.ts';
@@ -26,7 +27,7 @@ async function survey(
     clockIsSet: env.live.clock !== null,
     hasWebsiteTriggers: served.matcher.hasWebsiteTriggers,
     hasWebsites: Object.keys(env.setup.websites).length > 0,
-    watchedRoles: watchedRoles(env.live.config),
+    watchedRoles: watchedRoles(env),
     progressById: new Map(stored.map((trigger) => [trigger.spec.id, progressIn(trigger)])),
   };
   return { stored, around };
@@ -57,14 +58,23 @@ async function callFrom({ world }: GatewayContext, env: Env, described: Describe
   const { tool, app = '', method = 'GET', status = 200, args = {}, result } = described;
   const role = described.role ?? env.setup.rollout?.role ?? DEFAULT_ROLE;
   if (tool !== undefined) {
-    const readOnly = (await world.catalog(env)).byName.get(tool)?.tool.annotations?.readOnlyHint;
-    return { source: 'tool', tool, role, args, result, readOnly, isError: described.is_error };
+    const listed = (await world.catalog(env)).byName.get(tool)?.tool;
+    const readOnly = listed?.annotations?.readOnlyHint;
+    return {
+      source: 'tool',
+      tool,
+      role,
+      args: coerceArgs(args, listed?.inputSchema),
+      result,
+      readOnly,
+      isError: described.is_error,
+    };
   }
   const { websites } = env.setup;
   const site = Object.hasOwn(websites, app) ? websites[app] : undefined;
   if (!site) throw new Refusal(`unknown website '${app}'${suggestion(app, Object.keys(websites))}`);
-  const { decoded: path, query } = sitePathOf(described.path ?? '/');
-  const op = operationOf(await world.card(site).catch(() => null), method, path);
+  const { decoded: path, encoded, query } = sitePathOf(described.path ?? '/');
+  const op = operationOf(await world.card(site).catch(() => null), method, encoded);
   return {
     source: 'website',
     app,

@@ -2,9 +2,15 @@ import type { EnvChanges } from '../../store/envs/gateways.ts';
 import type { Miss } from '../../triggers/api/shapes.ts';
 import { type Env, type RegisteredTrigger, watchedRoles } from '../../triggers/env.ts';
 import type { Call } from '../../triggers/matching/calls.ts';
-import type { Clause } from '../../triggers/matching/clauses.ts';
-import { MISSES_PER_TRIGGER, missOf, nearestElsewhere, type Sighting } from '../../triggers/matching/explain.ts';
+import {
+  type Failure,
+  MISSES_PER_TRIGGER,
+  missOf,
+  nearestElsewhere,
+  type Sighting,
+} from '../../triggers/matching/explain.ts';
 import { Matcher, type Watcher } from '../../triggers/matching/matcher.ts';
+import { OpenCalls } from './open-calls.ts';
 
 const RECENT_CALLS = 32;
 
@@ -16,6 +22,12 @@ export class ServedEnv {
   readonly spent = new Set<number>();
   /** An agent or the operator has used it since its idle time was last reset. */
   wasUsed = false;
+  /** Calls of the operator's that have not been answered yet. They keep it in use, as the agent's do. */
+  controlCalls = 0;
+  readonly calls = new OpenCalls();
+  /** The last play whose first call this gateway has reported, and the last whose calls a reset has cut off. */
+  begunPlay = -1;
+  cutPlay = -1;
   private compiled: Matcher | undefined;
   private readonly misses = new Map<number, Miss[]>();
   private readonly recent: Sighting[] = [];
@@ -26,12 +38,12 @@ export class ServedEnv {
   }
 
   get matcher(): Matcher {
-    this.compiled ??= new Matcher(this.triggers, this.env.live.config, this.spent);
+    this.compiled ??= new Matcher(this.triggers, watchedRoles(this.env), this.spent);
     return this.compiled;
   }
 
   update({ triggers, ...env }: EnvChanges['envs'][number]): void {
-    const roles = ({ live }: Env): string => watchedRoles(live.config).join('\n');
+    const roles = (of: Env): string => watchedRoles(of).join('\n');
     if (triggers || roles(env) !== roles(this.env)) this.compiled = undefined;
     this.env = env;
     if (env.live.resetting) this.recent.length = this.sightings = 0;
@@ -47,8 +59,8 @@ export class ServedEnv {
     this.recent[this.sightings++ % RECENT_CALLS] = { call, atMs: Date.now() };
   }
 
-  noteMiss({ key }: Watcher, clause: Clause, call: Call): void {
-    const miss = missOf(clause, { call, atMs: Date.now() });
+  noteMiss({ key }: Watcher, failure: Failure, call: Call): void {
+    const miss = missOf(failure, { call, atMs: Date.now() });
     // One for each clause, so that a flood of one kind does not hide a rarer and nearer one.
     const others = (this.misses.get(key) ?? []).filter((older) => older.clause !== miss.clause);
     this.misses.set(key, [miss, ...others].slice(0, MISSES_PER_TRIGGER));

@@ -5,7 +5,7 @@ import { takeNotifications } from '../../store/envs/notifications.ts';
 import type { LOG_ROUTES } from '../../triggers/api/env-routes.ts';
 import { MAX_EVENTS_PER_PAGE } from '../../triggers/api/requests.ts';
 import type { TrajectoryLine, TriggerStateReport } from '../../triggers/api/shapes.ts';
-import type { TriggerConfig } from '../../triggers/env.ts';
+import { type Env, watchedRoles } from '../../triggers/env.ts';
 import { DEFAULT_ROLE } from '../../triggers/schema/env.ts';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../triggers/schema/trigger.ts';
 import { parseInstant } from '../../triggers/time/instants.ts';
@@ -18,7 +18,9 @@ type Range = [after: number, through: number];
 const MAX_TIMELINE_LINE_BYTES = 64 * 1024;
 const TIMELINE_PAGE = 200;
 
-function configReport({ watch_roles = [], executor, executors }: TriggerConfig): TriggerStateReport['config'] {
+function configReport(env: Env): TriggerStateReport['config'] {
+  const { executor, executors } = env.live.config;
+  const watch_roles = env.live.config.watch_roles ? watchedRoles(env) : [];
   const names = Object.keys(executors).sort();
   const timeouts = [...(executor ? [null] : []), ...names].map((name) => ({
     name,
@@ -66,7 +68,7 @@ export const logHandlers: Handlers<typeof LOG_ROUTES> = {
       for (const range of rangesOf(head.events, since, limit))
         events.push(...(await readEvents(tx, env.ref, ...range)));
       return {
-        config: configReport(env.live.config),
+        config: configReport(env),
         settings: { concurrent_fires: env.live.concurrentFires },
         triggers: await readRows(tx, env),
         next_event_at: nextEventAt(head),

@@ -1,20 +1,26 @@
 import Router, { type RouterContext } from '@koa/router';
 import type { Middleware } from 'koa';
 import { koaBody } from 'koa-body';
-import { NO_ROOM, type Share, withShare } from '../../store/memory.ts';
+import { Share } from '../../store/memory.ts';
 import type { BodyOf, QueryOf, ResponseOf, Route } from '../../triggers/api/route.ts';
 import type { Env } from '../../triggers/env.ts';
-import { parseOrRefuse, Refusal } from '../../triggers/issues.ts';
-import { readValue } from '../../triggers/paths.ts';
+import { parseOrRefuse } from '../../triggers/issues.ts';
+import { MAX_BODY_DEPTH } from '../../triggers/matching/readings.ts';
 import { parseWithTriggers } from '../../triggers/registration.ts';
 import { DEFAULT_ENV } from '../../triggers/schema/env.ts';
+import { requireKnownHost, requireOpen, requireOwnOrigin } from '../callers.ts';
 import type { GatewayContext } from '../context.ts';
+import type { OpenCall } from '../envs/open-calls.ts';
 import type { ServedEnv } from '../envs/served-env.ts';
-import { MAX_ARGS_BYTES, MAX_BODY_DEPTH } from '../sites/bodies.ts';
+import { asRefusal, noteRefusal } from '../refusals.ts';
+import { invalidJson, readToolCall, tooLarge } from '../tools/request.ts';
 
 type EnvInput<R> = R extends { perEnv: true } ? { served: ServedEnv; env: Env } : unknown;
 
-type Input<R> = { gateway: GatewayContext; ctx: RouterContext; body: BodyOf<R>; query: QueryOf<R> } & EnvInput<R>;
+type ToolInput<R> = R extends { path: '/mcp' | '/step' } ? { open: OpenCall } : unknown;
+
+type Input<R> = { gateway: GatewayContext; ctx: RouterContext; body: BodyOf<R>; query: QueryOf<R> } & EnvInput<R> &
+  ToolInput<R>;
 
 /** A handler for each route of a table. One whose route has no `response` writes its own answer. */
 export type Handlers<Table> = {
@@ -29,13 +35,8 @@ export const MAX_CONTROL_BODY_BYTES = 32 * 1024 * 1024;
 
 /** These answer while their env is being reset; all others wait for it. */
 const DURING_RESET = new Set(['/reset', '/clock/time']);
-/** Their bodies carry users' data, which may nest deeper than our own documents. */
-const CARRIES_DATA = new Set(['/mcp', '/step', '/agentenv']);
-/** The agent sends these. Triggers read their arguments, and must see each number as it was written. */
+/** The agent's calls to tools. */
 const CALLS_TOOLS = new Set(['/mcp', '/step']);
-
-const tooLarge = (limit: number): Refusal => new Refusal(`the body is over ${limit} bytes`, { status: 413 });
-const invalidJson = (cause: string): Refusal => new Refusal(`Invalid JSON body: ${cause}`);
 
 const parseJson = koaBody({
   jsonLimit: MAX_CONTROL_BODY_BYTES,
@@ -44,35 +45,52 @@ const parseJson = koaBody({
   },
 });
 
-async function readDocument(ctx: RouterContext): Promise<unknown> {
+async function readDocument(ctx: RouterContext, { body: schema, path }: Route): Promise<unknown> {
+  if (!schema) return undefined;
   // curl -d calls its JSON a form, and some clients name no type at all.
   ctx.req.headers['content-type'] = 'application/json';
   await parseJson(ctx, async () => {});
-  return ctx.request.body ?? {};
+  // Users' data may nest deeper than our own documents.
+  return parseWithTriggers(schema, ctx.request.body ?? {}, path === '/agentenv' ? MAX_BODY_DEPTH : undefined);
 }
 
-async function readToolCall({ req }: RouterContext, share: Share): Promise<unknown> {
-  req.headers['content-type'] = 'application/json';
-  const body = await share.read(req, MAX_ARGS_BYTES);
-  if (!Buffer.isBuffer(body)) {
-    req.resume();
-    if (body === 'no room') throw new Refusal(NO_ROOM, { status: 503 });
-    throw body === 'too large' ? tooLarge(MAX_ARGS_BYTES) : invalidJson('it ended early');
-  }
-  const text = new TextDecoder().decode(body) || '{}';
-  const value = readValue(text);
+type Handle = (input: object) => Promise<void>;
+
+/** The env is found before the body is read, so that a reset in between cuts the call off. */
+async function serveToolCall(
+  gateway: GatewayContext,
+  served: ServedEnv,
+  ctx: RouterContext,
+  route: Route,
+  handle: Handle,
+): Promise<void> {
+  const { env } = served;
+  requireOwnOrigin(gateway, env, ctx.req);
+  const open = served.calls.open(ctx.req, ctx.res);
+  const share = new Share(env.ref);
   try {
-    // What is not JSON comes back as text, and only the parser can say what is wrong with it.
-    return value === text ? JSON.parse(text) : value;
+    const given = route.body && (await readToolCall(gateway, env, ctx.req, share));
+    await handle({ open, body: route.body && parseWithTriggers(route.body, given, MAX_BODY_DEPTH) });
   } catch (error) {
-    throw invalidJson((error as Error).message);
+    const refusal = asRefusal(error, gateway.log);
+    await noteRefusal(gateway, env, ctx.req, refusal);
+    throw refusal;
+  } finally {
+    share.release();
   }
 }
 
-async function readBody(ctx: RouterContext, { body: schema, path }: Route, share: Share): Promise<unknown> {
-  if (!schema) return undefined;
-  const given = await (CALLS_TOOLS.has(path) ? readToolCall(ctx, share) : readDocument(ctx));
-  return parseWithTriggers(schema, given, CARRIES_DATA.has(path) ? MAX_BODY_DEPTH : undefined);
+async function serveForEnv(gateway: GatewayContext, ctx: RouterContext, route: Route, handle: Handle): Promise<void> {
+  const callsTools = CALLS_TOOLS.has(route.path);
+  const body = callsTools ? undefined : await readDocument(ctx, route);
+  const served = await gateway.envs.use(ctx.params.envId ?? DEFAULT_ENV, !DURING_RESET.has(route.path));
+  const handleInEnv: Handle = (input) => handle({ served, env: served.env, ...input });
+  if (route.access === 'open') requireKnownHost(gateway, served.env, ctx.req);
+  // The env's sites read its clock.
+  if (route.access === 'open' && route.path !== '/clock/time') requireOpen(gateway, served.env, ctx.req);
+  if (callsTools) return serveToolCall(gateway, served, ctx, route, handleInEnv);
+  served.controlCalls++;
+  await handleInEnv({ body }).finally(() => served.controlCalls--);
 }
 
 /** Each route checks the token itself, so no spelling of its path gets round that. */
@@ -83,19 +101,20 @@ export function routeTable<Table extends Record<string, Route>>(
 ): Middleware {
   const router = new Router({ sensitive: true });
   for (const [name, route] of Object.entries(table)) {
-    const handle = handlers[name] as (input: object) => unknown;
-    const serve = async (ctx: RouterContext, share: Share): Promise<void> => {
+    const handler = handlers[name] as (input: object) => unknown;
+    const path = route.perEnv ? `{/envs/:envId}${route.path}` : route.path;
+    router.register(path, [route.method], async (ctx) => {
       if (route.access !== 'open') gateway.access.requireToken(ctx.req);
       const query = route.query && parseOrRefuse(route.query, { ...ctx.query });
-      const body = await readBody(ctx, route, share);
-      const envId = ctx.params.envId ?? DEFAULT_ENV;
-      const served = route.perEnv ? await gateway.envs.use(envId, !DURING_RESET.has(route.path)) : undefined;
-      if (route.status) ctx.status = route.status;
-      const answer = await handle({ gateway, ctx, body, query, served, env: served?.env });
-      if (route.response) ctx.body = answer;
-    };
-    const path = route.perEnv ? `{/envs/:envId}${route.path}` : route.path;
-    router.register(path, [route.method], (ctx) => withShare((share) => serve(ctx, share)));
+      const handle: Handle = async (input) => {
+        if (route.status) ctx.status = route.status;
+        const answer = await handler({ gateway, ctx, query, ...input });
+        if (route.response) ctx.body = answer;
+      };
+      await (route.perEnv
+        ? serveForEnv(gateway, ctx, route, handle)
+        : handle({ body: await readDocument(ctx, route) }));
+    });
   }
   const [routes, allowedMethods] = [router.routes(), router.allowedMethods()];
   return (ctx, next) => {

@@ -6,7 +6,7 @@ import type { ServerTools } from '../../triggers/world.ts';
 import { change } from '../admin/change.ts';
 import type { GatewayContext } from '../context.ts';
 import { callTool } from '../tools/call.ts';
-import { describeTool, visibleTools } from '../tools/listing.ts';
+import { describeTool, listTools } from '../tools/listing.ts';
 import { serveMcp } from '../tools/mcp.ts';
 import { ownTools } from '../tools/own-tools.ts';
 import type { Handlers } from './router.ts';
@@ -27,22 +27,21 @@ function clashesAmong(servers: ServerTools[]): Record<string, string[]> {
 }
 
 export const toolHandlers: Handlers<typeof TOOL_ROUTES> = {
-  async step({ gateway, served, ctx, body: { action, tool_name: name, arguments: args = {} } }) {
+  async step({ gateway, served, ctx, open, body: { action, tool_name: name, arguments: args = {} } }) {
     const role = gateway.access.roleOf(ctx.req, served.env);
-    if (action === 'list_tools')
-      return { tools: (await visibleTools(gateway.world, served.env, role)).map(describeTool) };
+    if (action === 'list_tools') return { tools: (await listTools(gateway, served.env, role)).map(describeTool) };
     if (name === undefined) throw new Refusal("Missing or invalid 'tool_name' field");
-    const result = await callTool(gateway, served, { name, args, role, isMcp: false, response: ctx.res });
+    const result = await callTool(gateway, served, { name, args, role, isMcp: false, open });
     return { ...result, isError: result.isError === true, changelog_id: null };
   },
 
-  async mcp({ gateway, served, ctx, body }) {
-    await serveMcp(gateway, served, ctx.req, ctx.res, body);
+  async mcp({ gateway, served, ctx, open, body }) {
+    await serveMcp(gateway, served, open, body);
     ctx.respond = false;
   },
 
-  async mcpStream({ gateway, served, ctx }) {
-    await serveMcp(gateway, served, ctx.req, ctx.res);
+  async mcpStream({ gateway, served, ctx, open }) {
+    await serveMcp(gateway, served, open);
     ctx.respond = false;
   },
 

@@ -1,19 +1,24 @@
+// Gets the bodies of requests and answers that triggers read. What they mean is left to triggers/matching/readings.ts.
 import type { IncomingMessage } from 'node:http';
-import { parse as parseForm } from 'node:querystring';
 import { finished, Readable } from 'node:stream';
 import { promisify } from 'node:util';
 import { brotliDecompress, unzip } from 'node:zlib';
 import busboy from 'busboy';
 import type { Share, Unread } from '../../store/memory.ts';
-import { isObject, nestsDeeperThan } from '../../triggers/issues.ts';
-import { readValue } from '../../triggers/paths.ts';
+import {
+  isFormType,
+  isJsonType,
+  type Lack,
+  mayBeJson,
+  type RequestSource,
+  unread,
+} from '../../triggers/matching/readings.ts';
 import type { Reading } from '../detection/watch.ts';
 import { within } from '../timing.ts';
 import { hasBody } from './proxy.ts';
 
 export const MAX_ARGS_BYTES = 8 * 1024 * 1024;
 export const MAX_CAPTURE_BYTES = 1024 * 1024;
-export const MAX_BODY_DEPTH = 200;
 const MAX_FIELDS = 100_000;
 /** How long args are awaited from a client that is still sending when the site has answered. */
 const LATE_BODY_MS = 2000;
@@ -24,29 +29,32 @@ const DECODERS: Record<string, (body: Buffer, options: { maxOutputLength: number
   br: promisify(brotliDecompress),
 };
 
-const tooLarge = (what: string, limit: number): Reading['lack'] => ({
+/** Formats that hold fields, and that we cannot read. */
+const OTHER_FORMATS = /^(application|text)\/(?!vnd\.openxml).*(xml|yaml|msgpack|cbor|proto|grpc|graphql|json)/;
+
+type Content = Pick<RequestSource, 'body' | 'fields'> & { lack?: Lack };
+
+const tooLarge = (what: string, limit: number): Lack => ({
+  ...unread(`${what} was too large to read (over ${limit} bytes)`),
   kind: 'body_too_large',
-  detail: `${what} was too large to read (over ${limit} bytes), so a fire may have been missed`,
 });
 
-const unread = (detail: string): Reading['lack'] => ({
-  kind: 'body_unread',
-  detail: `${detail}, so a fire may have been missed`,
+const noRoom = (what: string, { isOwnersFault }: Share): Lack => ({
+  ...unread(`${what} was not read, as the gateway held too many large bodies at once`),
+  cause: isOwnersFault ? 'agent' : 'infrastructure',
 });
 
-const noRoom = (what: string): Reading['lack'] =>
-  unread(`${what} was not read, as the gateway held too many large bodies at once`);
+const guess = (lack: Lack): Content => ({ lack: { ...lack, isGuess: true } });
 
 const mediaType = ({ headers }: IncomingMessage): string =>
   headers['content-type']?.split(';')[0]?.trim().toLowerCase() ?? '';
 
-export const isJson = (message: IncomingMessage): boolean => /^application\/json$|\+json$/.test(mediaType(message));
+const charsetOf = ({ headers }: IncomingMessage): string | undefined =>
+  /;\s*charset\s*=\s*"?([^";\s]+)/i.exec(headers['content-type'] ?? '')?.[1];
 
-const isForm = (message: IncomingMessage): boolean => mediaType(message) === 'application/x-www-form-urlencoded';
+const encodingOf = ({ headers }: IncomingMessage): string => headers['content-encoding']?.toLowerCase() || 'identity';
 
-/** `curl -d` calls JSON a form and `fetch` calls it text. Many sites read it all the same, so triggers must too. */
-const MAY_BE_OBJECT = /^\s*(\{\s*(["}]|$)|$)/;
-const OPENING_BYTES = 64;
+export const isJson = (message: IncomingMessage): boolean => isJsonType(mediaType(message));
 
 /** What a client offers a site, less the codings that we could not read its answer in. */
 export const readableEncodings = (offered: string): string =>
@@ -55,120 +63,121 @@ export const readableEncodings = (offered: string): string =>
     .filter((coding) => Object.hasOwn(DECODERS, String(coding.split(';')[0]).trim().toLowerCase()))
     .join(',') || 'identity';
 
-const formFields = (text: string): object => parseForm(text, '&', '=', { maxKeys: 0 });
-
-async function parseBody(
+async function unpack(
   message: IncomingMessage,
   body: Buffer,
   limit: number,
   what: string,
   share: Share,
-): Promise<Reading> {
-  const encoding = message.headers['content-encoding']?.toLowerCase() ?? 'identity';
-  let plain = body;
+): Promise<Buffer | Lack> {
+  const encoding = encodingOf(message);
+  if (encoding === 'identity') return body;
+  if (!Object.hasOwn(DECODERS, encoding)) return unread(`${what} is compressed in a way that cannot be read`);
   try {
-    if (encoding !== 'identity')
-      plain = await (DECODERS[encoding] as (typeof DECODERS)[string])(body, { maxOutputLength: limit });
+    const plain = await (DECODERS[encoding] as (typeof DECODERS)[string])(body, { maxOutputLength: limit });
+    return share.take(plain.length) ? plain : noRoom(what, share);
   } catch (error) {
-    return {
-      value: null,
-      lack: error instanceof RangeError ? tooLarge(what, limit) : unread(`${what} could not be decompressed`),
-    };
+    return error instanceof RangeError ? tooLarge(what, limit) : unread(`${what} could not be decompressed`);
   }
-  if (plain !== body && !share.take(plain.length)) return { value: null, lack: noRoom(what) };
-  const text = new TextDecoder().decode(plain);
-  const value = isJson(message) || MAY_BE_OBJECT.test(text) ? readValue(text) : null;
-  return withinDepth(isForm(message) && !isObject(value) ? formFields(text) : value, what);
 }
-
-export const withinDepth = (value: unknown, what: string): Reading =>
-  nestsDeeperThan(value, MAX_BODY_DEPTH)
-    ? { value: null, lack: unread(`${what} nests deeper than ${MAX_BODY_DEPTH} levels`) }
-    : { value };
 
 export async function resultOf(
   response: IncomingMessage,
   body: Buffer | Unread | undefined,
   share: Share,
 ): Promise<Reading> {
-  if (!isJson(response) || body?.length === 0) return { value: null };
+  const nothing = { value: null };
+  if (!isJson(response) || body?.length === 0 || body === 'cut off') return { source: nothing };
   const what = 'a JSON response';
-  if (body === 'no room') return { value: null, lack: noRoom(what) };
-  if (!Buffer.isBuffer(body) || body.length > MAX_CAPTURE_BYTES)
-    return { value: null, lack: tooLarge(what, MAX_CAPTURE_BYTES) };
-  return parseBody(response, body, MAX_CAPTURE_BYTES, what, share);
+  const isRead = Buffer.isBuffer(body) && body.length <= MAX_CAPTURE_BYTES;
+  const lack = body === 'no room' ? noRoom(what, share) : tooLarge(what, MAX_CAPTURE_BYTES);
+  const plain = isRead ? await unpack(response, body, MAX_CAPTURE_BYTES, what, share) : lack;
+  if (Buffer.isBuffer(plain)) return { source: { text: new TextDecoder().decode(plain) } };
+  return { source: nothing, lack: { cause: 'scenario', ...plain } };
 }
 
 /** Takes a request's args from its body as the bytes go by to the site. */
 export class ArgsReader {
-  readonly readsBody: boolean;
   private readonly request: IncomingMessage;
-  private readonly query: string;
+  private readonly known: Pick<RequestSource, 'query' | 'takesLast'>;
   private readonly share: Share;
-  private readonly isMultipart: boolean;
-  private body: Promise<Reading | undefined>;
+  private content: Promise<Content> | undefined;
 
-  constructor(request: IncomingMessage, query: string, share: Share) {
-    this.share = share;
+  constructor(request: IncomingMessage, known: ArgsReader['known'], share: Share) {
     this.request = request;
-    this.query = query;
-    this.isMultipart = mediaType(request) === 'multipart/form-data';
-    this.readsBody = hasBody(request);
-    this.body = Promise.resolve(this.readsBody ? undefined : { value: null });
+    this.known = known;
+    this.share = share;
   }
 
-  /** Call in the same turn of the event loop as whatever consumes the body, or with a body that has been read. */
-  listen(body?: Buffer): void {
-    const source = body ? Readable.from([body]) : this.request;
-    if (this.readsBody) this.body = (this.isMultipart ? textFields : wholeBody)(this.request, source, this.share);
+  /** Call in the same turn of the event loop as whatever consumes the body, or with what came of reading it. */
+  listen(body?: Buffer | Unread): void {
+    const { request, share } = this;
+    if (!hasBody(request)) return;
+    if (typeof body === 'string') {
+      const lack =
+        body === 'no room'
+          ? noRoom('a request body', share)
+          : unread('a request body was cut off, or too large to hold');
+      this.content = Promise.resolve({ lack });
+      return;
+    }
+    const read = mediaType(request) === 'multipart/form-data' ? textFields : wholeBody;
+    this.content = read(request, body ? Readable.from([body]) : request, share);
   }
 
-  /** `patienceMs` is for the rest of the body to come. */
-  async read(patienceMs = LATE_BODY_MS): Promise<Reading> {
-    const body = this.request.readableEnded || !this.readsBody ? await this.body : await within(patienceMs, this.body);
-    const { value, lack } = body ?? {
-      value: null,
-      lack: unread('a request body had not arrived whole, or was too large to hold'),
-    };
-    return { value: { ...formFields(this.query.slice(1)), ...(isObject(value) && value) }, lack };
+  async read(): Promise<Reading> {
+    const { content = Promise.resolve({}), request } = this;
+    const arrived = request.readableEnded || !hasBody(request) ? await content : await within(LATE_BODY_MS, content);
+    const { lack, ...read }: Content = arrived ?? { lack: unread('a request body had not arrived whole') };
+    return { source: { request: { ...this.known, ...read } }, lack };
   }
 }
 
-function wholeBody(request: IncomingMessage, source: Readable, share: Share): Promise<Reading> {
+function wholeBody(request: IncomingMessage, source: Readable, share: Share): Promise<Content> {
   const what = 'a request body';
+  const type = mediaType(request);
+  const isLabelled = isJsonType(type) || isFormType(type);
+  const isPacked = encodingOf(request) !== 'identity';
+  const unknownFormat = OTHER_FORMATS.test(type) ? guess(unread(`${what} is in a format that cannot be read`)) : {};
+  // With no label to go by, something packed is as likely to be a file.
+  const lacking = (lack: Lack): Content => (isPacked && !isLabelled ? guess(lack) : { lack });
+
+  async function contentOf(body: Buffer): Promise<Content> {
+    const bytes = await unpack(request, body, MAX_ARGS_BYTES, what, share);
+    if (!Buffer.isBuffer(bytes)) return lacking(bytes);
+    return isLabelled || mayBeJson(bytes) ? { body: { bytes, type, charset: charsetOf(request) } } : unknownFormat;
+  }
+
   return new Promise((resolve) => {
     const chunks: Buffer[] = [];
     let size = 0;
-    const finish = (): void => resolve(parseBody(request, Buffer.concat(chunks), MAX_ARGS_BYTES, what, share));
-    const stop = (lack?: Reading['lack']): void => {
+    const finish = (): void => resolve(contentOf(Buffer.concat(chunks.splice(0))));
+    const stop = (content: Content): void => {
       source.off('data', take).off('end', finish);
-      resolve({ value: null, lack });
+      chunks.length = 0;
+      resolve(content);
     };
     const take = (chunk: Buffer): void => {
       const isFirst = chunks.push(chunk) === 1;
       size += chunk.length;
-      if (
-        isFirst &&
-        !isJson(request) &&
-        !isForm(request) &&
-        !MAY_BE_OBJECT.test(chunk.toString('utf8', 0, OPENING_BYTES))
-      )
-        stop();
+      if (isFirst && !isLabelled && !isPacked && !mayBeJson(chunk)) stop(unknownFormat);
       else if (Math.max(size, Number(request.headers['content-length'] ?? 0)) > MAX_ARGS_BYTES)
-        stop(tooLarge(what, MAX_ARGS_BYTES));
-      else if (!share.take(chunk.length)) stop(noRoom(what));
+        stop(lacking(tooLarge(what, MAX_ARGS_BYTES)));
+      else if (!share.take(chunk.length)) stop(lacking(noRoom(what, share)));
     };
     source.on('data', take).once('end', finish);
   });
 }
 
 /** Files stream past unread, so an upload of any size costs no memory. */
-function textFields(request: IncomingMessage, source: Readable, share: Share): Promise<Reading> {
-  return new Promise<Reading>((resolve) => {
-    const fields: Record<string, string | string[]> = Object.create(null);
+function textFields(request: IncomingMessage, source: Readable, share: Share): Promise<Content> {
+  const malformed = guess(unread('a form could not be parsed'));
+  return new Promise<Content>((resolve) => {
+    const pairs: string[] = [];
     const parser = busboy({
       headers: request.headers,
       defParamCharset: 'utf8',
+      defCharset: charsetOf(request),
       limits: { fieldSize: MAX_ARGS_BYTES, fields: MAX_FIELDS },
     });
     // The parser gathers a field before it reports it, so all that is not part of a file counts as held.
@@ -183,31 +192,29 @@ function textFields(request: IncomingMessage, source: Readable, share: Share): P
     };
     const feed = (chunk: Buffer): void => {
       guarded(() => parser.write(chunk));
-      if (openFiles === 0 && !share.take(chunk.length)) stop(noRoom("a form's text"));
+      if (openFiles === 0 && !share.take(chunk.length)) stop(noRoom("a form's text", share));
     };
     parser.on('file', (_, file) => {
       openFiles++;
       finished(file.resume(), () => openFiles--);
     });
-    const stop = (lack?: Reading['lack']): void => {
+    const stop = (lack?: Lack): void => {
       source.off('data', feed);
-      resolve({ value: { ...fields }, lack });
+      resolve({ fields: `[${pairs.splice(0).join()}]`, lack });
     };
     const overflow = (): void => stop(tooLarge("a form's text", MAX_ARGS_BYTES));
     let size = 0;
-    parser.on('field', (name, value, { valueTruncated }) => {
+    parser.on('field', (name = '', value, { valueTruncated }) => {
       if (value === undefined) return stop(unread("a form's field is in a character set that cannot be read"));
-      size += (name?.length ?? 0) + value.length;
-      const earlier = fields[name];
+      size += name.length + value.length;
       if (valueTruncated || size > MAX_ARGS_BYTES) overflow();
-      else if (Array.isArray(earlier)) earlier.push(value);
-      else fields[name] = earlier === undefined ? value : [earlier, value];
+      else pairs.push(JSON.stringify([name, value]));
     });
     parser
       .on('fieldsLimit', overflow)
-      .on('error', () => stop())
+      .on('error', () => stop(malformed.lack))
       .on('close', () => stop());
     source.on('data', feed).once('end', () => guarded(() => parser.end()));
-    // A form that busboy refuses to start on, for want of a boundary, has no fields.
-  }).catch(() => ({ value: null }));
+    // busboy refuses to start on a form with no boundary.
+  }).catch(() => malformed);
 }

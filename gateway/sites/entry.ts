@@ -1,3 +1,4 @@
+// Whether a request may go to a site, and as whom.
 import type { IncomingMessage } from 'node:http';
 import { LRUCache } from 'lru-cache';
 import { type Env, isExecutorRole } from '../../triggers/env.ts';
@@ -5,26 +6,31 @@ import { Refusal } from '../../triggers/issues.ts';
 import { shorten } from '../../triggers/labels.ts';
 import type { Upstream } from '../../triggers/schema/env.ts';
 import {
+  abilitiesOf,
   CARD_PATH,
   type Card,
-  CardUnavailable,
   callerHeaders,
   serverRoot,
   withRolloutParam,
 } from '../../triggers/world.ts';
 import type { SiteAddress } from '../addresses.ts';
 import type { GatewayContext } from '../context.ts';
-import { type Mount, mountOf, requestHeaders } from './headers.ts';
+import { type Mount, mountOf, presentAsLocal, requestHeaders } from './headers.ts';
 import { isControlPath, type SitePath, sitePathOf } from './paths.ts';
 import type { Destination } from './proxy.ts';
 
-/** A request that may go to a site. Its headers have been rewritten for the journey. */
-export interface Admission {
+export interface Site {
+  upstream: Upstream;
+  isServer: boolean;
+  /** Undefined if the site could not be reached for it. */
+  card?: Card | null;
+}
+
+export interface Entry {
   role: string;
+  isAgents: boolean;
   path: SitePath;
   mount: Mount;
-  /** Undefined if the site could not be reached for it; the request must then not be forwarded. */
-  card: Card | null | undefined;
   destination: Destination;
 }
 
@@ -33,53 +39,54 @@ const parsedUrls = new LRUCache<string, URL>({ max: 10_000, memoMethod: (url) =>
 const own = (upstreams: Record<string, Upstream>, name: string): Upstream | undefined =>
   Object.hasOwn(upstreams, name) ? upstreams[name] : undefined;
 
-export function upstreamAt({ setup }: Env, { route, name }: SiteAddress): { upstream: Upstream; isServer: boolean } {
+export function siteAt({ world }: GatewayContext, { setup }: Env, { route, name }: SiteAddress): Site {
   const site = own(setup.websites, name);
-  if (site) return { upstream: site, isServer: false };
+  if (site) return { upstream: site, isServer: false, card: world.knownCard(site) };
   const server = route === 'svc' && name.startsWith('mcp-') && own(setup.servers, name.slice('mcp-'.length));
-  if (server) return { upstream: serverRoot(server), isServer: true };
+  if (server) return { upstream: serverRoot(server), isServer: true, card: null };
   throw new Refusal(`Unknown service '${shorten(name, 100)}'`, { status: 404 });
 }
 
-/** Until a site's card has been read, nobody knows which of its paths are the operator's. */
-export async function awaitCard({ world }: GatewayContext, upstream: Upstream): Promise<Card | null | undefined> {
-  try {
-    return await world.card(upstream);
-  } catch (error) {
-    if (error instanceof CardUnavailable)
-      throw new Refusal(`website card unavailable: ${error.message}`, { status: 503 });
-    return undefined;
-  }
+function isOperatorsPath({ world }: GatewayContext, { route }: SiteAddress, site: Site, path: SitePath): boolean {
+  const { upstream, isServer, card } = site;
+  // With `rolloutParam`, /go is where the state is read that the run is graded on.
+  const hidesState = upstream.rolloutParam ? !abilitiesOf(card) : !card && route === 'svc';
+  return isServer || isControlPath(path.decoded, card ?? world.formerCard(upstream), hidesState);
 }
 
-export function admit(
-  { access }: GatewayContext,
+/** Refuses what may not pass, and rewrites the request's headers for the journey. */
+export function enter(
+  gateway: GatewayContext,
   env: Env,
   address: SiteAddress,
-  { upstream, isServer }: ReturnType<typeof upstreamAt>,
-  card: Admission['card'],
+  site: Site,
   request: IncomingMessage,
-): Admission {
+): Entry {
+  const { access } = gateway;
+  const { upstream, isServer, card } = site;
   const role = access.roleOf(request, env);
   const path = sitePathOf(address.rest);
   const isOperator = access.hasToken(request);
-  const isControl = isServer || isControlPath(path.decoded, card ?? null, address.route);
+  const isControl = isOperatorsPath(gateway, address, site, path);
   if (isControl && address.route === 'website') throw new Refusal('not found', { status: 404 });
   // In a rollout, /svc/ would be a way round the triggers.
   const isClosed = env.setup.rollout !== undefined && !env.setup.open_svc;
   const isCard = !isServer && path.encoded === CARD_PATH;
   if (address.route === 'svc' && (isClosed || (isControl && !isCard)) && !isOperator) access.requireToken(request);
 
-  const forOperator = isOperator && address.route === 'svc';
-  const headers = callerHeaders(env, upstream, {
-    role,
-    forWorld: forOperator || isExecutorRole(env.live.config, role),
-  });
-  if (!forOperator) headers['agentenv-gateway'] = '1';
+  const isAgents = !(isOperator && address.route === 'svc');
+  const forWorld = !isAgents || isExecutorRole(env.live.config, role);
+  const headers = callerHeaders(env, upstream, { role, forWorld });
+  if (isAgents) headers['agentenv-gateway'] = '1';
   const mount = mountOf(request, parsedUrls.memo(upstream.url), address.prefix);
   if (isOperator && isControl && upstream.controlToken) headers.authorization = `Bearer ${upstream.controlToken}`;
   if (isOperator) delete request.headers.authorization;
+  const isWebSocket = (request as { upgrade?: boolean }).upgrade === true;
   request.headers = requestHeaders(request.headers, mount, headers);
-  const target = withRolloutParam(env, upstream, mount.basePath + path.encoded + path.query);
-  return { role, path, mount, card, destination: { origin: mount.upstream, target } };
+  if (isWebSocket) Object.assign(request.headers, { connection: 'Upgrade', upgrade: 'websocket' });
+  // A site with a card has promised to go by the forwarded host.
+  if (!card && (isWebSocket || (request.method !== 'GET' && request.method !== 'HEAD')))
+    presentAsLocal(request.headers, mount);
+  const target = withRolloutParam(env, upstream, card, mount.basePath + path.encoded + path.query);
+  return { role, isAgents, path, mount, destination: { origin: mount.upstream, target } };
 }

@@ -70,6 +70,24 @@ export function requestHeaders(
   return own;
 }
 
+/**
+ * Against forged posts, an app compares Origin or Referer with Host or with X-Forwarded-Host. So a request from one of
+ * the site's own pages names the site's real address in all four. One from elsewhere keeps its origin, and is refused.
+ */
+export function presentAsLocal(headers: IncomingHttpHeaders, mount: Mount): void {
+  const { upstream, basePath, prefix } = mount;
+  const referer = URL.parse(headers.referer ?? '');
+  const origin = headers.origin === undefined ? referer : URL.parse(headers.origin);
+  if (origin?.host !== mount.host) return;
+  if (headers.origin !== undefined) headers.origin = upstream.origin;
+  if (referer?.host === mount.host) {
+    const path = isUnder(referer.pathname, prefix) ? referer.pathname.slice(prefix.length) : referer.pathname;
+    headers.referer = upstream.origin + basePath + path + referer.search;
+  }
+  headers['x-forwarded-host'] = upstream.host;
+  headers['x-forwarded-proto'] = upstream.protocol.slice(0, -1);
+}
+
 const isUnder = (path: string, prefix: string): boolean =>
   path.startsWith(prefix) && /^([/?#]|$)/.test(path.slice(prefix.length));
 
@@ -80,17 +98,29 @@ function publicPath(path: string, { prefix, basePath }: Mount): string {
   return prefix + (inSite.startsWith('/') ? inSite : `/${inSite}`);
 }
 
-export function rewriteLocation(location: string, mount: Mount): string {
+function isSitesOwn(url: URL, { upstream }: Mount): boolean {
+  const isLoopbackAlias = url.port === upstream.port && LOOPBACK.has(url.hostname) && LOOPBACK.has(upstream.hostname);
+  return url.host === upstream.host || isLoopbackAlias;
+}
+
+/** An address that leads somewhere, as the client must ask for it. */
+function rewriteLocation(location: string, mount: Mount): string {
   if (/^\/(?!\/)/.test(location)) return publicPath(location, mount);
   const url = /^(https?:)?\/\//i.test(location) ? URL.parse(location, mount.upstream.href) : null;
-  const { upstream } = mount;
-  const isLoopbackAlias = url?.port === upstream.port && LOOPBACK.has(url.hostname) && LOOPBACK.has(upstream.hostname);
-  const isSite = url?.host === upstream.host || isLoopbackAlias;
   // The gateway's own host may be meant for another of its sites.
   const isPublicRoot = url?.host === mount.host && !/^\/(envs|website|svc)\//.test(url.pathname);
-  if (!url || !(isSite || isPublicRoot)) return location;
+  if (!url || !(isSitesOwn(url, mount) || isPublicRoot)) return location;
   return `${mount.proto}://${mount.host}${publicPath(url.pathname + url.search + url.hash, mount)}`;
 }
+
+/** Every absolute address of the site's in a text. One that is only an origin stays an origin. */
+const rewriteAddresses = (text: string, mount: Mount): string =>
+  text.replace(/\b(http|ws)s?(:\/\/[\w.:[\]-]+)(\/[^\s"'<>,;]*)?/gi, (whole, scheme: string, host, path) => {
+    const url = URL.parse(mount.upstream.protocol.slice(0, -1) + host);
+    if (!url || !isSitesOwn(url, mount)) return whole;
+    const origin = `${mount.proto.replace('http', scheme.toLowerCase())}://${mount.host}`;
+    return path === undefined ? origin : origin + publicPath(path, mount);
+  });
 
 /** Scopes a cookie to its own site, so that sites and rollouts that share the gateway's origin keep theirs apart. */
 export function rewriteCookie(cookie: string, mount: Mount): string {
@@ -101,6 +131,24 @@ export function rewriteCookie(cookie: string, mount: Mount): string {
   return hostOnly.replace(/(;\s*path\s*=\s*)(\/[^;]*)/gi, (_, name, path) => name + scoped(path.trim()));
 }
 
+/** Headers in which a path from the root, too, is the site's. In any other, only an absolute address is. */
+const REWRITERS = new Map<string, (value: string, mount: Mount) => string>([
+  ['location', rewriteLocation],
+  ['content-location', rewriteLocation],
+  ['hx-redirect', rewriteLocation],
+  ['x-inertia-location', rewriteLocation],
+  ['set-cookie', rewriteCookie],
+  ['link', (links, mount) => links.replace(/(?<=<)[^>]*(?=>)/g, (target) => rewriteLocation(target, mount))],
+  [
+    'refresh',
+    (refresh, mount) =>
+      refresh.replace(
+        /^([\d.\s]*[;,]\s*(?:url\s*=\s*)?["']?)([^"']+)/i,
+        (_, start, to) => start + rewriteLocation(to, mount),
+      ),
+  ],
+]);
+
 /** In the site's own order and spelling, as a flat list of names and values. */
 export function responseHeaders({ headers, rawHeaders }: IncomingMessage, mount: Mount): string[] {
   const dropped = namedInConnection(headers);
@@ -109,14 +157,8 @@ export function responseHeaders({ headers, rawHeaders }: IncomingMessage, mount:
     const [name, value] = [rawHeaders[at] as string, rawHeaders[at + 1] as string];
     const lower = name.toLowerCase();
     if (HOP_BY_HOP.has(lower) || OURS_TO_WRITE.has(lower) || dropped.includes(lower)) continue;
-    kept.push(
-      name,
-      lower === 'location'
-        ? rewriteLocation(value, mount)
-        : lower === 'set-cookie'
-          ? rewriteCookie(value, mount)
-          : value,
-    );
+    const rewrite = REWRITERS.get(lower) ?? (value.includes('://') ? rewriteAddresses : undefined);
+    kept.push(name, rewrite?.(value, mount) ?? value);
   }
   return kept;
 }

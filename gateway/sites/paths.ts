@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import { unescape as percentDecode } from 'node:querystring';
-import { CARD_PATH, type Card, extensionParams, WEBSITE_EXTENSION } from '../../triggers/world.ts';
+import { CARD_PATH, type Card, extensionParams, STATE_PATH, WEBSITE_EXTENSION } from '../../triggers/world.ts';
 
 export interface SitePath {
   /** For the site: dot segments resolved, and still percent-encoded. */
@@ -13,7 +13,6 @@ export interface SitePath {
 
 const DOT_SEGMENT = /\/(\.|%2e){1,2}(\/|$)/i;
 const RPC_PATH = '/agentenv';
-const STATE_PATH = '/go';
 const MAX_DECODINGS = 3;
 
 function resolveDots(path: string): string {
@@ -88,15 +87,15 @@ function reservedBy(card: Card): Reserved {
 }
 
 /**
- * Whether any spelling of the path leads to the site's card, data plane, extensions or state. On a site with no card,
- * /go may be an ordinary page, so it is only kept from the `svc` route.
+ * Whether any spelling of the path leads to the site's card, data plane, extensions or state. On a site with no card
+ * /go may be an ordinary page, so `hidesState` says whether it is the operator's.
  */
-export function isControlPath(decoded: string, card: Card | null, route: 'website' | 'svc'): boolean {
+export function isControlPath(decoded: string, card: Card | undefined, hidesState: boolean): boolean {
   if (card && !reservedByCard.has(card)) reservedByCard.set(card, reservedBy(card));
   const { exact, withSubpaths } = (card && reservedByCard.get(card)) ?? NO_CARD;
   return readings(decoded).some((reading) => {
     const path = reading.endsWith('/') ? reading.slice(0, -1) : reading;
-    if (exact.includes(path) || (!card && route === 'svc' && path === STATE_PATH)) return true;
+    if (exact.includes(path) || (hidesState && path === STATE_PATH)) return true;
     return withSubpaths.some(
       (root) => path.startsWith(root) && (path.length === root.length || path[root.length] === '/'),
     );

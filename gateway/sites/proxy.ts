@@ -3,8 +3,9 @@
 import http, { type ClientRequest, type IncomingMessage, type ServerResponse } from 'node:http';
 import https from 'node:https';
 import type { Socket } from 'node:net';
-import type { Duplex, Readable } from 'node:stream';
+import type { Readable } from 'node:stream';
 import httpProxy, { type ServerOptions } from 'http-proxy';
+import { NotSent } from '../../triggers/delivery.ts';
 
 export interface Destination {
   origin: URL;
@@ -13,12 +14,10 @@ export interface Destination {
 }
 
 export interface Forwarding {
-  /** Rejects if the site gives no answer. */
+  /** Rejects if the site gives no answer. After a 101, the answer's socket is the WebSocket. */
   response: Promise<IncomingMessage>;
   abort(): void;
 }
-
-type Options = ServerOptions & { onRequest(request: ClientRequest): void };
 
 const CONNECT_TIMEOUT_MS = 10_000;
 /** Shorter than sites keep idle connections, so that a request rarely meets one as it closes. */
@@ -35,14 +34,11 @@ export class SiteProxy {
     'https:': new https.Agent({ keepAlive: true, timeout: IDLE_SOCKET_MS }),
   };
 
-  constructor() {
-    this.server.on('proxyReqWs', (request, _incoming, _socket, options) => (options as Options).onRequest(request));
-  }
-
   /** Sends `incoming` with the headers that it has now. `body` stands in for one that has been read already. */
   forward(incoming: IncomingMessage, outgoing: ServerResponse, destination: Destination, body?: Readable): Forwarding {
     const encoding = incoming.headers['transfer-encoding'];
     let request: ClientRequest | undefined;
+    let upgraded: Socket | undefined;
     let isAborted = false;
 
     const response = new Promise<IncomingMessage>((resolve, reject) => {
@@ -58,6 +54,12 @@ export class SiteProxy {
             isAnswered = true;
             resolve(answer);
           });
+          if (incoming.headers.upgrade)
+            sent.once('upgrade', (answer, socket, head) => {
+              upgraded = socket.on('error', () => socket.destroy());
+              socket.unshift(head);
+              resolve(answer);
+            });
           sent.on('error', (error) => {
             // The site closed a kept connection just as we used it. Only a read can be sent again.
             const repeats =
@@ -83,32 +85,9 @@ export class SiteProxy {
       abort() {
         isAborted = true;
         request?.destroy();
+        upgraded?.destroySoon();
       },
     };
-  }
-
-  upgrade(incoming: IncomingMessage, socket: Duplex, head: Buffer, destination: Destination): void {
-    const refuse = (): void =>
-      void (
-        socket.writable && socket.end('HTTP/1.1 502 Bad Gateway\r\nConnection: close\r\nContent-Length: 0\r\n\r\n')
-      );
-    const onRequest = (sent: ClientRequest): void => {
-      sent.path = destination.target;
-      socket.once('close', () => sent.destroy());
-      sent.once('upgrade', (_answer, upstream) => socket.once('close', () => upstream.destroy()));
-      // Only the status of an answer that does not upgrade: its body would be a page that no trigger saw.
-      queueMicrotask(() =>
-        sent.removeAllListeners('response').once('response', ({ statusCode = 502 }) => {
-          const status = statusCode < 400 ? 502 : statusCode;
-          socket.end(
-            `HTTP/1.1 ${status} ${http.STATUS_CODES[status]}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n`,
-          );
-          sent.destroy();
-        }),
-      );
-    };
-    const options: Options = { target: targetOf(destination), onRequest };
-    this.server.ws(incoming, socket, head, options, refuse);
   }
 
   close(): void {
@@ -136,6 +115,6 @@ function upload(body: Readable, sent: ClientRequest): void {
 
 function limitConnecting(request: ClientRequest, socket: Socket): void {
   if (!socket.connecting) return;
-  const timer = setTimeout(() => request.destroy(new Error('connecting timed out')), CONNECT_TIMEOUT_MS);
+  const timer = setTimeout(() => request.destroy(new NotSent('connecting timed out')), CONNECT_TIMEOUT_MS);
   socket.once('connect', () => clearTimeout(timer)).once('close', () => clearTimeout(timer));
 }

@@ -1,20 +1,26 @@
-import type { ServerResponse } from 'node:http';
 import { finished } from 'node:stream/promises';
 import { readCauses } from '../../store/envs/intents.ts';
 import { causeOf } from '../../triggers/cause.ts';
+import { coerceArgs } from '../../triggers/coercion.ts';
+import { CallTimeout, deliveryOfError, NotSent } from '../../triggers/delivery.ts';
 import { type Env, isExecutorRole } from '../../triggers/env.ts';
 import { LOSES_DIGITS, losesDigits, Refusal } from '../../triggers/issues.ts';
 import { shorten } from '../../triggers/labels.ts';
 import type { ToolCall } from '../../triggers/matching/calls.ts';
-import { readValue } from '../../triggers/paths.ts';
-import { type AwaitRoom, CallTimeout, NotSent, resultText, type Tool, type ToolResult } from '../../triggers/world.ts';
+import { pythonJson } from '../../triggers/python.ts';
+import type { Upstream } from '../../triggers/schema/env.ts';
+import { dataAddress, hasOwnCopy } from '../../triggers/sharing.ts';
+import { type AwaitRoom, resultText, type Tool, type ToolAnswer, type ToolResult } from '../../triggers/world.ts';
 import type { GatewayContext } from '../context.ts';
 import { STORE_WAIT_MS } from '../detection/hold.ts';
 import { applyLatency } from '../detection/intercepts.ts';
+import { INLINE_BYTES } from '../detection/judges.ts';
 import { actorOf, traceLine } from '../detection/trace.ts';
-import { type Reading, watchCall } from '../detection/watch.ts';
+import { reportUnanswered } from '../detection/unserved.ts';
+import { type Reading, type Watch, watchCall } from '../detection/watch.ts';
+import type { OpenCall } from '../envs/open-calls.ts';
 import type { ServedEnv } from '../envs/served-env.ts';
-import { withinDepth } from '../sites/bodies.ts';
+import { Reported } from '../refusals.ts';
 import { within } from '../timing.ts';
 import { withAnswerRoom } from './answer-room.ts';
 import { mayUse, stillDiscovering } from './listing.ts';
@@ -27,15 +33,19 @@ export interface ToolRequest {
   /** Set for MCP callers; the others came through /step. */
   session?: string;
   isMcp: boolean;
-  response: ServerResponse;
+  open: OpenCall;
 }
 
 const TOOL_TIMEOUT_MS = 600_000;
 
 interface Callable {
   tool: Tool;
-  run(awaitRoom: AwaitRoom): Promise<ToolResult>;
+  /** Where it may change data that other envs have too. */
+  sharedAddress?: string;
+  run(awaitRoom: AwaitRoom): Promise<ToolAnswer>;
 }
+
+const answerOf = (result: ToolResult): ToolAnswer => ({ result, delivery: result.isError ? 'refused' : 'landed' });
 
 async function find(gateway: GatewayContext, env: Env, { name, args, role, session }: ToolRequest): Promise<Callable> {
   const { world, addresses } = gateway;
@@ -47,14 +57,18 @@ async function find(gateway: GatewayContext, env: Env, { name, args, role, sessi
     throw new Refusal(`Tool '${shorten(name, 200)}' is disabled for role '${role}'`, { status: 403 });
   }
   const caller = { role, session, forWorld: isExecutorRole(env.live.config, role) };
-  // An executor does not wait for room, which a call behind its fire's barrier may be holding.
-  if (offered)
+  if (offered) {
+    const upstream = env.setup.servers[offered.server.name] as Upstream;
+    const isShared = !offered.tool.annotations?.readOnlyHint && !hasOwnCopy(env, upstream, offered.server.abilities);
     return {
       tool: offered.tool,
+      sharedAddress: isShared ? dataAddress(upstream) : undefined,
+      // An executor does not wait for room, which a call behind its fire's barrier may be holding.
       run: (awaitRoom) =>
         world.callTool(env, offered, args, caller, TOOL_TIMEOUT_MS, caller.forWorld ? undefined : awaitRoom),
     };
-  if (own) return { tool: own.tool, run: async () => own.run(env, args, addresses) };
+  }
+  if (own) return { tool: own.tool, run: async () => answerOf(own.run(env, args, addresses)) };
   throw undiscovered.length > 0
     ? stillDiscovering(undiscovered)
     : new Refusal(`Unknown tool: ${shorten(name, 200)}`, { status: 404 });
@@ -89,59 +103,86 @@ async function traceCall({ db, recorder }: GatewayContext, env: Env, { name, arg
   };
 }
 
+/** Large ones go as text, which another thread can be given. */
+function argsOf({ args, open }: ToolRequest, tool: Tool): Reading {
+  const value = coerceArgs(args, tool.inputSchema);
+  const isSmall = Number(open.request.headers['content-length']) <= INLINE_BYTES;
+  return { source: isSmall ? { value } : { text: pythonJson(value) } };
+}
+
+async function send(
+  { envs }: GatewayContext,
+  env: Env,
+  open: OpenCall,
+  callable: Callable,
+  awaitRoom: AwaitRoom,
+): Promise<ToolAnswer> {
+  const { sharedAddress, run } = callable;
+  if (open.isCut) throw new NotSent('its env was reset');
+  open.isSent = true;
+  if (sharedAddress) envs.noteSharedWrite(env, sharedAddress);
+  return run(awaitRoom).finally(() => sharedAddress && envs.noteSharedWrite(env, sharedAddress));
+}
+
 async function callWatched(
   gateway: GatewayContext,
-  served: ServedEnv,
+  env: Env,
   request: ToolRequest,
-  { tool, run }: Callable,
-  awaitRoom: AwaitRoom,
+  callable: Callable,
+  { call, watch, awaitRoom }: { call: ToolCall; watch?: Watch; awaitRoom: AwaitRoom },
 ): Promise<ToolResult> {
-  const { name, args, role } = request;
-  const traceEnd = await traceCall(gateway, served.env, request);
-  const call: ToolCall = { source: 'tool', tool: name, role, readOnly: tool.annotations?.readOnlyHint === true };
-  const watch = watchCall(gateway, served, call);
-  const readArgs = (): Reading => ({ value: args });
-  const intercept = await applyLatency((await watch?.beforeCall({ args: readArgs })) ?? []);
+  const { name, open } = request;
+  const traceEnd = await traceCall(gateway, env, request);
+  const args = (): Reading => argsOf(request, callable.tool);
+  const intercept = await applyLatency((await watch?.beforeCall({ args })) ?? []);
+  const stated = intercept?.error === undefined ? undefined : answerOf(toolError(intercept.error));
 
-  let result: ToolResult;
+  let answer: ToolAnswer;
   try {
-    result = intercept?.error === undefined ? await run(awaitRoom) : toolError(intercept.error);
+    if (!stated) await watch?.awaitTurn(open);
+    answer = stated ?? (await send(gateway, env, open, callable, awaitRoom));
   } catch (error) {
     const failure =
       error instanceof CallTimeout
-        ? new Refusal(`Tool '${name}' timed out after ${TOOL_TIMEOUT_MS / 1000}s`, { status: 504 })
-        : new Refusal(`Tool execution failed: ${causeOf(error)}`, { status: 500 });
-    if (!(error instanceof NotSent)) watch?.reportUnanswered('a tool may have acted, but its answer did not arrive');
+        ? new Reported(`Tool '${name}' timed out after ${TOOL_TIMEOUT_MS / 1000}s`, { status: 504 })
+        : new Reported(`Tool execution failed: ${causeOf(error)}`, { status: 500 });
+    const delivery = deliveryOfError(error);
+    await reportUnanswered(gateway, env, { call, watch, delivery });
+    if (delivery === 'unknown') await watch?.checkState();
     await (await traceEnd('tool_call_failed', { error: failure.message })).stored;
     throw failure;
   }
+  const { result, delivery } = answer;
   call.isError = result.isError === true;
   const { stored } = await traceEnd('tool_call_result', {
     tool_call_result: { ...result, isError: call.isError },
     intercepted: intercept && true,
   });
-  const readResult = (): Reading => withinDepth(readValue(resultText(result)), "a tool's result");
-  await Promise.all([stored, watch?.afterCall({ args: readArgs, result: readResult })]);
-  if (intercept?.drop) request.response.destroy();
+  const readers = { args, result: (): Reading => ({ source: { text: resultText(result) } }) };
+  await Promise.all([stored, watch?.hold(await watch.afterCall(readers, delivery, !stated))]);
+  if (intercept?.drop) open.response.destroy();
   return result;
 }
 
 /** Resolves when an answer has left for its caller and for the trajectory. An empty recording marks the queue's end. */
-const passedOn = ({ recorder }: GatewayContext, env: Env, { response }: ToolRequest): Promise<unknown> =>
-  Promise.allSettled([finished(response), recorder.unlessDown(env, recorder.record(env, {}))]);
+const passedOn = ({ recorder }: GatewayContext, env: Env, { open }: ToolRequest): Promise<unknown> =>
+  Promise.allSettled([finished(open.response), recorder.unlessDown(env, recorder.record(env, {}))]);
 
 /** An agent's call, through /mcp or /step. Rejects with a Refusal if the tool gave no answer. */
 export async function callTool(gateway: GatewayContext, served: ServedEnv, request: ToolRequest): Promise<ToolResult> {
   const { env } = served;
   if (losesDigits(request.args)) throw new Refusal(`an argument ${LOSES_DIGITS}; send it as a string`);
   const callable = await find(gateway, env, request);
-  try {
-    await gateway.envs.attend(env.ref);
-    return await withAnswerRoom(
-      (awaitRoom) => callWatched(gateway, served, request, callable, awaitRoom),
-      () => passedOn(gateway, env, request),
-    );
-  } finally {
-    gateway.envs.leave(env.ref);
-  }
+  const { name, role, open } = request;
+  const call: ToolCall = {
+    source: 'tool',
+    tool: name,
+    role,
+    readOnly: callable.tool.annotations?.readOnlyHint === true,
+  };
+  const watch = watchCall(gateway, served, call);
+  open.isWrite = !call.readOnly;
+  const work = (awaitRoom: AwaitRoom): Promise<ToolResult> =>
+    callWatched(gateway, env, request, callable, { call, watch, awaitRoom }).finally(() => watch?.end());
+  return gateway.envs.attendCall(served, open, () => withAnswerRoom(work, () => passedOn(gateway, env, request)));
 }

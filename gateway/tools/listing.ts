@@ -3,7 +3,9 @@ import type { Env } from '../../triggers/env.ts';
 import { Refusal } from '../../triggers/issues.ts';
 import { isAllowed } from '../../triggers/permissions.ts';
 import { pythonRepr } from '../../triggers/python.ts';
-import type { Tool, World } from '../../triggers/world.ts';
+import type { Catalog, Tool } from '../../triggers/world.ts';
+import type { GatewayContext } from '../context.ts';
+import { STORE_WAIT_MS } from '../detection/hold.ts';
 import { ownTools } from './own-tools.ts';
 
 export const mayUse = ({ live }: Env, role: string, tool: Pick<Tool, 'name' | '_meta'>): boolean =>
@@ -14,12 +16,20 @@ export const stillDiscovering = (servers: string[]): Refusal =>
     status: 503,
   });
 
-/** Refuses while a server is missing, since a client that is handed part of the list would keep it. */
-export async function visibleTools(world: World, env: Env, role: string): Promise<Tool[]> {
-  const { byName, undiscovered } = await world.catalog(env);
-  if (undiscovered.length > 0) throw stillDiscovering(undiscovered);
+export function visibleTools({ byName }: Catalog, env: Env, role: string): Tool[] {
   const own = ownTools(env).filter(({ tool }) => !byName.has(tool.name));
   return [...byName.values(), ...own].map(({ tool }) => tool).filter((tool) => mayUse(env, role, tool));
+}
+
+/** For the agent. A server or a tool that is missing costs only itself, and marks the env. */
+export async function listTools({ world, recorder }: GatewayContext, env: Env, role: string): Promise<Tool[]> {
+  const catalog = await world.catalog(env);
+  await recorder.briefly(
+    env,
+    STORE_WAIT_MS,
+    Promise.all(catalog.troubles.map((trouble) => recorder.report(env, trouble))),
+  );
+  return visibleTools(catalog, env, role);
 }
 
 export const describeTool = ({ name, description = '', inputSchema }: Tool): ToolDescription => ({

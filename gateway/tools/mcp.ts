@@ -5,13 +5,15 @@ import { Server } from '@modelcontextprotocol/sdk/server/index.js';
 import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/streamableHttp.js';
 import { CallToolRequestSchema, type CallToolResult, ListToolsRequestSchema } from '@modelcontextprotocol/sdk/types.js';
 import { AjvJsonSchemaValidator } from '@modelcontextprotocol/sdk/validation/ajv';
-import { isObject, Refusal } from '../../triggers/issues.ts';
+import { isObject } from '../../triggers/issues.ts';
 import type { GatewayContext } from '../context.ts';
 import { EnvCache } from '../envs/cache.ts';
+import type { OpenCall } from '../envs/open-calls.ts';
 import type { ServedEnv } from '../envs/served-env.ts';
+import { asRefusal, noteRefusal } from '../refusals.ts';
 import { coalesced } from '../timing.ts';
 import { callTool } from './call.ts';
-import { visibleTools } from './listing.ts';
+import { listTools, visibleTools } from './listing.ts';
 import { toolError } from './own-tools.ts';
 
 const SESSION_HEADER = 'mcp-session-id';
@@ -30,11 +32,11 @@ function callerOf(
 export async function serveMcp(
   gateway: GatewayContext,
   served: ServedEnv,
-  request: IncomingMessage,
-  response: ServerResponse,
+  open: OpenCall,
   message?: unknown,
 ): Promise<void> {
-  const { access, world } = gateway;
+  const { access, log } = gateway;
+  const { request, response } = open;
   const opens = isObject(message) && message.method === 'initialize';
   if (opens) delete request.headers[SESSION_HEADER];
   const caller = callerOf(gateway, served, request);
@@ -42,19 +44,26 @@ export async function serveMcp(
 
   const server = new Server({ name: 'stagecue', version: '1' }, options);
   server.setRequestHandler(ListToolsRequestSchema, async () => ({
-    tools: await visibleTools(world, served.env, caller.role),
+    tools: await listTools(gateway, served.env, caller.role),
   }));
   server.setRequestHandler(CallToolRequestSchema, async ({ params: { name, arguments: args = {} } }) => {
-    const result = await callTool(gateway, served, { ...caller, name, args, isMcp: true, response }).catch((error) => {
-      if (!(error instanceof Refusal)) throw error;
-      return toolError(error.message);
-    });
+    const result = await callTool(gateway, served, { ...caller, name, args, isMcp: true, open }).catch(
+      async (error) => {
+        const refusal = asRefusal(error, log);
+        await noteRefusal(gateway, served.env, request, refusal);
+        return toolError(refusal.message);
+      },
+    );
     return result as CallToolResult;
   });
   const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: undefined, enableJsonResponse: true });
   await server.connect(transport);
   response.once('close', () => void server.close());
-  if (request.method === 'GET') await announceChanges(gateway, served, caller.role, server, response);
+  if (request.method === 'GET') {
+    // It only listens, so a reset has no cause to end it.
+    open.outlivesResets = true;
+    await announceChanges(gateway, served, caller.role, server, response);
+  }
   // A client that has left would leave the transport waiting to answer it.
   await Promise.race([
     transport.handleRequest(request, response, message),
@@ -71,7 +80,9 @@ async function announceChanges(
   response: ServerResponse,
 ): Promise<void> {
   const names = async (): Promise<string> =>
-    (await visibleTools(world, served.env, role).catch(() => [])).map(({ name }) => name).join('\n');
+    visibleTools(await world.catalog(served.env), served.env, role)
+      .map(({ name }) => name)
+      .join('\n');
   let announced: string | undefined;
   const compare = coalesced(async () => {
     const [before, now] = [announced, await names()];

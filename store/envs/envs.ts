@@ -1,8 +1,10 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { EntryBody } from '../../triggers/engine/journal.ts';
 import type { Env, Live, RegisteredTrigger, Setup } from '../../triggers/env.ts';
 import { Refusal } from '../../triggers/issues.ts';
 import { type Database, type Queryable, transaction } from '../database.ts';
 import { appendBatch, serialise } from './journal.ts';
+import { disownWrites } from './sharing.ts';
 
 export interface EnvChange {
   setup?: Setup;
@@ -30,12 +32,6 @@ export async function readEnv(db: Queryable, ref: string): Promise<Env | undefin
 
 export async function findEnv(db: Queryable, id: string): Promise<Env | undefined> {
   return (await db.query(`select ${ENV_COLUMNS} from envs where id = $1 and deleted_at is null`, [id])).rows[0];
-}
-
-/** Oldest first. With `parentRef`, only that env's rollouts. */
-export async function listEnvs(db: Queryable, parentRef?: string): Promise<Env[]> {
-  const sql = `select ${ENV_COLUMNS} from envs where deleted_at is null and ($1::text is null or parent = $1) order by created_at`;
-  return (await db.query(sql, [parentRef])).rows;
 }
 
 export async function findRollout(db: Queryable, parent: string, creationKey: string): Promise<Env | undefined> {
@@ -100,31 +96,64 @@ export function changeEnv(
   });
 }
 
-/** Undefined if the id, or the parent's creation key, is taken. */
-export function createEnv(
-  db: Database,
-  env: Env,
-  change: EnvChange,
-  origin?: { parent: string; creationKey?: string },
-): Promise<Changed | undefined> {
+/** Gives an env's rollouts new setups. Call it under the env's lock. */
+export async function changeRollouts(tx: Queryable, parent: string, change: (setup: Setup) => Setup): Promise<void> {
+  const family = 'from envs where parent = $1 and deleted_at is null';
+  await tx.query(`select from env_heads where env in (select ref ${family}) order by env for update`, [parent]);
+  const { rows } = await tx.query(`select ref, setup ${family}`, [parent]);
+  await tx.query(
+    `with counter as (update env_versions set version = version + 1 returning version)
+     update envs set version = counter.version, setup = given.setup
+     from counter, unnest($1::text[], $2::json[]) as given (ref, setup) where envs.ref = given.ref`,
+    [rows.map(({ ref }) => ref), rows.map(({ setup }) => JSON.stringify(change(setup)))],
+  );
+}
+
+/** Stores an env that is being made as one that will soon count as deleted, so that a crash leaves nothing behind. */
+export async function reserveEnv(db: Queryable, { ref, id, setup, live }: Env): Promise<void> {
+  await db.query(
+    `insert into envs (ref, id, version, triggers_version, setup, live, deleted_at)
+     values ($1, $2, 0, 0, $3, $4, now() + interval '2 min')`,
+    [ref, id, JSON.stringify(setup), JSON.stringify(live)],
+  );
+}
+
+export async function cancelReservation(db: Queryable, ref: string): Promise<void> {
+  await db.query('update envs set deleted_at = now() where ref = $1 and deleted_at > now()', [ref]);
+}
+
+export interface Origin {
+  parent: Env;
+  creationKey?: string;
+}
+
+const UNIQUE_VIOLATION = '23505';
+
+/** Makes a reserved env real. Undefined if its id or creation key is taken, or its parent's setup has changed. */
+export function createEnv(db: Database, env: Env, change: EnvChange, origin?: Origin): Promise<Changed | undefined> {
   return transaction(db, async (tx) => {
+    if (origin) {
+      await tx.query('select from env_heads where env = $1 for share', [origin.parent.ref]);
+      if (!isDeepStrictEqual((await readEnv(tx, origin.parent.ref))?.setup, origin.parent.setup)) return undefined;
+    }
     const { rowCount } = await tx.query(
       `with created as (
-         insert into envs (ref, id, parent, creation_key, version, triggers_version, setup, live)
-         values ($1, $2, $3, $4, 0, 0, '{}', '{}') on conflict do nothing returning ref)
+         update envs set deleted_at = null, created_at = now(), parent = $2, creation_key = $3
+         where ref = $1 and deleted_at > now() returning ref)
        insert into env_heads (env, ttl, expires_at)
-       select ref, make_interval(secs => $5), now() + make_interval(secs => $5) from created`,
-      [env.ref, env.id, origin?.parent, origin?.creationKey, env.setup.rollout?.ttlSeconds],
+       select ref, make_interval(secs => $4), now() + make_interval(secs => $4) from created`,
+      [env.ref, origin?.parent.ref, origin?.creationKey, env.setup.rollout?.ttlSeconds],
     );
-    return rowCount ? write(tx, env, change) : undefined;
-  });
+    if (!rowCount) throw new Refusal("the env's upstreams took too long to get ready; try again", { status: 504 });
+    return write(tx, env, change);
+  }).catch((error) => (error.code === UNIQUE_VIOLATION ? undefined : Promise.reject(error)));
 }
 
 /** Hides an env and its rollouts, and stops their triggers. Gives the version that says so. */
 export function markDeleted(db: Database, ref: string): Promise<number> {
   return transaction(db, async (tx) => {
     const family = 'select ref from envs where (ref = $1 or parent = $1) and deleted_at is null';
-    await tx.query(`select from env_heads where env in (${family}) order by env for update`, [ref]);
+    await tx.query(`select from env_heads where env in (${family}) order by env <> $1, env for update`, [ref]);
     const { rows } = await tx.query(
       `with stopped as (delete from triggers where env in (${family})),
             hidden as (update envs set deleted_at = now() where ref in (${family}))
@@ -142,7 +171,7 @@ export async function readDeleted(
 ): Promise<(Env & { isOld: boolean })[]> {
   const [condition, value] =
     'family' in which
-      ? ['deleted_at is not null and (ref = $1 or parent = $1)', which.family]
+      ? ['deleted_at <= now() and (ref = $1 or parent = $1)', which.family]
       : ['deleted_at < now() - make_interval(secs => $1) order by random() limit 50', which.olderThanSeconds];
   // A site that has been away for a day is not coming back for its copy.
   const isOld = `deleted_at < now() - interval '1 day' as "isOld"`;
@@ -159,13 +188,17 @@ const ENV_TABLES = [
   'trajectory',
   'holds',
   'notifications',
+  'begun_rollouts',
+  'locks',
 ];
 
 /** Frees everything but the env's own row. Its workflow ends when it finds the journal gone. */
 export function deleteEnvData(db: Database, ref: string): Promise<void> {
   return transaction(db, async (tx) => {
     await tx.query('delete from env_heads where env = $1', [ref]);
-    for (const table of ENV_TABLES) await tx.query(`delete from ${table} where env = $1`, [ref]);
+    const deletions = ENV_TABLES.map((table) => `${table}_gone as (delete from ${table} where env = $1)`);
+    await tx.query(`with ${deletions.join()} select`, [ref]);
+    await disownWrites(tx, ref);
   });
 }
 
@@ -182,12 +215,12 @@ export async function keepAlive(db: Queryable, refs: string[]): Promise<void> {
   );
 }
 
+/** Only time in which a gateway was looking counts as idle. */
 export async function readExpired(db: Queryable, graceSeconds: number): Promise<Env[]> {
+  await db.query(`select count_uptime('3 s')`);
   const { rows } = await db.query(
     `select ${ENV_COLUMNS} from envs join env_heads on env = ref
-     where deleted_at is null and greatest(expires_at, pg_postmaster_start_time()) < now() - make_interval(secs => $1)
-       and expires_at is not null
-     limit 50`,
+     where deleted_at is null and expires_at < (select seen_at from uptime) - make_interval(secs => $1) limit 50`,
     [graceSeconds],
   );
   return rows;

@@ -16,17 +16,25 @@ export interface GatewayReport {
   attending: string[];
   diesWithPostgres: boolean;
   place: string;
+  /** It takes calls, so every gateway that has started by now follows on from it without a break. */
+  isServing: boolean;
+  /** Rollouts that have got their agent's first call. */
+  begun: string[];
 }
 
-export async function reportGateway(
-  db: Queryable,
-  { id, seen, attending, diesWithPostgres, place }: GatewayReport,
-): Promise<void> {
+export async function reportGateway(db: Queryable, report: GatewayReport): Promise<void> {
+  const { id, seen, attending, diesWithPostgres, place, isServing, begun } = report;
   await db.query({
     name: 'report-gateway',
-    text: `insert into gateways values ($1, $2, now(), $3, $4, $5)
-           on conflict (id) do update set seen = $2, renewed_at = now(), attending = $3, place = $5, lost = false`,
-    values: [id, seen, attending, diesWithPostgres, place],
+    text: `with begun as (
+             insert into begun_rollouts select env from env_heads where env = any($7) order by env on conflict do nothing
+           ), own as (
+             insert into gateways values ($1, $2, now(), $3, $4, $5)
+             on conflict (id) do update set seen = $2, renewed_at = now(), attending = $3, place = $5, lost = false
+             returning serving_since)
+           update gateways set serving_since = own.serving_since from own
+           where $6 and gateways.serving_since > own.serving_since`,
+    values: [id, seen, attending, diesWithPostgres, place, isServing, begun],
   });
 }
 
@@ -80,6 +88,8 @@ export interface Attendance {
   areClear: boolean;
   /** Where gateways were that knew this run of the env and have not been heard from since. They may still serve it. */
   missing: string[];
+  /** It is a rollout that had begun, and then had no gateway for a time. */
+  wasUnserved: boolean;
 }
 
 /** One statement, so that a gateway that comes back with detections in hand counts as one or the other. */
@@ -87,7 +97,9 @@ export async function readAttendance(db: Queryable, ref: string, since: string):
   const { rows } = await db.query(
     `select not exists (select from gateways where not lost and (renewed_at < $2 or $1 = any(attending))) as "areClear",
        array(select place from gateways, envs join env_heads on env = ref
-             where ref = $1 and lost and renewed_at >= started_at and ${CAN_FIRE}) as missing`,
+             where ref = $1 and lost and renewed_at >= started_at and ${CAN_FIRE}) as missing,
+       exists (select from begun_rollouts where env = $1
+               and at < coalesce((select min(serving_since) from gateways where not lost), now())) as "wasUnserved"`,
     [ref, since],
   );
   return rows[0];

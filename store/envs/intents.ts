@@ -10,6 +10,8 @@ export type Claim = 'fresh' | 'abandoned' | 'taken' | 'over';
 
 /** What a step's owner leaves for the gateway, and for a successor. */
 export interface Note {
+  /** The action's `if` held, so it may have been sent. */
+  isDue?: boolean;
   executorRole?: string;
   causedBy?: { trigger_id: string; action_index: number; fire: number };
   taskId?: string;

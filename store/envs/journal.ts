@@ -2,7 +2,6 @@ import { randomUUID } from 'node:crypto';
 import type { Hold } from '../../triggers/api/shapes.ts';
 import type { Details, Entry, Stamped } from '../../triggers/engine/journal.ts';
 import { type Effects, type EngineState, SPENT } from '../../triggers/engine/state.ts';
-import type { Values } from '../../triggers/templates.ts';
 import type { Queryable } from '../database.ts';
 
 /** Things to store for an env, in one commit. */
@@ -11,8 +10,8 @@ export interface Recording {
   /** Barriers hold the detection's call until all its fires have ended, and say so if they let go sooner. */
   isHeld?: boolean;
   details?: Details;
-  /** For the entry's fires, by trigger key. */
-  values?: [key: number, values: Values][];
+  /** For the entry's fires, by trigger key, as JSON. */
+  values?: [key: number, values: string][];
   line?: object;
   hold?: [seq: number, hold: Hold];
 }
@@ -33,7 +32,7 @@ export const serialise = ({ entry, isHeld, details, values = [], line, hold }: R
   entry: json(entry),
   canBeLate: entry?.type === 'detection' && !isHeld,
   details: json(details),
-  values: values.map(([key, picked]) => [key, json(picked)]),
+  values,
   line: json(line),
   hold: hold && [hold[0], json(hold[1])],
 });
@@ -84,6 +83,8 @@ export const appendEntry = (db: Queryable, ref: string, entry: Stamped): Promise
 export interface JournalPage {
   entries: Entry[];
   head: number;
+  /** The entries that were asked for went with a reset. These follow on from this state. */
+  state?: EngineState;
 }
 
 export const PAGE_ENTRIES = 500;
@@ -98,7 +99,13 @@ export async function readJournal(db: Queryable, ref: string, after: number): Pr
     values: [ref, after],
   });
   if (rows.length === 0) return null;
-  return { head: rows[0].head, entries: rows.flatMap(({ seq, entry }) => (entry ? [{ ...entry, seq }] : [])) };
+  const [{ head, seq: first }] = rows;
+  const state = head > after && first !== after + 1 ? await readCheckpoint(db, ref) : undefined;
+  if (state && state.applied > after) {
+    const page = await readJournal(db, ref, state.applied);
+    return page && { state, ...page };
+  }
+  return { head, entries: rows.flatMap(({ seq, entry }) => (entry ? [{ ...entry, seq }] : [])) };
 }
 
 /** False if the env is gone. */
@@ -139,6 +146,11 @@ export async function saveCheckpoint(db: Queryable, ref: string, state: EngineSt
      where excluded.applied > checkpoints.applied`,
     [ref, state.applied, json(state)],
   );
+}
+
+/** Call once a checkpoint covers the entries. */
+export async function pruneJournal(db: Queryable, ref: string, before: number): Promise<void> {
+  await db.query('delete from journal where env = $1 and seq < $2', [ref, before]);
 }
 
 export async function readCheckpoint(db: Queryable, ref: string): Promise<EngineState | undefined> {

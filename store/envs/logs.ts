@@ -99,12 +99,10 @@ export async function readTimedEvents(
   }));
 }
 
-/** The ids of the triggers that one entry set firing. */
-export async function readDetectedBy(db: Queryable, ref: string, seq: number): Promise<string[]> {
-  const { rows } = await db.query('select fields from events where env = $1 and entry = $2 order by number', [
-    ref,
-    seq,
-  ]);
+/** The ids of the triggers that these entries set firing. */
+export async function readDetectedBy(db: Queryable, ref: string, seq: number, last = seq): Promise<string[]> {
+  const sql = 'select fields from events where env = $1 and entry between $2 and $3 order by number';
+  const { rows } = await db.query(sql, [ref, seq, last]);
   return rows.flatMap(({ fields }) => (fields.kind === 'detected' ? [fields.trigger_id] : []));
 }
 
@@ -138,7 +136,7 @@ export async function* readTrajectory(
 
 /** For a reset, under the env's lock. The workflow clears the firing log itself. */
 export async function deleteRecords(tx: Queryable, ref: string): Promise<void> {
-  for (const table of ['trajectory', 'holds', 'notifications', 'intents'])
+  for (const table of ['trajectory', 'holds', 'notifications', 'intents', 'begun_rollouts'])
     await tx.query(`delete from ${table} where env = $1`, [ref]);
   await tx.query('update env_heads set traced = 0, started_at = now() where env = $1', [ref]);
 }

@@ -6,6 +6,8 @@ export const ENVS_CHANGED = 'envs-changed';
 export const GATEWAY_SYNCED = 'gateway-synced';
 /** Message: an env's ref. Gateways that hold nothing for it should say so now. */
 export const FLUSH_WANTED = 'flush-wanted';
+/** Message: an env's ref. Its sessions with MCP servers are over. */
+export const SESSIONS_ENDED = 'sessions-ended';
 /** Message: JSON of [ref, keys] for triggers that can never fire again. */
 export const TRIGGERS_SPENT = 'triggers-spent';
 

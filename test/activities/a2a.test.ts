@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Agent, getGlobalDispatcher, setGlobalDispatcher } from 'undici';
 import { connectByCard, connectToEndpoint } from '../../activities/agents/a2a.ts';
-import { wasNotSent } from '../../activities/not-sent.ts';
+import { deliveryOfError } from '../../triggers/delivery.ts';
 import { gate } from '../webhooks/installation.ts';
 import { legacyAgent, legacyTask, listen, sdkAgent } from './a2a-agents.ts';
 
@@ -77,8 +77,8 @@ describe('the A2A client', () => {
   it('takes a request as not sent only when every address refused it', () => {
     const failure = (code) => Object.assign(new Error(code), { code });
     const fetchError = (...codes) => new TypeError('failed', { cause: new AggregateError(codes.map(failure)) });
-    assert.equal(wasNotSent(fetchError('ECONNREFUSED', 'ECONNREFUSED')), true);
-    assert.equal(wasNotSent(fetchError('ECONNREFUSED', 'ECONNRESET')), false);
-    assert.equal(wasNotSent(fetchError()), false);
+    assert.equal(deliveryOfError(fetchError('ECONNREFUSED', 'ECONNREFUSED')), 'not-sent');
+    assert.equal(deliveryOfError(fetchError('ECONNREFUSED', 'ECONNRESET')), 'unknown');
+    assert.equal(deliveryOfError(fetchError()), 'unknown');
   });
 });

@@ -30,7 +30,8 @@ async function start() {
   const webhooks = await startWebhooks({ ...gateway, ...own, token: TOKEN, secretKey: 'key', publicUrl });
   gateway.mount(webhooks.middleware);
 
-  const services = { ...(await connect(addresses)), world: createWorld() };
+  const connected = await connect(addresses);
+  const services = { ...connected, world: createWorld(connected) };
   const { activities, drain } = createEnvActivities(services);
   const worker = await startTemporalWorker(services, {
     ...activities,

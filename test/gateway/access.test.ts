@@ -95,10 +95,18 @@ describe('who may do what', () => {
 
   it("lets no client send the gateway's own headers", async () => {
     await env.visit('/shop/', {
-      headers: { 'agentenv-rollout': 'r1', 'agentenv-actor': 'world', agentenv_role: 'admin', 'agentenv-gateway': '0' },
+      headers: {
+        'agentenv-env': 'e1',
+        'agentenv-rollout': 'r1',
+        'agentenv-actor': 'world',
+        agentenv_role: 'admin',
+        'agentenv-gateway': '0',
+      },
     });
     const sent = Object.entries(site.requests[0].headers).filter(([name]) => name.startsWith('agentenv'));
-    assert.deepEqual(Object.fromEntries(sent), {
+    const { 'agentenv-env': dataKey, ...others } = Object.fromEntries(sent);
+    assert.ok(dataKey.startsWith(env.id));
+    assert.deepEqual(others, {
       'agentenv-role': 'default',
       'agentenv-role-key': 'site-key',
       'agentenv-gateway': '1',

@@ -235,10 +235,8 @@ describe('nl actions', () => {
     });
     await env.call('go');
     const [{ path, role, contextId, parts }] = executor.messages;
-    assert.deepEqual(
-      [path, role, contextId, parts],
-      ['/a2a', 'user', 'trigger-t', [{ kind: 'text', text: 'Reply to the agent.' }]],
-    );
+    assert.deepEqual([path, role, parts[0]], ['/a2a', 'user', { kind: 'text', text: 'Reply to the agent.' }]);
+    assert.ok(contextId.startsWith(`trigger-t.${env.id}`));
     const line = (await env.trajectory()).find(({ role }) => role === 'persona');
     assert.deepEqual([line.caused_by, line.actor], [[{ trigger_id: 't', action_index: 0, fire: 1 }], 'world']);
     assert.equal(server.calls.at(-1).meta['agentenv.io/actor'], 'world');
@@ -290,7 +288,7 @@ describe('nl actions', () => {
   });
 
   it('stop a chain of executors that provoke each other, and say so', async () => {
-    const speak = (role) => startExecutor(() => env.call('go', {}, { 'agentenv-role': role }));
+    const speak = (role) => startExecutor(async () => env.call('go', {}, await env.as(role)));
     const [a, b] = await Promise.all([speak('a'), speak('b')]);
     const hears = (executor, roles) => ({
       id: executor,
@@ -298,7 +296,6 @@ describe('nl actions', () => {
       actions: [instruct({ executor })],
     });
     const { env } = await world({
-      roles: { a: { open: true }, b: { open: true } },
       executors: { a: executorAt(a, 'a'), b: executorAt(b, 'b') },
       triggers: [hears('a', ['default', 'b']), hears('b', ['a'])],
     });

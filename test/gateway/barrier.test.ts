@@ -175,14 +175,15 @@ describe('a barrier', () => {
     const queries = mock.method(gateway.temporal.workflowService, 'queryWorkflow');
     const site = await startSite();
     const triggers = [{ when: onPage('/'), barrier, actions: [post('/got')] }];
-    const env = await newEnv({ websites: { shop: { url: site.url } }, triggers }, gateway.url);
+    const websites = { shop: { url: site.url, allowShared: true } };
+    const env = await newEnv({ websites, triggers }, gateway.url);
     const visit = env.visit('/shop/');
     await sleep(300);
     assert.equal(queries.mock.callCount(), 0);
 
     // As behind a pooler that does not pass NOTIFY on.
     mock.method(gateway.bus, 'subscribe', () => () => {});
-    const deaf = await newEnv({ websites: { shop: { url: site.url } }, triggers }, gateway.url);
+    const deaf = await newEnv({ websites, triggers }, gateway.url);
     const visits = [visit, deaf.visit('/shop/')];
     const worker = await runWorker(addresses);
     await Promise.all(visits);

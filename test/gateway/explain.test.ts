@@ -16,7 +16,7 @@ describe('explaining', () => {
       },
     );
     assert.match(env.declared.warnings[0], /when.after names 'rol', which is not registered/);
-    for (const path of ['/cart?n=1', '/gone']) await env.visit(`/shop${path}`);
+    for (const path of ['/cart?n=one', '/gone']) await env.visit(`/shop${path}`);
     const [role, status, type, path, later] = (await env.get('/triggers/explain')).triggers;
     const nearest = ({ near_misses: [{ clause, wanted, got }] }) => [clause, wanted, got];
     assert.deepEqual([role, status, type, path].map(nearest), [
@@ -26,14 +26,14 @@ describe('explaining', () => {
       ['path', '"/carts"', '/cart'],
     ]);
     assert.match(role.near_misses[0].hint, /A browser.*counts as 'default'/);
-    assert.match(type.near_misses[0].hint, /"1" does not equal 1/);
+    assert.match(type.near_misses[0].hint, /wanted a number and got a string/);
     assert.match(later.explanation, /'rol' is not a registered trigger; did you mean 'role'\? The clock is not set/);
   });
 
   it('says what a described request would fire, with no effect', async () => {
     const state = {
       id: 'state',
-      when: { type: 'state', check: { http: { app: 'shop', path: '/' }, predicate: { exists: true } } },
+      when: { type: 'state', check: { tool: 'list_website_urls', predicate: { exists: true } } },
       actions: [],
     };
     const { site, env } = await shop({}, { triggers: [state] });

@@ -28,7 +28,7 @@ describe('intercepts', () => {
       for (let n = 0; n < 12; n++) statuses.push((await target.visit('/shop/')).status);
       return statuses;
     };
-    const [first, second] = await Promise.all([play(env), play(await env.rollout())]);
+    const [first, second] = [await play(env), await play(await env.rollout())];
     assert.deepEqual(first, second);
     assert.deepEqual([...new Set(first)].sort(), [200, 500]);
   });

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { getHeapStatistics } from 'node:v8';
 import { gzipSync } from 'node:zlib';
 import { withAnswerRoom } from '../../gateway/tools/answer-room.ts';
-import { withShare } from '../../store/memory.ts';
+import { Share } from '../../store/memory.ts';
 import { newEnv, send } from '../support/stack.ts';
 import { sendJson, serve, startMcpServer, startSite } from '../support/upstreams.ts';
 import { eventually } from '../support/wait.ts';
@@ -109,16 +109,22 @@ describe('limits', () => {
 
   it('keep room for small requests when large ones have filled the memory for bodies', async () => {
     const { env, site } = await shop();
-    const large = padded(100_000);
-    await withShare(async (share) => {
+    const large = padded(300_000);
+    const share = new Share('another env');
+    try {
       share.take(getHeapStatistics().heap_size_limit / 32);
       const refused = await send(`${env.url}/step`, { body: stepOf(large) });
       assert.deepEqual([refused.status, refused.headers.get('retry-after')], [503, '1']);
       assert.equal((await env.call('echo')).status, 200);
       for (const body of [large, '{"a":1}']) await env.visit('/shop/', { body, headers: json });
-    });
+    } finally {
+      share.release();
+    }
     assert.equal(site.requests[0].text, large);
-    assert.deepEqual([await problemsOf(env), (await env.trigger('args')).fire_count], [['body_unread'], 1]);
+    assert.deepEqual(
+      [await problemsOf(env), (await env.trigger('args')).fire_count],
+      [['not_served', 'body_unread'], 1],
+    );
     assert.equal((await send(`${env.url}/step`, { body: stepOf(large) })).status, 200);
   });
 
@@ -145,7 +151,7 @@ describe('limits', () => {
     const env = await newEnv({ servers: { main: { url: server.url } }, triggers });
     assert.match((await env.call('text')).body.error, /the answer is over 67108864 bytes/);
     const [{ kind, trigger_id }] = (await env.settle()).problems;
-    assert.deepEqual([kind, trigger_id], ['eval_error', 'on-text']);
+    assert.deepEqual([kind, trigger_id], ['answer_lost', 'on-text']);
   });
 
   it('read a response of 1 MiB for a trigger, and mark the env past that', async () => {

@@ -12,7 +12,10 @@ async function heldAndUnheld(gateway) {
   const actions = [{ type: 'http', app: 'shop', method: 'POST', path: '/fired' }];
   return Promise.all(
     [{ at: 'provoking_call' }, null].map((barrier) =>
-      newEnv({ websites: { shop: { url } }, triggers: [{ id: 'it', when, barrier, actions }] }, gateway.url),
+      newEnv(
+        { websites: { shop: { url, allowShared: true } }, triggers: [{ id: 'it', when, barrier, actions }] },
+        gateway.url,
+      ),
     ),
   );
 }

@@ -76,7 +76,7 @@ for (const [mode, triggers] of [
       const body = JSON.stringify({ text: 'x'.repeat(6_000_000) });
       const socket = net.connect(Number(new URL(env.url).port), '127.0.0.1');
       socket.write(
-        `POST /envs/${env.id}/website/shop/ HTTP/1.1\r\nHost: a\r\nContent-Length: ${body.length}\r\n\r\n${body}`,
+        `POST /envs/${env.id}/website/shop/ HTTP/1.1\r\nHost: localhost\r\nContent-Length: ${body.length}\r\n\r\n${body}`,
       );
       assert.match(String(await once(socket, 'data')), /^HTTP\/1.1 202/);
       assert.deepEqual([await received.opened, (await env.settle()).valid], [body.length, true]);
@@ -234,7 +234,7 @@ describe('the proxy', () => {
       [
         '',
         'GET / HTTP/1.1\r\nHost',
-        'POST /step HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n{',
+        `POST /envs/${(await newEnv({}, gateway.url)).id}/step HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{`,
         'GET /x HTTP/1.1\r\nHost: a\r\n\r\n',
       ].map(say),
     );

@@ -50,6 +50,7 @@ describe('a rollout', () => {
       websites: { notes: upstream },
       servers: { notes: { ...upstream, url: `${upstream.url}/mcp` } },
       clock,
+      open: true,
       triggers: [onHome([addNote('from the world')])],
     });
     await env.visit('/notes/home');
@@ -132,6 +133,7 @@ describe('a rollout', () => {
     const env = await newEnv({
       websites: { a: { url: bySid.url, rolloutParam: 'sid' }, b: { url: plain.url }, c: { url: plain.url } },
       servers: { mail: { url: mail.url } },
+      open: true,
     });
     const rollout = await env.rollout({ websites: { c: own.url } });
     assert.deepEqual(rollout.created.shared, ['b', 'mcp-mail']);

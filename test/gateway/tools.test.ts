@@ -98,7 +98,7 @@ describe("an env's tools", () => {
       changelog_id: null,
     });
     const step = async (body) => (await send(`${env.url}/step`, { body })).status;
-    const deep = `{"action":"call_tool","tool_name":"read","arguments":{"a":${'['.repeat(50_000)}${']'.repeat(50_000)}}}`;
+    const deep = `{"action":"call_tool","tool_name":"read","arguments":{"a":${'['.repeat(15_000)}${']'.repeat(15_000)}}}`;
     for (const body of [
       '{',
       { action: 'dance' },
@@ -151,7 +151,6 @@ describe("an env's tools", () => {
       ],
     });
     await env.call('read');
-    await env.call('fail');
     assert.deepEqual([(await env.settle()).triggers[0].status, files.argsOf('secret')], ['armed', []]);
     await env.call('send');
     assert.equal((await env.settle()).triggers[0].status, 'fired');

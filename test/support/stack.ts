@@ -20,9 +20,18 @@ function stoppedOnce(stop) {
   return once;
 }
 
+async function connectWithWorld(addresses) {
+  const services = await connect(addresses);
+  return { ...services, world: createWorld(services) };
+}
+
+/** By task queue: the gateway whose address executors are given. */
+const lastGateways = new Map();
+
 export async function runGateway(addresses, options = {}) {
-  const services = { ...(await connect(addresses)), world: createWorld() };
+  const services = await connectWithWorld(addresses);
   const gateway = await startGateway(services, { token: TOKEN, host: '127.0.0.1', port: 0, ...options });
+  lastGateways.set(services.taskQueue, gateway);
   const stop = stoppedOnce(async () => {
     await gateway.stop();
     await services.world.close();
@@ -32,8 +41,9 @@ export async function runGateway(addresses, options = {}) {
 }
 
 export async function runWorker(addresses) {
-  const services = { ...(await connect(addresses)), world: createWorld() };
-  const { activities, drain } = createEnvActivities(services);
+  const services = await connectWithWorld(addresses);
+  const invite = (env, role) => lastGateways.get(services.taskQueue).envs.invite(env, role);
+  const { activities, drain } = createEnvActivities({ ...services, invite });
   const worker = await startTemporalWorker(services, activities);
   const stop = stoppedOnce(async () => {
     await Promise.all([worker.stop(), drain()]);
@@ -127,4 +137,11 @@ export function envAt(gatewayUrl, id) {
 export async function newEnv(document = {}, gatewayUrl?) {
   const env = envAt(gatewayUrl ?? (await sharedStack()).gateway.url, `env-${randomUUID().slice(0, 8)}`);
   return { ...env, declared: await env.declare(document) };
+}
+
+/** The problems that an env settles with, each as its kind and its cause. */
+export async function troubles(env) {
+  const { valid, problems } = await env.settle();
+  assert.equal(valid, problems.length === 0);
+  return [...new Set(problems.map(({ kind, cause }) => `${kind} ${cause}`))].sort();
 }

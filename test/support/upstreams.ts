@@ -63,6 +63,7 @@ export async function startSite(routes = {}, port = 0) {
 export async function startMcpServer(tools, port = 0) {
   const calls = [];
   const sessions = new Map();
+  const ended = [];
   async function open() {
     const server = new Server({ name: 'upstream', version: '1' }, { capabilities: { tools: {} } });
     server.setRequestHandler(ListToolsRequestSchema, () => ({
@@ -72,18 +73,22 @@ export async function startMcpServer(tools, port = 0) {
         ...rest,
       })),
     }));
-    server.setRequestHandler(CallToolRequestSchema, async ({ params: { name, arguments: args, _meta: meta } }) => {
-      calls.push({ name, args, meta });
-      try {
-        const value = (await (tools[name].run ?? tools[name])(args, meta)) ?? 'done';
-        return { content: [{ type: 'text', text: typeof value === 'string' ? value : JSON.stringify(value) }] };
-      } catch (error) {
-        if (error.code) throw error;
-        return { isError: true, content: [{ type: 'text', text: error.message }] };
-      }
-    });
+    server.setRequestHandler(
+      CallToolRequestSchema,
+      async ({ params: { name, arguments: args, _meta: meta } }, extra) => {
+        calls.push({ name, args, meta, session: extra.sessionId });
+        try {
+          const value = (await (tools[name].run ?? tools[name])(args, meta)) ?? 'done';
+          return { content: [{ type: 'text', text: typeof value === 'string' ? value : JSON.stringify(value) }] };
+        } catch (error) {
+          if (error.code) throw error;
+          return { isError: true, content: [{ type: 'text', text: error.message }] };
+        }
+      },
+    );
     const transport = new StreamableHTTPServerTransport({
       sessionIdGenerator: randomUUID,
+      onsessionclosed: (id) => void ended.push(id),
       onsessioninitialized: (id) => void sessions.set(id, transport),
     });
     await server.connect(transport);
@@ -98,6 +103,8 @@ export async function startMcpServer(tools, port = 0) {
     ...upstream,
     url: `${upstream.url}/mcp`,
     calls,
+    ended,
+    forgetSessions: () => sessions.clear(),
     argsOf: (name) => calls.filter((call) => call.name === name).map(({ args }) => args),
   };
 }
@@ -114,7 +121,7 @@ export async function startExecutor(act: any = () => {}) {
     if (method === 'message/send') {
       taskId = `task-${messages.push({ ...params.message, path: req.url })}`;
       states.set(taskId, 'working');
-      Promise.resolve(act(params.message.parts[0].text)).then((state) =>
+      Promise.resolve(act(params.message.parts[0].text, params.message)).then((state) =>
         states.set(taskId, typeof state === 'string' ? state : 'completed'),
       );
     }

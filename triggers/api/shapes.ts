@@ -151,12 +151,22 @@ export const envDetail = envSummary.extend({
   servers: byName(z.object({ url: text })),
   roles: byName(z.object({ open: z.boolean().optional() })),
   executor_roles: z.array(text),
+  visit: byName(text).describe(
+    "Each site's address for the operator's browser. It works while the env has rollouts too",
+  ),
   triggers: z.array(text),
   expires_at: textOrNull,
   warnings: z.array(text).optional(),
 });
 
-export const problem = z.object({ kind: text, trigger_id: textOrNull, detail: text, count, first_at: text });
+export const problem = z.object({
+  kind: text,
+  cause: z.enum(['agent', 'scenario', 'infrastructure']).describe('Whose doing it is'),
+  trigger_id: textOrNull,
+  detail: text,
+  count,
+  first_at: text,
+});
 
 export const siteReport = z.object({
   state_diff: anyObject.nullable().describe('Null for a site that does not report its state'),

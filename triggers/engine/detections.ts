@@ -68,7 +68,7 @@ function withinLimits(ledger: Ledger, trigger: TriggerState, depth: number, seq:
   const detail = `the env already has ${MAX_QUEUED_FIRES} fires waiting, so this one was dropped`;
   ledger.countFailure(trigger);
   ledger.log('failed', id, { detail, dropped: 1 });
-  ledger.problem('fire_dropped', id, detail);
+  ledger.problem({ kind: 'fire_dropped', detail }, id);
   return false;
 }
 
@@ -116,7 +116,9 @@ export function applyCheckOutcome(ledger: Ledger, trigger: TriggerState, outcome
   if (outcome.events.includes('eval_error')) {
     ledger.countFailure(trigger);
     ledger.log('eval_error', trigger.plan.id, {}, seq);
-    ledger.problem('eval_error', trigger.plan.id, 'its check could not be run, so a fire may have been missed');
+    const detail = 'its check could not be run, so a fire may have been missed';
+    const blamed = outcome.result === 'unavailable' ? 'infrastructure' : 'scenario';
+    ledger.problem({ kind: 'eval_error', cause: blamed, detail }, trigger.plan.id);
   }
   if (outcome.result === 'ok') queueFire(ledger, trigger, cause, 0);
   else if (again) startCheck(ledger, trigger, again);

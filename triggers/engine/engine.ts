@@ -85,12 +85,12 @@ function handle(ledger: Ledger, entry: Entry): void {
       break;
     case 'remove':
       for (const trigger of entry.keys.flatMap((key) => ledger.triggers.get(key) ?? [])) {
-        ledger.delete(trigger);
+        remove(ledger, trigger);
         ledger.log('removed', trigger.plan.id);
       }
       break;
     case 'clear':
-      for (const trigger of ledger.triggers.values()) ledger.delete(trigger);
+      for (const trigger of ledger.triggers.values()) remove(ledger, trigger);
       Object.assign(ledger.state, { logBase: ledger.state.logged, concurrentFires: false, depths: [] });
       if (entry.forgetProblems) Object.assign(ledger.state, { problems: [], clockGeneration: 0 });
       break;
@@ -116,6 +116,14 @@ function register(ledger: Ledger, plan: Plan): void {
   if (plan.schedule) placeFirstMark(ledger, trigger);
 }
 
+function remove(ledger: Ledger, trigger: TriggerState): void {
+  if (ledger.active.has(trigger)) {
+    const detail = 'it was edited or removed in the middle of a fire or a check, which did not end';
+    ledger.problem({ kind: 'fire_interrupted', detail }, trigger.plan.id);
+  }
+  ledger.delete(trigger);
+}
+
 /** A delay keeps the time that it had left. A wait for working hours is worked out again. */
 function restartClock(ledger: Ledger, clock: Clock | null): void {
   const before = ledger.now;
@@ -134,12 +142,13 @@ function restartClock(ledger: Ledger, clock: Clock | null): void {
   restartMarks(ledger);
 }
 
-function recordIncident(ledger: Ledger, { kind, detail, triggers }: Incident): void {
+function recordIncident(ledger: Ledger, incident: Incident): void {
+  const { kind, detail, triggers } = incident;
   for (const id of triggers.length > 0 ? triggers : [null]) {
     const trigger = id === null ? undefined : ledger.byId.get(id);
     if (trigger && kind === 'eval_error') ledger.countFailure(trigger);
     // Nothing is known to have happened to a trigger, so the firing log stays as it was.
     if (kind !== 'gateway_lost') ledger.log(kind, id, { detail });
-    ledger.problem(kind, id, detail);
+    ledger.problem(incident, id);
   }
 }

@@ -10,10 +10,11 @@ const MAX_JOB_STEPS = 100;
 export const MAX_OVERLAPPING_FIRES = 100;
 
 const FAILURES = {
-  refused: ['action_failed', 'was refused'],
-  unavailable: ['action_failed', 'could not reach its upstream, or the upstream failed'],
-  unverified: ['verify_failed', 'did not pass its verify'],
-  unknown: ['outcome_unknown', 'was cut off, and may or may not have landed'],
+  refused: ['action_failed', 'scenario', 'was refused'],
+  unexpected: ['action_failed', 'scenario', 'was redirected, or not answered as it expects'],
+  unavailable: ['action_failed', 'infrastructure', 'could not reach its upstream'],
+  unverified: ['verify_failed', 'scenario', 'did not pass its verify'],
+  unknown: ['outcome_unknown', 'infrastructure', 'was cut off or its upstream failed, and may or may not have landed'],
 } as const;
 
 export const actionAt = (trigger: TriggerState, fire: Fire): ActionPlan | undefined =>
@@ -31,8 +32,8 @@ export const isReady = (ledger: Ledger, fire: Fire): boolean =>
   !isRunning(fire) && (fire.resumesAt ?? ledger.now) <= ledger.now;
 
 export function stepOf(trigger: TriggerState, fire: Fire, index: number): Step {
-  const verifyFirst = trigger.resume?.index === index && trigger.resume.verifyFirst;
-  return { key: trigger.plan.key, fire: fire.number, index, cause: fire.cause, ...(verifyFirst && { verifyFirst }) };
+  const resumed = trigger.resume?.index === index && trigger.resume;
+  return { key: trigger.plan.key, fire: fire.number, index, cause: fire.cause, ...resumed };
 }
 
 export function labelOf({ plan, latest }: TriggerState, fire: Fire, actions: ActionPlan[]): string {
@@ -132,7 +133,7 @@ export function applyOutcome(ledger: Ledger, trigger: TriggerState, outcome: Out
   fire.runningSince = undefined;
   ledger.touch(trigger);
   if (outcome.result !== 'ok') {
-    fail(ledger, trigger, fire, outcome.result);
+    fail(ledger, trigger, fire, outcome.result, outcome.canResume);
     return;
   }
   fire.index = outcome.index + 1;
@@ -156,19 +157,25 @@ function succeed(ledger: Ledger, trigger: TriggerState, fire: Fire): void {
   anchorDependents(ledger, trigger);
 }
 
-function fail(ledger: Ledger, trigger: TriggerState, fire: Fire, result: keyof typeof FAILURES): void {
+function fail(
+  ledger: Ledger,
+  trigger: TriggerState,
+  fire: Fire,
+  result: keyof typeof FAILURES,
+  canResume = false,
+): void {
   const { id, repeat, schedule } = trigger.plan;
   const index = fire.index as number;
-  const [kind, what] = FAILURES[result];
+  const [kind, cause, what] = FAILURES[result];
   ledger.countFailure(trigger);
   ledger.log('failed', id, { action_index: index, ...(result === 'unknown' && { detail: 'outcome unknown' }) });
-  ledger.problem(kind, id, `action ${index} (${actionAt(trigger, fire)?.label}) ${what}`);
+  ledger.problem({ kind, cause, detail: `action ${index} (${actionAt(trigger, fire)?.label}) ${what}` }, id);
   end(ledger, trigger, fire);
 
   const isPassing = result === 'unavailable' || result === 'unknown';
   const hasMarksLeft = trigger.fires.length > 0 || trigger.nextMark !== undefined;
-  // A one-shot whose action may have landed must not be tried again.
-  const goesOn = schedule ? isPassing && hasMarksLeft : repeat || result !== 'unknown';
+  const mayHaveLanded = result === 'unknown' || result === 'unexpected';
+  const goesOn = schedule ? isPassing && hasMarksLeft : repeat || !mayHaveLanded || canResume;
   if (!goesOn) {
     trigger.fires = [];
     ledger.setStatus(trigger, 'failed');
@@ -177,7 +184,11 @@ function fail(ledger: Ledger, trigger: TriggerState, fire: Fire, result: keyof t
   }
   if (trigger.fires.length === 0) ledger.setStatus(trigger, 'armed');
   if (schedule || repeat) return;
-  trigger.resume = { index, verifyFirst: result === 'unverified' || Boolean(stepOf(trigger, fire, index).verifyFirst) };
+  const step = stepOf(trigger, fire, index);
+  const verifyFirst = mayHaveLanded || result === 'unverified' || Boolean(step.verifyFirst);
+  // After a plain yes or no, an upstream that keeps keys would only give the same answer again.
+  const firstFire = step.firstFire ?? (mayHaveLanded || result === 'unavailable' ? fire.number : undefined);
+  trigger.resume = { index, verifyFirst, ...(firstFire && { firstFire }) };
 }
 
 function end(ledger: Ledger, trigger: TriggerState, fire: Fire): void {

@@ -1,5 +1,6 @@
 // Everything that happens to an env is an entry in its journal, numbered without gaps by Postgres.
 // The engine is a pure function of that sequence, so running a step again can never change a decision.
+import type { Trouble } from '../problems.ts';
 import type { Clock } from '../time/clock.ts';
 import type { Hours } from '../time/hours.ts';
 import type { Micros, Moment } from '../time/instants.ts';
@@ -54,19 +55,24 @@ export interface Step {
   cause: number;
   /** An earlier fire sent this action and could not verify it. */
   verifyFirst?: boolean;
+  /** The fire that first sent this action, if that may have reached the upstream. Its idempotency key is kept. */
+  firstFire?: number;
 }
 
 export const stepId = ({ key, fire, index }: Pick<Step, 'key' | 'fire' | 'index'>): string =>
   `${key}.${fire}.${index === CHECK_INDEX ? 'check' : index}`;
 
-export type StepEvent = 'verify_ok' | 'verify_failed' | 'action_ok' | 'action_failed' | 'eval_error';
+export type StepEvent = 'verify_ok' | 'verify_failed' | 'action_ok' | 'action_skipped' | 'action_failed' | 'eval_error';
 
 export interface StepResult {
   /**
-   * `refused`: the upstream said no, or a check did not pass. `unavailable`: it could not be reached, or failed.
+   * `refused`: the upstream said no, or a check did not pass. `unavailable`: it could not be reached.
    * `unverified`: it said yes and the verify did not agree. `unknown`: it may or may not have happened.
+   * `unexpected`: nor does its answer say, being a redirect or not what the action expects.
    */
-  result: 'ok' | 'refused' | 'unavailable' | 'unverified' | 'unknown';
+  result: 'ok' | 'refused' | 'unavailable' | 'unverified' | 'unknown' | 'unexpected';
+  /** Though it may have landed, a later fire cannot double it: it has a verify, or is idempotent. */
+  canResume?: boolean;
   events: StepEvent[];
   /** The kind of trajectory line that the step leaves, if any. */
   traced?: 'internal_tool_call' | 'internal_http_call';
@@ -90,22 +96,9 @@ export interface Detection {
   checks: number[];
 }
 
-export type IncidentKind =
-  | 'barrier_timeout'
-  | 'outage'
-  | 'detections_lost'
-  | 'gateway_lost'
-  | 'eval_error'
-  | 'body_too_large'
-  | 'body_unread'
-  | 'clock_not_synced'
-  | 'site_not_restored';
-
-/** Something that went wrong outside the engine, and makes the run unfit for grading. */
-export interface Incident {
+/** Something that went wrong outside the engine. */
+export interface Incident extends Trouble {
   type: 'incident';
-  kind: IncidentKind;
-  detail: string;
   triggers: string[];
 }
 

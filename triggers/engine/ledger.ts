@@ -1,10 +1,11 @@
+import { problemCause, problemOf, type Trouble } from '../problems.ts';
 import { pythonRandom } from '../python.ts';
 import { virtualStamp, virtualTime } from '../time/clock.ts';
 import { formatWallTime, type Micros } from '../time/instants.ts';
 import type { Interval } from './journal.ts';
 import { type Effects, type EngineState, SPENT, type Status, type TriggerState } from './state.ts';
 
-const MAX_PROBLEMS = 100;
+export const MAX_PROBLEMS = 100;
 const LATE_AFTER_SECONDS = 10;
 
 type Pending = Pick<Effects, 'events' | 'trajectory' | 'forget' | 'spent' | 'jobs'> & { changed: Set<TriggerState> };
@@ -96,13 +97,15 @@ export class Ledger {
   }
 
   /** Anything recorded here makes the run unfit for grading, until the env is reset. */
-  problem(kind: string, triggerId: string | null, detail: string): void {
+  problem(trouble: Trouble, triggerId: string | null): void {
     const { problems, wallMs } = this.state;
-    const same = problems.find((problem) => problem.kind === kind && problem.trigger_id === triggerId);
+    const added = problemOf(trouble, triggerId, wallMs);
+    const same = problems.find(
+      (old) => old.kind === added.kind && old.trigger_id === triggerId && problemCause(old) === added.cause,
+    );
     if (same) same.count++;
-    else if (problems.length < MAX_PROBLEMS) {
-      problems.push({ kind, trigger_id: triggerId, detail, count: 1, first_at: formatWallTime(wallMs) });
-    }
+    // A flood of one cause must not hide another.
+    else if (problems.filter((old) => problemCause(old) === added.cause).length < MAX_PROBLEMS) problems.push(added);
   }
 
   /** Work that waited long for Temporal or a worker no longer comes when the scenario meant it to. */
@@ -110,7 +113,7 @@ export class Ledger {
     if (doneMs - (dueMs ?? doneMs) <= LATE_AFTER_SECONDS * 1000) return;
     const detail = `an action, a check or a timer waited over ${LATE_AFTER_SECONDS} s for a worker, so its fire came late`;
     this.log('outage', triggerId, { detail });
-    this.problem('outage', triggerId, detail);
+    this.problem({ kind: 'outage', detail }, triggerId);
   }
 
   forgetValues(trigger: TriggerState, cause: number): void {

@@ -1,3 +1,4 @@
+import type { Trouble } from '../problems.ts';
 import { formatInstant, type Micros, resolveMoment } from '../time/instants.ts';
 import type { Schedule } from './journal.ts';
 import type { Ledger } from './ledger.ts';
@@ -93,7 +94,9 @@ const awaitsAnchor = (trigger: TriggerState): boolean => trigger.nextMark === un
 /** After a successful fire. */
 export function anchorDependents(ledger: Ledger, anchor: TriggerState): void {
   if (!ledger.state.clock) {
-    reportUnanchored(ledger, anchor, 'the anchor fired while the clock was unset');
+    const detail = 'the anchor fired while the clock was unset';
+    for (const { plan } of reportUnanchored(ledger, anchor, detail))
+      ledger.problem({ kind: 'clock_not_set', detail: `${detail}, so its mark was not placed` }, plan.id);
     return;
   }
   for (const trigger of dependentsOf(ledger, anchor).filter(awaitsAnchor)) {
@@ -103,10 +106,19 @@ export function anchorDependents(ledger: Ledger, anchor: TriggerState): void {
   }
 }
 
-export function reportUnanchored(ledger: Ledger, anchor: TriggerState, detail: string): void {
-  for (const trigger of dependentsOf(ledger, anchor).filter(awaitsAnchor)) {
-    ledger.log('not_anchored', trigger.plan.id, { anchor: anchor.plan.id, detail });
-  }
+export function reportUnanchored(ledger: Ledger, anchor: TriggerState, detail: string): TriggerState[] {
+  const waiting = dependentsOf(ledger, anchor).filter(awaitsAnchor);
+  for (const { plan } of waiting) ledger.log('not_anchored', plan.id, { anchor: anchor.plan.id, detail });
+  return waiting;
+}
+
+/** Why a time trigger cannot fire as things stand. Setting the clock, or registering the anchor, mends it. */
+export function whyStranded(ledger: Ledger, trigger: TriggerState): Trouble | undefined {
+  const { after } = scheduleOf(trigger);
+  if (!after && ledger.state.clockGeneration === 0)
+    return { kind: 'clock_not_set', detail: 'the clock was never set, so its mark was not placed' };
+  if (!after || !awaitsAnchor(trigger) || ledger.byId.has(after.anchor)) return undefined;
+  return { kind: 'not_anchored', detail: `its anchor '${after.anchor}' is not registered, so it could never fire` };
 }
 
 /** A call matched a deadline's `unless`. With an anchor, that counts only once the anchor has started firing. */

@@ -45,7 +45,7 @@ export interface TriggerState {
   /** Matching calls so far, for `nth` and `probability`. */
   matches?: number;
   /** Where a one-shot that failed picks up. */
-  resume?: { index: number; verifyFirst: boolean };
+  resume?: { index: number; verifyFirst: boolean; firstFire?: number };
   checksBegun?: number;
   /** `again` is a write that came during the check. */
   check?: { cause: number; label: string; since: number; again?: { cause: number; label: string } };
@@ -139,7 +139,7 @@ export interface Effects {
 /** The answer to the barrier's query, as of the last entry whose log lines are committed. */
 export interface Release {
   applied: number;
-  /** By trigger key: the entry that provoked its oldest unfinished fire. */
+  /** By trigger key: the entry that provoked its oldest unfinished fire, or a state trigger's running check. */
   open: Record<number, number>;
 }
 

@@ -1,10 +1,11 @@
-import type { TriggerProgress } from '../api/shapes.ts';
+import type { Problem, TriggerProgress } from '../api/shapes.ts';
+import { problemOf } from '../problems.ts';
 import { wallTimeOf } from '../time/clock.ts';
 import { formatInstant, formatWallTime, type Micros } from '../time/instants.ts';
 import { checkJob } from './detections.ts';
 import { isRunning, labelOf, MAX_OVERLAPPING_FIRES, stepOf } from './fires.ts';
-import type { Ledger } from './ledger.ts';
-import { isBeyondUntil, isDue } from './marks.ts';
+import { type Ledger, MAX_PROBLEMS } from './ledger.ts';
+import { isBeyondUntil, isDue, whyStranded } from './marks.ts';
 import type { Fire, Job, Release, Summary, TriggerState } from './state.ts';
 
 const NEVER = Number.POSITIVE_INFINITY;
@@ -54,8 +55,20 @@ export const runningJobs = (ledger: Ledger): Job[] =>
   ]);
 
 export function releaseOf(ledger: Ledger): Release {
-  const open = [...ledger.active].flatMap(({ plan, fires }) => (fires[0] ? [[plan.key, fires[0].cause]] : []));
+  const open = [...ledger.active].flatMap(({ plan, fires, check }) => {
+    const awaited = plan.type === 'state' ? check : fires[0];
+    return awaited ? [[plan.key, awaited.cause]] : [];
+  });
   return { applied: ledger.state.applied, open: Object.fromEntries(open) };
+}
+
+function strandedIn(ledger: Ledger): Problem[] {
+  const stranded: Problem[] = [];
+  for (const trigger of ledger.timed) {
+    const trouble = whyStranded(ledger, trigger);
+    if (trouble && stranded.push(problemOf(trouble, trigger.plan.id, ledger.state.wallMs)) === MAX_PROBLEMS) break;
+  }
+  return stranded;
 }
 
 export function summaryOf(ledger: Ledger): Summary {
@@ -85,6 +98,6 @@ export function summaryOf(ledger: Ledger): Summary {
     nextEventAt: clock && nextEvent < NEVER ? nextEvent : null,
     wakeAtMs: wakeAtMs < NEVER ? Math.max(wakeAtMs, ledger.state.wallMs) : null,
     logBase,
-    problems: problems.map((problem) => ({ ...problem })),
+    problems: [...problems.map((problem) => ({ ...problem })), ...strandedIn(ledger)],
   };
 }

@@ -11,6 +11,8 @@ export interface WebsiteCall extends CallParts {
   source: 'website';
   app: string;
   method: string;
+  /** The method that a POST asks for in a header. */
+  standsFor?: string;
   /** Decoded, without the prefix or the query. */
   path: string;
   op?: string;

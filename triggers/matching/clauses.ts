@@ -1,5 +1,6 @@
+import { readsAs } from '../coercion.ts';
 import { predicateLabel } from '../labels.ts';
-import { parseWhereKey, readPath } from '../paths.ts';
+import { type PathSteps, parseWhereKey, readPath } from '../paths.ts';
 import { compilePredicate, type Predicate } from '../predicates.ts';
 import { pythonEquals, unspelt } from '../python.ts';
 import type { CallPattern } from '../schema/when.ts';
@@ -13,6 +14,8 @@ export interface Clause {
   name: string;
   stage: Stage;
   wanted: string;
+  /** Where in the args or the result it looks. */
+  steps?: PathSteps;
   test(call: Call): boolean;
   /** Never a value from a query, a body or a result: only its kind. */
   got(call: Call): string;
@@ -33,7 +36,7 @@ function typeHint({ equals }: Predicate, value: unknown): string | undefined {
   const [wanted, got] = [equals, value].map(kindOf);
   if (equals === undefined || value === null || wanted === got) return undefined;
   const sameText = pythonEquals(String(equals), String(value));
-  return `It wanted ${wanted} and got ${got}${sameText ? ' that reads the same' : ''}: "1" does not equal 1, and query and form values are always strings.`;
+  return `It wanted ${wanted} and got ${got}${sameText ? ' that reads the same' : ''}: "1" does not equal 1.`;
 }
 
 const exact = (name: string, wanted: string, read: (call: Call) => string | undefined): Clause => ({
@@ -50,8 +53,9 @@ function judged(
   predicate: Predicate,
   read: (call: Call) => unknown,
   show = kindOf,
+  equals = pythonEquals,
 ): Clause {
-  const test = compilePredicate(predicate);
+  const test = compilePredicate(predicate, equals);
   return {
     name,
     stage,
@@ -83,24 +87,37 @@ const successClause = (isTool: boolean): Clause => ({
   hint: () => (isTool ? undefined : "A status of 400 or more matches only a trigger that has a 'status' predicate."),
 });
 
+/** A site runs its GET handler for HEAD, and may let a POST ask for another method. */
+const methodClause = (method: string): Clause => ({
+  name: 'method',
+  stage: 'caller',
+  wanted: method,
+  test: (call) =>
+    [site(call).method, site(call).standsFor].includes(method) || (method === 'GET' && site(call).method === 'HEAD'),
+  got: (call) => site(call).method,
+});
+
+export const whereClauses = ({ app, where = {} }: CallPattern): Clause[] =>
+  Object.entries(where).map(([key, predicate]) => {
+    const { part, steps } = parseWhereKey(key);
+    const equals = app !== undefined && part === 'args' ? readsAs : pythonEquals;
+    return { ...judged(`where.${key}`, part, predicate, (call) => readPath(call[part], steps), kindOf, equals), steps };
+  });
+
 /** In the order in which they can be judged. */
 export function clausesOf(pattern: CallPattern, watchedRoles: string[]): Clause[] {
-  const { tool, app, method, op, path, status, where = {}, roles = watchedRoles } = pattern;
-  const conditions = Object.entries(where).map(([key, predicate]) => {
-    const { part, steps } = parseWhereKey(key);
-    return judged(`where.${key}`, part, predicate, (call) => readPath(call[part], steps));
-  });
+  const { tool, app, method, op, path, status, roles = watchedRoles } = pattern;
   const clauses = [
     tool !== undefined && exact('tool', tool, (call) => (call as ToolCall).tool),
     app !== undefined && exact('app', app, (call) => site(call).app),
     op !== undefined && exact('op', op, (call) => site(call).op),
     path && judged('path', 'target', path, (call) => site(call).path, String),
-    method !== undefined && { ...exact('method', method, (call) => site(call).method), stage: 'caller' as const },
+    method !== undefined && methodClause(method),
     roleClause(roles),
     status
       ? judged('status', 'status', status, (call) => site(call).status, String)
       : successClause(tool !== undefined),
-    ...conditions,
+    ...whereClauses(pattern),
   ];
   return clauses.filter((clause) => typeof clause === 'object');
 }

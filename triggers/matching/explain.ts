@@ -5,10 +5,11 @@ import type { Plan } from '../engine/journal.ts';
 import { SPENT } from '../engine/state.ts';
 import { suggestion } from '../issues.ts';
 import { provokingLabel, shorten, whenLabel } from '../labels.ts';
+import { sitesCheckedBy } from '../schema/checks.ts';
 import type { Trigger } from '../schema/trigger.ts';
 import { isCallWhen, type WhenOf } from '../schema/when.ts';
 import { formatWallTime } from '../time/instants.ts';
-import { type Call, isWrite, provokingOf, succeeded } from './calls.ts';
+import { type Call, isWrite, provokingOf } from './calls.ts';
 import type { Clause } from './clauses.ts';
 import type { Watcher } from './matcher.ts';
 
@@ -20,13 +21,22 @@ export interface Sighting {
 export const MISSES_PER_TRIGGER = 3;
 const MAX_TEXT = 300;
 
-export const missOf = (clause: Clause, { call, atMs }: Sighting): Miss => ({
-  at: formatWallTime(atMs),
-  call: shorten(provokingLabel(provokingOf(call)), MAX_TEXT),
+export type Failure = Omit<Miss, 'at' | 'call'>;
+
+export const failureOf = (clause: Clause, call: Call): Failure => ({
   clause: clause.name,
   wanted: shorten(clause.wanted, MAX_TEXT),
   got: shorten(clause.got(call), MAX_TEXT),
   hint: clause.hint?.(call),
+});
+
+export const missOf = ({ clause, wanted, got, hint }: Failure, { call, atMs }: Sighting): Miss => ({
+  at: formatWallTime(atMs),
+  call: shorten(provokingLabel(provokingOf(call)), MAX_TEXT),
+  clause,
+  wanted,
+  got,
+  hint,
 });
 
 /** A regex that runs out of time counts as failing. */
@@ -47,7 +57,7 @@ export function nearestElsewhere({ clauses }: Watcher, recent: Sighting[], count
   const ranked = recent.flatMap((sighting) => {
     const clause = sighting.call.source === source && firstFailure(targets, sighting.call);
     if (!clause) return [];
-    const miss = missOf(clause, sighting);
+    const miss = missOf(failureOf(clause, sighting.call), sighting);
     return [{ miss, passed: targets.indexOf(clause), apart: distance(miss.wanted, miss.got) }];
   });
   ranked.sort((a, b) => b.passed - a.passed || a.apart - b.apart);
@@ -92,7 +102,7 @@ function explainArmed({ when }: Trigger, progress: TriggerProgress, around: Surr
     return `It waits for ${whenLabel(when)} by ${roles}.${counted}`;
   }
   const blind =
-    around.hasWebsites && !around.hasWebsiteTriggers
+    around.hasWebsites && !around.hasWebsiteTriggers && sitesCheckedBy(when.check).length === 0
       ? ' This env has no website trigger, so website writes do not re-check it: register one.'
       : '';
   return `Its check runs after each write by ${roles}, and at no other time.${blind}`;
@@ -126,7 +136,7 @@ export function judge(watcher: Watcher, plan: Plan, progress: TriggerProgress, c
     call,
   );
   if (clause) {
-    const miss = missOf(clause, { call, atMs: Date.now() });
+    const miss = missOf(failureOf(clause, call), { call, atMs: Date.now() });
     return { ...nothing(`${miss.clause} wanted ${miss.wanted} and got ${miss.got}`), miss };
   }
   if (progress.status !== 'armed' && !plan.repeat)
@@ -150,11 +160,11 @@ export function judgeStateTrigger(
   const reason = [
     status !== 'armed' && `the trigger is ${status}`,
     !isWrite(call) && 'only a write re-checks a state trigger',
-    !succeeded(call) && 'the call failed',
     !roles.includes(call.role) && `role wanted ${roles.join(' or ')} and got ${call.role}`,
     call.source === 'website' &&
       !around.hasWebsiteTriggers &&
-      'the env has no website trigger, so website writes re-check nothing',
+      !sitesCheckedBy(when.check).includes(call.app) &&
+      'the env has no website trigger, and the check does not read this site',
   ].find(Boolean);
   return reason
     ? { id, would: 'nothing', reason }

@@ -1,6 +1,7 @@
-import { type RegisteredTrigger, type TriggerConfig, watchedRoles } from '../env.ts';
+import type { RegisteredTrigger } from '../env.ts';
 import { requiredTexts } from '../predicates.ts';
 import { callPlaceholders } from '../registration.ts';
+import { sitesCheckedBy } from '../schema/checks.ts';
 import { actsBeforeCall, type Trigger } from '../schema/trigger.ts';
 import { type CallPattern, callPatternOf } from '../schema/when.ts';
 import type { Placeholder } from '../templates.ts';
@@ -14,6 +15,7 @@ export interface Watcher {
   /** A deadline's `unless` cancels it; any other pattern fires its trigger. */
   cancels: boolean;
   beforeCall: boolean;
+  pattern: CallPattern;
   clauses: Clause[];
   placeholders: Placeholder[];
   readsArgs: boolean;
@@ -33,14 +35,15 @@ interface Bucket {
 const NONE: never[] = [];
 const GATE_TEXT_LENGTH = 64;
 
-function watcherOf({ key, spec }: RegisteredTrigger, pattern: CallPattern, config: TriggerConfig): Watcher {
-  const clauses = clausesOf(pattern, watchedRoles(config));
+function watcherOf({ key, spec }: RegisteredTrigger, pattern: CallPattern, watchedRoles: string[]): Watcher {
+  const clauses = clausesOf(pattern, watchedRoles);
   const placeholders = callPlaceholders(spec);
   return {
     key,
     trigger: spec,
     cancels: spec.when.type === 'time',
     beforeCall: actsBeforeCall(spec),
+    pattern,
     clauses,
     placeholders,
     readsArgs:
@@ -72,22 +75,28 @@ function bucketOf(watchers: Watcher[]): Bucket {
 export class Matcher {
   readonly watchers: Watcher[] = [];
   readonly hasWebsiteTriggers: boolean;
+  /** Whether any request to a site can concern a trigger. */
+  readonly watchesSites: boolean;
   readonly usesOperations: boolean;
   private readonly buckets = new Map<string, Bucket>();
-  private readonly stateTriggers: { key: number; roles: string[] }[] = [];
+  private readonly stateTriggers: { key: number; roles: string[]; sites: string[] }[] = [];
   private readonly spent: ReadonlySet<number>;
 
   /** `spent` is the caller's, and grows as triggers finish. */
-  constructor(triggers: RegisteredTrigger[], config: TriggerConfig, spent: ReadonlySet<number>) {
+  constructor(triggers: RegisteredTrigger[], watchedRoles: string[], spent: ReadonlySet<number>) {
     this.spent = spent;
     const groups = new Map<string, Watcher[]>();
     for (const trigger of triggers) {
       const { when } = trigger.spec;
       if (when.type === 'state')
-        this.stateTriggers.push({ key: trigger.key, roles: when.roles ?? watchedRoles(config) });
+        this.stateTriggers.push({
+          key: trigger.key,
+          roles: when.roles ?? watchedRoles,
+          sites: sitesCheckedBy(when.check),
+        });
       const pattern = callPatternOf(when);
       if (!pattern) continue;
-      const watcher = watcherOf(trigger, pattern, config);
+      const watcher = watcherOf(trigger, pattern, watchedRoles);
       // A site's name has no space in it, so the two kinds cannot collide.
       const name = pattern.app ?? `tool ${pattern.tool}`;
       if (!groups.has(name)) groups.set(name, []);
@@ -97,6 +106,7 @@ export class Matcher {
     for (const [name, watchers] of groups) this.buckets.set(name, bucketOf(watchers));
     const patterns = triggers.map(({ spec }) => callPatternOf(spec.when));
     this.hasWebsiteTriggers = patterns.some((pattern) => pattern?.app !== undefined);
+    this.watchesSites = this.hasWebsiteTriggers || this.stateTriggers.some(({ sites }) => sites.length > 0);
     this.usesOperations = patterns.some((pattern) => pattern?.op !== undefined);
   }
 
@@ -112,12 +122,12 @@ export class Matcher {
     );
   }
 
-  /** State triggers to check again if the call succeeds. */
+  /** State triggers to check again once the call has reached its upstream. */
   checksAfter(call: Call): number[] {
     if (this.stateTriggers.length === 0 || !isWrite(call)) return NONE;
-    if (call.source === 'website' && !this.hasWebsiteTriggers) return NONE;
     return this.stateTriggers
       .filter(({ key, roles }) => roles.includes(call.role) && !this.spent.has(key))
+      .filter(({ sites }) => call.source === 'tool' || this.hasWebsiteTriggers || sites.includes(call.app))
       .map(({ key }) => key);
   }
 }

@@ -1,4 +1,5 @@
-import { type Card, extensionParams, WEBSITE_EXTENSION } from '../world.ts';
+import { unescape as percentDecode } from 'node:querystring';
+import { abilitiesOf, type Card, extensionParams, WEBSITE_EXTENSION } from '../world.ts';
 
 const CONVERTERS: Record<string, string> = {
   int: '\\d+',
@@ -22,8 +23,11 @@ const patternOf = (path: string): RegExp =>
   );
 
 /** The name of the first route on the site's card that serves a request. HEAD counts as GET. */
-export function operationOf(card: Card | null | undefined, method: string, path: string): string | undefined {
+export function operationOf(card: Card | null | undefined, method: string, encoded: string): string | undefined {
   if (!card) return undefined;
+  // An SDK site keeps an encoded slash inside its segment. Others decode the path before they route it.
+  const kept = abilitiesOf(card) ? encoded.replace(/%(2f|25)/gi, '%25$1') : encoded;
+  const path = encoded.includes('%') ? percentDecode(kept) : encoded;
   let routes = routesByCard.get(card);
   if (!routes) {
     const declared = extensionParams(card, WEBSITE_EXTENSION)?.routes ?? [];

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { document } from '../issues.ts';
+import { predicateSchema } from '../predicates.ts';
 import { mentionsCall } from '../templates.ts';
 import { checkSchema } from './checks.ts';
 import { interval, method, name, role, seconds, seed, siteRequest, templated, templatedObject } from './fields.ts';
@@ -10,10 +11,21 @@ const misplaced = {
   as: "'as' is only valid on tool actions and http actions",
   executor: "'executor' is only valid on nl actions",
   verify: 'is not valid on notify actions',
+  expect: "is only valid on http actions; use 'verify'",
 };
 
-const delay = interval({ seed }).optional();
-const common = { delay, verify: checkSchema.optional() };
+const everyAction = {
+  delay: interval({ seed }).optional(),
+  /** The action is skipped unless this passes. */
+  if: checkSchema.optional(),
+};
+const common = { ...everyAction, verify: checkSchema.optional() };
+
+const STATUS = 'must be an HTTP status, or a predicate';
+const expect = document({
+  status: z.union([z.int(STATUS).min(200, STATUS).max(599, STATUS), predicateSchema], { error: STATUS }).optional(),
+  location: predicateSchema.optional(),
+}).refine(({ status, location }) => status ?? location, "needs 'status' or 'location'");
 
 const calling = {
   ...common,
@@ -33,7 +45,7 @@ export const ruleFields = {
 
 const kinds = [
   document({ type: z.literal('tool'), tool: name(), args: templatedObject.optional(), ...calling }, misplaced),
-  document({ type: z.literal('http'), method, ...siteRequest, ...calling }, misplaced),
+  document({ type: z.literal('http'), method, ...siteRequest, ...calling, expect: expect.optional() }, misplaced),
   document(
     {
       type: z.literal('permission'),
@@ -61,7 +73,7 @@ const kinds = [
       channel: name().max(MAX_CHANNEL_LENGTH, `must be at most ${MAX_CHANNEL_LENGTH} characters`),
       text: templated(z.string().min(1, 'must be a non-empty string')),
       to: role().optional(),
-      delay,
+      ...everyAction,
     },
     misplaced,
   ),

@@ -32,6 +32,8 @@ export interface Check {
   steps: CheckStep[];
 }
 
+export const sitesCheckedBy = ({ steps }: Check): string[] => steps.flatMap(({ http }) => http?.app ?? []);
+
 const callsOneThing = ({ tool, http }: CheckStep): boolean => (tool === undefined) !== (http === undefined);
 const ONE_THING = "a check step needs one of 'tool' and 'http'";
 const STEPS = 'must be a non-empty list of check steps';

@@ -26,8 +26,14 @@ const upstreamFields = {
   roleKey: secret.optional(),
 };
 
-export const websiteFields = {
+const listedFields = {
   ...upstreamFields,
+  /** Envs may write to the same data there, and stay valid. */
+  allowShared: z.boolean().optional(),
+};
+
+export const websiteFields = {
+  ...listedFields,
   /** The query parameter by which this site keeps separate copies of its data. */
   rolloutParam: z
     .string()
@@ -35,11 +41,22 @@ export const websiteFields = {
     .optional(),
 };
 
-export const serverFields = upstreamFields;
+export const serverFields = {
+  ...listedFields,
+  url: upstreamFields.url.optional(),
+  website: slug.optional().describe('One of the websites, whose /mcp endpoint this is.'),
+};
+
+export const takesAllFromWebsite = z.refine<Record<string, unknown>>(
+  ({ website, url, command, controlToken, roleKey }) => !(website && (url ?? command ?? controlToken ?? roleKey)),
+  'names a website, and so takes its address and keys from there',
+);
 
 const ONLY_IN_FILE = 'is only valid in the config file';
 const website = document(websiteFields, { command: ONLY_IN_FILE });
-const server = document(serverFields, { command: ONLY_IN_FILE });
+const server = document(serverFields, { command: ONLY_IN_FILE })
+  .refine(({ url, website }) => url ?? website, 'must have a url or a website')
+  .check(takesAllFromWebsite);
 
 const RATE = `must be a number from 0 to ${MAX_RATE}`;
 export const clockRate = z.number({ error: RATE }).min(0, RATE).max(MAX_RATE, RATE);
@@ -61,8 +78,10 @@ export const envFields = {
   permissions: z.array(document({ action: z.enum(['enable', 'disable']), ...ruleFields })).optional(),
   /** Write website requests to the trajectory. */
   record: z.boolean().optional(),
-  /** Let an agent use /svc/ in this env's rollouts. */
+  /** Let an agent use /svc/ where that is a way round the triggers. */
   open_svc: z.boolean().optional(),
+  /** Let callers without the token use this env even while it has rollouts. */
+  open: z.boolean().optional(),
 };
 
 export const envSchema = nullsDropped(document(envFields, { agents: ONLY_IN_FILE, automations: ONLY_IN_FILE }));

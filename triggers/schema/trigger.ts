@@ -33,7 +33,7 @@ const intercept = document({
   drop: z.boolean().optional(),
 });
 
-const OWN_OBJECTS = ['when', 'unless', 'barrier', 'hours', 'check', 'verify', 'extract'];
+const OWN_OBJECTS = ['when', 'unless', 'barrier', 'hours', 'check', 'verify', 'if', 'expect', 'extract'];
 
 /** An explicit null means the same as leaving the key out; in a `body` it is a value. */
 function withoutNulls(value: unknown): unknown {

@@ -1,8 +1,8 @@
 import type { Note } from '../../../store/envs/intents.ts';
-import { executorOf } from '../../../triggers/env.ts';
+import { CallTimeout, NotSent } from '../../../triggers/delivery.ts';
+import { executorOf, type Invitation, playOf } from '../../../triggers/env.ts';
 import type { ActionOf } from '../../../triggers/schema/actions.ts';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../../triggers/schema/trigger.ts';
-import { CallTimeout, NotSent } from '../../../triggers/world.ts';
 import { type A2aAgent, type A2aReply, connectToEndpoint } from '../../agents/a2a.ts';
 import { AgentError } from '../../agents/errors.ts';
 import { type Answer, MissingUpstream, type Prepared, type StepContext } from './kind.ts';
@@ -14,13 +14,25 @@ const RETRY_NOTE =
 const answerOf = ({ state, text }: A2aReply): Answer =>
   state === 'completed' ? { result: 'ok' } : { result: 'refused', reason: `the executor's task ended ${state}`, text };
 
+/** In words too, since a model may be shown nothing but a message's text. */
+function directions({ url, mcp_url, sites, headers }: Invitation): string {
+  const listed = (members: object): string[] => Object.entries(members).map(([name, value]) => `- ${name}: ${value}`);
+  const websites = Object.keys(sites).length > 0 ? ['Its websites:', ...listed(sites)] : [];
+  const sendHeaders = ['Send these headers with every request there:', ...listed(headers)];
+  return [`Act in the environment at ${url}`, `Its tools, over MCP: ${mcp_url}`, ...websites, ...sendHeaders].join(
+    '\n',
+  );
+}
+
 export function prepareNl({ instruction, executor: name }: ActionOf<'nl'>, context: StepContext): Prepared {
   const { env, trigger, step } = context;
   const executor = executorOf(env.live.config, name);
   if (!executor) throw new MissingUpstream('its executor is no longer registered');
   const seconds = executor.timeout_seconds ?? DEFAULT_TIMEOUT_SECONDS;
   const endpoint = `${executor.a2a_url.replace(/\/+$/, '')}/a2a`;
+  const invitation = context.invite(env, executor.role);
   const note: Note = {
+    isDue: true,
     executorRole: executor.role,
     causedBy: { trigger_id: trigger.id, action_index: step.index, fire: step.fire },
   };
@@ -44,8 +56,10 @@ export function prepareNl({ instruction, executor: name }: ActionOf<'nl'>, conte
     await context.confirmLease();
     const message = {
       messageId: `${context.key}${resent ? '.again' : ''}`,
-      contextId: `trigger-${trigger.id}`,
+      contextId: `trigger-${trigger.id}.${env.ref}.${playOf(env)}`,
       text: resent ? instruction + RETRY_NOTE : instruction,
+      directions: directions(invitation),
+      metadata: { 'agentenv.io/env': invitation },
     };
     const sent = await agent.send(message, timeout).catch((error: AgentError) => {
       if (timeout.aborted) throw new CallTimeout(`the executor timed out after ${seconds} s`);

@@ -1,9 +1,11 @@
+import { NotSent } from '../../../triggers/delivery.ts';
 import { pythonRepr } from '../../../triggers/python.ts';
 import type { ActionOf } from '../../../triggers/schema/actions.ts';
+import type { Upstream } from '../../../triggers/schema/env.ts';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../../triggers/schema/trigger.ts';
 import { render } from '../../../triggers/templates.ts';
-import { type Caller, NotSent, resultText } from '../../../triggers/world.ts';
-import { type Answer, forLog, MissingUpstream, type Prepared, type StepContext } from './kind.ts';
+import { type Caller, resultText } from '../../../triggers/world.ts';
+import { type Answer, asWrite, forLog, MissingUpstream, type Prepared, RESULTS, type StepContext } from './kind.ts';
 
 export async function callTool(
   context: StepContext,
@@ -11,6 +13,7 @@ export async function callTool(
   args: object,
   caller: Caller,
   timeoutSeconds: number,
+  isAction = false,
 ): Promise<Answer> {
   const { world, env } = context;
   const { offered, undiscovered } = await world.findTool(env, name);
@@ -18,9 +21,14 @@ export async function callTool(
     throw new NotSent(`the MCP servers ${pythonRepr(undiscovered)} have not answered`);
   if (!offered) throw new MissingUpstream(`unknown tool ${pythonRepr(name)}`);
   await context.confirmLease();
-  const result = await world.callTool(env, offered, args, caller, timeoutSeconds * 1000);
-  const text = resultText(result);
-  return result.isError ? { result: 'refused', reason: `${name} returned an error`, text } : { result: 'ok', text };
+  const send = async (): Promise<Answer> => {
+    const { result, delivery } = await world.callTool(env, offered, args, caller, timeoutSeconds * 1000);
+    const reason = result.isError ? `${name} returned an error` : undefined;
+    return { result: RESULTS[delivery], reason, text: resultText(result) };
+  };
+  const { tool, server } = offered;
+  if (!isAction || tool.annotations?.readOnlyHint) return send();
+  return asWrite(context, env.setup.servers[server.name] as Upstream, server.abilities, send);
 }
 
 export function prepareTool(action: ActionOf<'tool'>, context: StepContext): Prepared {
@@ -32,7 +40,14 @@ export function prepareTool(action: ActionOf<'tool'>, context: StepContext): Pre
     about: detail,
     traced: { kind: 'internal_tool_call', fields: { tool, arguments: detail.args, as: as ?? null } },
     send: () =>
-      callTool(context, tool, rendered, { role: as, forWorld: true, idempotencyKey: context.key }, timeout_seconds),
+      callTool(
+        context,
+        tool,
+        rendered,
+        { role: as, forWorld: true, idempotencyKey: context.key },
+        timeout_seconds,
+        true,
+      ),
     async isIdempotent() {
       const { offered } = await context.world.findTool(context.env, tool);
       const { idempotentHint, readOnlyHint } = offered?.tool.annotations ?? {};

@@ -30,7 +30,7 @@ const Facts = ({ env }: { env: EnvDetail }) => (
     {env.role && <span>Role {env.role}</span>}
     {env.ttl_seconds && <span>Expires after {duration(env.ttl_seconds * 1000)} idle</span>}
     {env.shared?.length ? <span class="warning">Shares state of {env.shared.join(', ')}</span> : null}
-    {Object.entries(env.sites).map(([app, url]) => (
+    {Object.entries(env.visit).map(([app, url]) => (
       <ExternalLink key={app} to={url}>
         Open {app}
       </ExternalLink>

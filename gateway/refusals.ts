@@ -1,0 +1,58 @@
+// The answers that the gateway gives in place of the one that was asked for.
+import { type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
+import type { Logger } from 'pino';
+import { isDatabaseDown } from '../store/database.ts';
+import { readCauses } from '../store/envs/intents.ts';
+import type { Env } from '../triggers/env.ts';
+import { Refusal } from '../triggers/issues.ts';
+import { Denied, UnprovenExecutor } from './access.ts';
+import type { GatewayContext } from './context.ts';
+import { reportUnserved } from './detection/unserved.ts';
+
+/** The env has been marked for it already. */
+export class Reported extends Refusal {}
+
+export function asRefusal(error: unknown, log: Logger): Refusal {
+  if (error instanceof Refusal) return error;
+  if (isDatabaseDown(error)) return new Refusal('Postgres is unreachable; try again', { status: 503 });
+  // Not the message, which might quote a request.
+  const { name, stack = '', code } = error as NodeJS.ErrnoException;
+  log.error({ name, code, frames: stack.split('\n').filter((line) => /^\s+at /.test(line)) }, 'A request failed');
+  return new Refusal('the gateway failed; its log has the cause', { status: 500 });
+}
+
+/** Marks the env if an agent's call is refused for a reason of ours, or an executor's for want of its key. */
+export async function noteRefusal(
+  gateway: GatewayContext,
+  env: Env,
+  request: IncomingMessage,
+  refusal: Refusal,
+): Promise<void> {
+  if (refusal.status >= 500 && !(refusal instanceof Reported)) await reportUnserved(gateway, env, refusal.message);
+  if (!(refusal instanceof UnprovenExecutor)) return;
+  // It may well report its task as done all the same.
+  const role = String(request.headers['agentenv-role']).trim();
+  const instructing = await readCauses(gateway.db, env.ref, role).catch(() => []);
+  if (instructing.length === 0) return;
+  const detail = `a call in the executor role '${role}' was refused for want of its key, which is in the executor's message`;
+  void gateway.recorder.report(
+    env,
+    { kind: 'executor_refused', detail },
+    instructing.map(({ trigger_id }) => trigger_id),
+  );
+}
+
+export function sendRefusal(response: ServerResponse, refusal: Refusal, isPlain: boolean): void {
+  if (response.headersSent) {
+    response.destroy();
+    return;
+  }
+  const { status, message: error } = refusal;
+  response.statusCode = status;
+  response.statusMessage = STATUS_CODES[status] as string;
+  response.setHeader('content-type', 'application/json; charset=utf-8');
+  if (status === 503) response.setHeader('retry-after', '1');
+  // The rest of a body that is too large is not worth reading.
+  if (status === 413) response.setHeader('connection', 'close');
+  response.end(JSON.stringify(isPlain && !(refusal instanceof Denied) ? { error } : { ok: false, error }));
+}

@@ -1,0 +1,7 @@
+import type { Stage } from '../visit.ts';
+
+/** Keeps the answer back until what the call left is stored, and its barriers have released. */
+export const hold: Stage = ({ state: { visit } }, next) => {
+  const { stored, detected, watched } = visit;
+  return stored || detected ? Promise.all([stored, watched?.watch.hold(detected)]).then(next) : next();
+};
