@@ -27,10 +27,20 @@ const errorClass = (status: number, code: string): typeof SiteError =>
 
 export class BadRequest extends errorClass(400, 'bad_request') {}
 export class InvalidParams extends errorClass(400, 'invalid_params') {}
+export class InvalidPath extends errorClass(400, 'invalid_path') {}
 export class Unauthorized extends errorClass(401, 'unauthorized') {}
 export class Forbidden extends errorClass(403, 'forbidden') {}
 export class NotFound extends errorClass(404, 'not_found') {}
 export class Conflict extends errorClass(409, 'conflict') {}
+
+/** The request failed, but may have changed data. */
+export class OutcomeUnknown extends errorClass(500, 'outcome_unknown') {}
+
+export class NotStored extends errorClass(500, 'not_stored') {
+  constructor() {
+    super('the site could not write to its data folder, so nothing has changed');
+  }
+}
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 

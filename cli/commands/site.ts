@@ -27,6 +27,9 @@ export function siteCommand(): Command {
     .option('--strict', 'count warnings as failures')
     .option('--json', 'print the report as JSON')
     .addOption(new Option('--token <token>', "the site's control token").env('AGENTENV_CONTROL_TOKEN'))
+    .addOption(
+      new Option('--role-key <key>', "the site's role key, if it has no control token").env('WEBSITE_ROLE_KEY'),
+    )
     .option('--clock-host <host>', 'the host name at which the site can reach this machine (default: 127.0.0.1)')
     .option('--timeout <seconds>', 'how long to wait for each answer (default: 30)', parseSeconds)
     .action(check);

@@ -48,7 +48,7 @@ function coerceField(schema: Schema, value: unknown, encoding: Encoding): unknow
 }
 
 /** Turns strings into what the schema asks for. What does not convert is left for the schema to refuse. */
-function coerce(schema: Schema, value: unknown, encoding: Encoding): unknown {
+export function coerce(schema: Schema, value: unknown, encoding: Encoding): unknown {
   const definition = definitionOf(schema);
   if ('innerType' in definition) return coerce(definition.innerType, value, encoding);
   switch (definition.type) {

@@ -1,9 +1,11 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Id, Schemas } from '../collections/baseline.ts';
+import type { Actor } from '../collections/change.ts';
 import type { Copy } from '../collections/copy.ts';
-import type { Actor } from '../collections/overlay.ts';
 import { openStore } from '../collections/store.ts';
+import { Transaction } from '../collections/transaction.ts';
 import type { Universe } from '../collections/universe.ts';
-import { Forbidden, InvalidParams, SiteError } from '../errors.ts';
+import { Forbidden, InvalidParams, OutcomeUnknown } from '../errors.ts';
 import type { JsonObject } from '../json.ts';
 import { errorReply, type Reply, replyFor, reviveReply, storeReply } from './reply.ts';
 import type { Context, Route } from './route.ts';
@@ -30,11 +32,7 @@ export type CallRoute = (route: Route, args: Arguments, caller: Caller) => Promi
 const MAX_KEY_LENGTH = 1024;
 
 const CUT_OFF = storeReply(
-  errorReply(
-    new SiteError('the site stopped midway through the first request with this Idempotency-Key', {
-      code: 'outcome_unknown',
-    }),
-  ),
+  errorReply(new OutcomeUnknown('the first request with this Idempotency-Key stopped midway')),
 );
 
 export function checkRole({ roles }: Route, role: string): void {
@@ -47,18 +45,24 @@ export const userOf = (session: Id | null | undefined, copy: Copy): Id | null =>
 export function createCallRoute(schemas: Schemas, settings: JsonObject): CallRoute {
   const running = new WeakMap<Copy, Map<string, Promise<Reply>>>();
 
-  async function run(route: Route, args: Arguments, caller: Caller, copy: Copy, onWrite?: () => void): Promise<Reply> {
+  async function runHandler(
+    route: Route,
+    args: Arguments,
+    caller: Caller,
+    transaction: Transaction,
+    onWrite?: () => void,
+  ): Promise<Reply> {
     let session: Id | null | undefined;
     try {
       const value = await route.handler({
         params: args.params,
         query: args.query,
         body: args.body,
-        user: userOf(caller.session, copy),
+        user: userOf(caller.session, transaction.copy),
         role: caller.role,
         publicUrl: caller.publicUrl,
         headers: caller.headers,
-        store: openStore(copy, schemas, { actor: caller.actor, beforeWrite: onWrite }),
+        store: openStore(transaction, schemas, { actor: caller.actor, beforeWrite: onWrite }),
         settings,
         timezone: caller.universe.clock?.sync.timezone,
         now: () => new Date(caller.time),
@@ -78,24 +82,30 @@ export function createCallRoute(schemas: Schemas, settings: JsonObject): CallRou
     }
   }
 
-  async function runAndKeep(route: Route, args: Arguments, caller: Caller, copy: Copy, key: string): Promise<Reply> {
-    let mayMark = true;
+  /** With a key, the result is stored together with the writes. */
+  async function run(route: Route, args: Arguments, caller: Caller, key?: string): Promise<Reply> {
+    const transaction = new Transaction(caller.universe, caller.sid);
+    let unmarked = key;
     // A handler that awaits can be killed between two writes. The mark reaches the disk with the first of them.
-    const reply = await run(route, args, caller, copy, () => {
-      if (mayMark) copy.commit({ type: 'result', key, result: CUT_OFF });
-      mayMark = false;
+    const reply = await runHandler(route, args, caller, transaction, () => {
+      if (unmarked) transaction.write({ type: 'result', key: unmarked, result: CUT_OFF });
+      unmarked = undefined;
     });
-    const wrote = !mayMark;
-    mayMark = false;
-    // A refusal that changed nothing may be tried again.
-    if (wrote || reply.status < 400) copy.commit({ type: 'result', key, result: storeReply(reply) });
+    unmarked = undefined;
+    // Triggers take an error to mean that nothing happened, and a refusal may be tried again.
+    if (reply.status >= 400) transaction.rollBack();
+    else {
+      if (key) transaction.write({ type: 'result', key, result: storeReply(reply) });
+      await transaction.commit();
+    }
     return reply;
   }
 
-  async function runOnce(route: Route, args: Arguments, caller: Caller, copy: Copy, given: string): Promise<Reply> {
+  async function runOnce(route: Route, args: Arguments, caller: Caller, given: string): Promise<Reply> {
     if (given.length > MAX_KEY_LENGTH) {
       throw new InvalidParams(`an Idempotency-Key has at most ${MAX_KEY_LENGTH} characters`);
     }
+    const copy = caller.universe.copy(caller.sid);
     // Scoped, so that one caller can neither read another's result nor use up its key.
     const scope = [caller.actor, caller.role, userOf(caller.session, copy), route.name];
     const key = JSON.stringify([given, ...scope, ...Object.values(args.params as JsonObject).map(String)]);
@@ -105,16 +115,15 @@ export function createCallRoute(schemas: Schemas, settings: JsonObject): CallRou
     if (inFlight) return inFlight;
     const kept = copy.result(key);
     if (kept) return reviveReply(kept);
-    const call = runAndKeep(route, args, caller, copy, key).finally(() => calls.delete(key));
+    const call = run(route, args, caller, key).finally(() => calls.delete(key));
     calls.set(key, call);
     return call;
   }
 
   return async (route, args, caller) => {
-    const copy = caller.universe.copy(caller.sid);
+    // A handler that is about to end gets to do so first, while its writes can still be taken back.
+    if (caller.universe.writer) await nextTurn();
     const key = route.method === 'GET' ? undefined : caller.idempotencyKey;
-    const reply = await (key ? runOnce(route, args, caller, copy, key) : run(route, args, caller, copy));
-    caller.universe.flush();
-    return reply;
+    return key ? runOnce(route, args, caller, key) : run(route, args, caller);
   };
 }

@@ -3,9 +3,10 @@ import { readCard, type SiteCard } from './card.ts';
 import { type Check, Skipped, type Subject, Warning } from './check.ts';
 import { dataPlane } from './data.ts';
 import { mcp } from './mcp.ts';
-import { nonce, Probe } from './probe.ts';
+import { Probe } from './probe.ts';
 import type { CheckResult, Report } from './report.ts';
 import { forgedRole } from './roles.ts';
+import { inRollout } from './rollout.ts';
 import { anyHost, cookies, forwarded, health, reservedPaths } from './serving.ts';
 import { sid, state } from './state.ts';
 import { clock, frozenClock, universeNow } from './time.ts';
@@ -15,6 +16,8 @@ export interface CheckOptions {
   strict?: boolean;
   /** The site's control token. */
   token?: string;
+  /** The site's role key. An SDK site that has one, and no control token, gives no rollout without it. */
+  roleKey?: string;
   /** The host name at which the site can reach this machine, `127.0.0.1` by default. */
   clockHost?: string;
   /** Seconds to wait for each answer, 30 by default. */
@@ -40,24 +43,24 @@ const CHECKS = [
   universeNow,
 ];
 
-async function runCheck({ name, required, intrusive, run }: Check, subject: Subject): Promise<CheckResult> {
-  const { probe, card } = subject;
-  const release = intrusive && card.stagecue?.rollouts && card.methods.release;
-  if (release) probe.rollout = `conformance-${nonce()}`;
+async function runCheck(check: Check, subject: Subject): Promise<CheckResult> {
+  const { name, required } = check;
   try {
-    return { name, required, status: 'pass', detail: await run(subject) };
+    return {
+      name,
+      required,
+      status: 'pass',
+      detail: await (check.intrusive ? inRollout(check, subject) : check.run(subject)),
+    };
   } catch (error) {
     const unmet = required && !(error instanceof Warning) ? 'fail' : 'warn';
     return { name, required, status: error instanceof Skipped ? 'skip' : unmet, detail: messageOf(error) };
-  } finally {
-    if (release) await probe.control(release).catch(() => {});
-    probe.rollout = undefined;
   }
 }
 
 /** Checks any server against website/v1, over HTTP. */
 export async function checkSite(url: string, options: CheckOptions = {}): Promise<Report> {
-  const { strict, token, onBackup, clockHost = '127.0.0.1', timeout = 30 } = options;
+  const { strict, token, roleKey, onBackup, clockHost = '127.0.0.1', timeout = 30 } = options;
   const cardResult = (status: 'pass' | 'fail', detail: string): CheckResult => ({
     name: 'card',
     required: true,
@@ -81,7 +84,7 @@ export async function checkSite(url: string, options: CheckOptions = {}): Promis
     return { url, exitCode: probe.seen.length > 0 ? 1 : 2, checks: [cardResult('fail', messageOf(error)), ...skipped] };
   }
   const checks = [cardResult('pass', `${card.name} declares website/v1`)];
-  for (const check of CHECKS) checks.push(await runCheck(check, { probe, card, clockHost, onBackup }));
+  for (const check of CHECKS) checks.push(await runCheck(check, { probe, card, clockHost, roleKey, onBackup }));
   const failed = checks.some(({ status }) => status === 'fail' || (strict && status === 'warn'));
   return { url, exitCode: failed ? 1 : 0, checks };
 }

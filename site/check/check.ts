@@ -6,6 +6,7 @@ export interface Subject {
   card: SiteCard;
   /** The host name at which the site can reach this machine. */
   clockHost: string;
+  roleKey?: string;
   onBackup?(file: string): void;
 }
 
@@ -14,6 +15,8 @@ export interface Check {
   required: boolean;
   /** It may change the site's data or clock, so it gets a rollout of its own where the site offers one. */
   intrusive?: boolean;
+  /** It must not send the role key. If a rollout needs that key, the check gets none, and must change nothing. */
+  keyless?: boolean;
   /** Gives what it saw when the check is met, and throws the cause when it is not. */
   run(subject: Subject): Promise<string>;
 }

@@ -42,7 +42,8 @@ export function readJson<T>(answer: Seen, schema: ZodType<T>): T {
 export class Probe {
   /** Every answer so far, without its body. */
   readonly seen: Seen[] = [];
-  rollout?: string;
+  /** While set, every request carries these headers, which select a rollout. */
+  rollout?: HeaderValues;
   private readonly cookies = new Map<string, string>();
 
   constructor(
@@ -74,9 +75,8 @@ export class Probe {
   }
 
   async send({ method, path }: Endpoint, given: HeaderValues = {}, json?: JsonObject): Promise<Seen> {
-    const headers = { ...given };
+    const headers = { ...this.rollout, ...given };
     if (json) headers['content-type'] = 'application/json';
-    if (this.rollout) headers['agentenv-rollout'] = this.rollout;
     if (this.cookies.size > 0) headers.cookie = [...this.cookies.values()].join('; ');
     const request = `${method} ${path}`;
     const outgoing = { method, headers, body: JSON.stringify(json), timeoutMs: this.timeoutMs };

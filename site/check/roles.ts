@@ -1,8 +1,9 @@
 import { z } from 'zod';
-import { DEFAULT_ROLE } from '../http/visit.ts';
+import { DEFAULT_ROLE } from '../http/credentials.ts';
 import { type Check, expect, Skipped } from './check.ts';
 import { canPutBack, keepingData } from './data.ts';
 import { nonce, outcomeOf, readJson } from './probe.ts';
+import { offersRollouts } from './rollout.ts';
 
 const NIL_UUID = '00000000-0000-0000-0000-000000000000';
 
@@ -19,11 +20,13 @@ export const forgedRole: Check = {
   name: 'forged_role',
   required: true,
   intrusive: true,
+  keyless: true,
   async run(subject) {
     const { probe, card } = subject;
     // A write that gets through changes the site, so it is tried only where that can be undone.
+    const mayWrite = canPutBack(card) && (probe.rollout || !offersRollouts(card));
     const closed = card.routes.filter(
-      ({ method, roles }) => roles?.length && !roles.includes(DEFAULT_ROLE) && (method === 'GET' || canPutBack(card)),
+      ({ method, roles }) => roles?.length && !roles.includes(DEFAULT_ROLE) && (method === 'GET' || mayWrite),
     );
     if (closed.length === 0 && !card.session_path) throw new Skipped('the card shows no route or session to try');
 

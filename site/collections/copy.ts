@@ -1,29 +1,27 @@
 import { LRUCache } from 'lru-cache';
 import { deepFreeze, type JsonObject } from '../json.ts';
 import { type Baseline, type Contents, CURRENT_USER, type Id, Table } from './baseline.ts';
-import { type Attribution, type Change, type Diff, Overlay } from './overlay.ts';
+import { type Attribution, type Change, fromFormat1 } from './change.ts';
+import { type Diff, Overlay, type Undo } from './overlay.ts';
 
 export type CopyEntry =
   | { type: 'write'; name: string; id: Id; change: Change }
   | { type: 'nextId'; name: string; nextId: number }
   | { type: 'result'; key: string; result: string };
 
-export interface Comparison {
-  state_diff: Record<string, Diff>;
-  changed_by: Record<string, Attribution[]>;
-}
-
 const KEPT_RESULT_CHARACTERS = 64 * 1024 * 1024;
+
+function applyWrite(overlay: Overlay, id: Id, change: Change): Undo {
+  deepFreeze(change.row);
+  return overlay.apply(id, change.editors ? change : fromFormat1(change, overlay.wasLoaded(id)));
+}
 
 /** One isolated copy of the store. It holds only what differs from its baseline. */
 export class Copy {
   private overlays = new Map<string, Overlay>();
   private results?: LRUCache<string, string>;
 
-  constructor(
-    public baseline: Baseline,
-    private readonly onEntry: (entry: CopyEntry) => void = () => {},
-  ) {}
+  constructor(public baseline: Baseline) {}
 
   /** Reading a collection does not create it. */
   read(name: string): Overlay {
@@ -39,24 +37,15 @@ export class Copy {
     return this.results?.peek(key);
   }
 
-  commit(entry: CopyEntry): void {
-    this.apply(entry);
-    this.onEntry(entry);
-  }
-
-  apply(entry: CopyEntry): void {
-    if (entry.type === 'result') {
-      this.results ??= new LRUCache({
-        maxSize: KEPT_RESULT_CHARACTERS,
-        sizeCalculation: (result, key) => Math.min(result.length + key.length, KEPT_RESULT_CHARACTERS),
-      });
-      this.results.set(entry.key, entry.result);
-      return;
-    }
-    const overlay = this.read(entry.name);
-    this.overlays.set(entry.name, overlay);
-    if (entry.type === 'nextId') overlay.nextId = entry.nextId;
-    else overlay.apply(entry.id, { ...entry.change, row: deepFreeze(entry.change.row) });
+  apply(entry: CopyEntry): Undo {
+    if (entry.type === 'result') return this.keepResult(entry.key, entry.result);
+    const { name } = entry;
+    const existed = this.overlays.has(name);
+    const overlay = this.read(name);
+    this.overlays.set(name, overlay);
+    const undo =
+      entry.type === 'nextId' ? overlay.setNextId(entry.nextId) : applyWrite(overlay, entry.id, entry.change);
+    return existed ? undo : () => this.overlays.delete(name);
   }
 
   /** The fewest entries that rebuild this copy from its baseline. */
@@ -68,9 +57,13 @@ export class Copy {
     for (const [key, result] of this.results?.rentries() ?? []) yield { type: 'result', key, result } as CopyEntry;
   }
 
-  rebase(baseline: Baseline): void {
+  rebase(baseline: Baseline): Undo {
+    const earlier = { baseline: this.baseline, overlays: this.overlays };
+    // The new baseline holds the writes of handlers that are still running.
+    for (const { claim } of this.overlays.values()) if (claim) claim.usedByOthers = true;
     this.baseline = baseline;
     this.overlays = new Map();
+    return () => Object.assign(this, earlier);
   }
 
   export(): JsonObject {
@@ -84,13 +77,27 @@ export class Copy {
     return { data: this.export(), nextIds };
   }
 
-  compare(): Comparison {
-    const changed = [...this.overlays]
-      .map(([name, overlay]) => ({ name, ...overlay.compare() }))
-      .filter(({ attributions }) => attributions.length > 0);
-    return {
-      state_diff: Object.fromEntries(changed.map(({ name, diff }) => [name, diff])),
-      changed_by: Object.fromEntries(changed.map(({ name, attributions }) => [name, attributions])),
-    };
+  diff(): Record<string, Diff> {
+    return this.byCollection((overlay) => overlay.diff());
+  }
+
+  attributions(): Record<string, Attribution[]> {
+    return this.byCollection((overlay) => (overlay.changes.size > 0 ? overlay.attributions() : undefined));
+  }
+
+  private byCollection<T>(describe: (overlay: Overlay) => T | undefined): Record<string, T> {
+    const described = Array.from(this.overlays, ([name, overlay]) => [name, describe(overlay)]);
+    return Object.fromEntries(described.filter(([, description]) => description));
+  }
+
+  private keepResult(key: string, result: string): Undo {
+    this.results ??= new LRUCache({
+      maxSize: KEPT_RESULT_CHARACTERS,
+      sizeCalculation: (result, key) => Math.min(result.length + key.length, KEPT_RESULT_CHARACTERS),
+    });
+    const { results } = this;
+    const earlier = results.peek(key);
+    results.set(key, result);
+    return () => (earlier === undefined ? results.delete(key) : results.set(key, earlier));
   }
 }

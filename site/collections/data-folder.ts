@@ -3,13 +3,15 @@ import { basename, join } from 'node:path';
 import { parseJson } from '../json.ts';
 import { type Baseline, buildBaseline, type Contents } from './baseline.ts';
 import { Copy } from './copy.ts';
-import { replaceFile } from './journal.ts';
+import { replaceFile } from './files.ts';
+import type { Kind, Owner } from './scope.ts';
 
-const FORMAT_VERSION = 1;
+/** Format 2 adds envs' journals, and who added, edited and removed each record. Format 1's files are read as they are. */
+const FORMAT_VERSION = 2;
 
 const readJson = <T>(file: string): T => parseJson(readFileSync(file), file) as T;
 
-/** The store on disk: a journal for the main store and for each rollout, and the baselines that loads have made. */
+/** The store on disk: a journal for the main store, each env and each rollout, and the baselines that loads made. */
 export class DataFolder {
   private readonly root: string;
 
@@ -18,27 +20,27 @@ export class DataFolder {
     this.root = join(dataDir, 'site-store');
     const manifest = join(this.root, 'manifest.json');
     const stored = existsSync(manifest) ? readJson<{ version: number; seed: string }>(manifest) : undefined;
-    if (stored && stored.version !== FORMAT_VERSION) {
+    if (stored && stored.version > FORMAT_VERSION) {
       throw new Error(`${this.root} has format ${stored.version}, from a later Stagecue. Upgrade, or delete it.`);
     }
-    if (stored?.seed === seedHash) return;
-    if (stored) {
+    if (stored?.seed === seedHash && stored.version === FORMAT_VERSION) return;
+    if (stored && stored.seed !== seedHash) {
       const aside = `${this.root}.previous`;
       rmSync(aside, { recursive: true, force: true });
       renameSync(this.root, aside);
       console.warn(`The seed has changed, so the store starts from it. The earlier store is in ${aside}`);
     }
-    for (const folder of ['rollouts', 'baselines'])
+    for (const folder of ['envs', 'rollouts', 'baselines'])
       mkdirSync(join(this.root, folder), { recursive: true, mode: 0o700 });
     replaceFile(manifest, JSON.stringify({ version: FORMAT_VERSION, seed: seedHash }));
   }
 
-  journalFile(rollout: string | undefined): string {
-    return rollout ? join(this.root, 'rollouts', `${rollout}.jsonl`) : join(this.root, 'main.jsonl');
+  journalFile(owner: Owner | undefined): string {
+    return owner ? join(this.root, `${owner.kind}s`, `${owner.id}.jsonl`) : join(this.root, 'main.jsonl');
   }
 
-  rollouts(): string[] {
-    return this.list('rollouts', '.jsonl');
+  idsOf(kind: Kind): string[] {
+    return this.list(`${kind}s`, '.jsonl');
   }
 
   baselineIds(): string[] {

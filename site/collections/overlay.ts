@@ -1,14 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Id, idAfter, type Row, type Table } from './baseline.ts';
+import { type Actor, type Attribution, attributionOf, type Change, differingFields, withWrite } from './change.ts';
 
-export type Actor = 'agent' | 'world';
+export type Undo = () => void;
 
-export interface Change {
-  /** Null once deleted. */
-  row: Row | null;
-  by: Actor[];
-  /** The last writer of each field. Fields of a new record that nobody has rewritten belong to `by[0]`. */
-  writers: [field: string, actor: Actor][];
+/** A transaction's mark on the collections that it has written. Once others have used one, an undo is not safe. */
+export interface Claim {
+  usedByOthers: boolean;
 }
 
 export interface Diff {
@@ -17,21 +15,14 @@ export interface Diff {
   changed: { id: Id; before: Row; after: Row }[];
 }
 
-export interface Attribution {
-  id: Id;
-  by: Actor[];
-  fields?: Record<string, Actor>;
-}
-
-const differingFields = (before: Row, after: Row): string[] =>
-  Object.keys({ ...before, ...after }).filter((field) => !isDeepStrictEqual(before[field], after[field]));
-
 const isScalar = (value: unknown): boolean => value === null || typeof value !== 'object';
 
 /** One copy's view of a collection: the shared table, and the records that this copy has written. */
 export class Overlay {
-  readonly changes = new Map<Id, Change>();
+  /** In the order in which new records are listed. A record that was added and deleted stays, to say who did it. */
+  changes = new Map<Id, Change>();
   nextId: number;
+  claim?: Claim;
 
   constructor(private readonly table: Table) {
     this.nextId = table.nextId;
@@ -75,41 +66,52 @@ export class Overlay {
 
   /** What writing `row` would make of the record, or nothing if it would stay as it is. */
   changeFor(id: Id, row: Row | null, actor: Actor): Change | undefined {
-    const earlier = this.changes.get(id);
-    if (!earlier && !this.table.positions.has(id)) return { row, by: [actor], writers: [] };
-    const fields = differingFields(this.get(id) ?? {}, row ?? {});
-    if (fields.length === 0) return undefined;
-    const writers = new Map(earlier?.writers);
-    for (const field of fields) writers.set(field, actor);
-    return { row, by: [...new Set(earlier?.by).add(actor)], writers: [...writers] };
+    return withWrite(this.changes.get(id), this.get(id), row, actor);
   }
 
-  apply(id: Id, change: Change): void {
-    this.nextId = idAfter(this.nextId, id);
-    if (change.row || this.table.positions.has(id)) this.changes.set(id, change);
-    else this.changes.delete(id);
+  wasLoaded(id: Id): boolean {
+    return this.table.positions.has(id);
   }
 
-  compare(): { diff: Diff; attributions: Attribution[] } {
-    const diff: Diff = { added: [], removed: [], changed: [] };
-    const attributions: Attribution[] = [];
-    for (const [id, { row: after, by, writers }] of this.changes) {
-      const before = this.table.get(id);
-      const fields = after ? differingFields(before ?? {}, after) : [];
-      if (after && fields.length === 0) continue;
-      if (before && after) diff.changed.push({ id, before, after });
-      else if (after) diff.added.push(after);
-      else if (before) diff.removed.push(before);
+  setNextId(nextId: number): Undo {
+    const earlier = this.nextId;
+    this.nextId = nextId;
+    return () => {
+      this.nextId = earlier;
+    };
+  }
 
-      const attribution: Attribution = { id, by };
-      if (after && (before || by.length > 1)) {
-        const writerOf = new Map(writers);
-        attribution.fields = Object.fromEntries(
-          fields.map((field) => [field, writerOf.get(field) ?? (by[0] as Actor)]),
-        );
-      }
-      attributions.push(attribution);
+  apply(id: Id, change: Change): Undo {
+    const { changes, nextId } = this;
+    const earlier = changes.get(id);
+    if (earlier?.row === null && !this.wasLoaded(id)) {
+      // A record that is added again goes last. The old map keeps the old order for an undo.
+      this.changes = new Map(changes);
+      this.changes.delete(id);
     }
-    return { diff, attributions };
+    this.changes.set(id, change);
+    this.nextId = idAfter(nextId, id);
+    return () => {
+      Object.assign(this, { changes, nextId });
+      if (earlier) changes.set(id, earlier);
+      else changes.delete(id);
+    };
+  }
+
+  /** The net change, or nothing if there is none. */
+  diff(): Diff | undefined {
+    const diff: Diff = { added: [], removed: [], changed: [] };
+    for (const [id, { row: after }] of this.changes) {
+      const before = this.table.get(id);
+      if (before && after) {
+        if (differingFields(before, after).length > 0) diff.changed.push({ id, before, after });
+      } else if (after) diff.added.push(after);
+      else if (before) diff.removed.push(before);
+    }
+    return Object.values(diff).some((records) => records.length > 0) ? diff : undefined;
+  }
+
+  attributions(): Attribution[] {
+    return Array.from(this.changes, ([id, change]) => attributionOf(id, this.table.get(id) ?? null, change));
   }
 }

@@ -2,8 +2,8 @@ import type { z } from 'zod';
 import { Conflict, messageOf } from '../errors.ts';
 import type { JsonObject } from '../json.ts';
 import { CURRENT_USER, checkRow, type Id, type Row, type Schemas } from './baseline.ts';
-import type { Copy } from './copy.ts';
-import type { Actor } from './overlay.ts';
+import type { Actor } from './change.ts';
+import type { Transaction } from './transaction.ts';
 
 /** Records are frozen, because copies share them: change one with `update`. */
 export interface Collection<T> {
@@ -35,25 +35,25 @@ export interface Writer {
 class CopyCollection implements Collection<Row> {
   constructor(
     private readonly name: string,
-    private readonly copy: Copy,
+    private readonly transaction: Transaction,
     private readonly schemas: Schemas,
     private readonly writer: Writer,
   ) {}
 
   all(): Row[] {
-    return this.copy.read(this.name).all();
+    return this.transaction.read(this.name).all();
   }
 
   get(id: Id): Row | null {
-    return this.copy.read(this.name).get(id);
+    return this.transaction.read(this.name).get(id);
   }
 
   find(where: Row): Row[] {
-    return this.copy.read(this.name).find(where);
+    return this.transaction.read(this.name).find(where);
   }
 
   insert({ id: given, ...fields }: Row): Row {
-    const id = (given as Id | undefined) ?? this.copy.read(this.name).nextId;
+    const id = (given as Id | undefined) ?? this.transaction.read(this.name).nextId;
     if (this.get(id)) throw new Conflict(`${this.name} already has a record with id ${JSON.stringify(id)}`);
     return this.write(id, this.checked({ id, ...fields }));
   }
@@ -82,17 +82,17 @@ class CopyCollection implements Collection<Row> {
   }
 
   private write<R extends Row | null>(id: Id, row: R): R {
-    const change = this.copy.read(this.name).changeFor(id, row, this.writer.actor);
+    const change = this.transaction.read(this.name).changeFor(id, row, this.writer.actor);
     if (change) {
       this.writer.beforeWrite?.();
-      this.copy.commit({ type: 'write', name: this.name, id, change });
+      this.transaction.write({ type: 'write', name: this.name, id, change });
     }
     return row;
   }
 }
 
-export function openStore(copy: Copy, schemas: Schemas, writer: Writer): Store {
-  const store = (name: string): Collection<Row> => new CopyCollection(name, copy, schemas, writer);
-  store.names = (): string[] => copy.names();
+export function openStore(transaction: Transaction, schemas: Schemas, writer: Writer): Store {
+  const store = (name: string): Collection<Row> => new CopyCollection(name, transaction, schemas, writer);
+  store.names = (): string[] => transaction.names();
   return store as Store;
 }

@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { Clock, type ClockSync } from '../clock.ts';
-import { SiteError } from '../errors.ts';
+import { NotStored, OutcomeUnknown, SiteError } from '../errors.ts';
 import { type Baseline, EMPTY } from './baseline.ts';
 import { Copy, type CopyEntry } from './copy.ts';
 import { Journal } from './journal.ts';
+import type { Undo } from './overlay.ts';
 
 export const MAIN_SID = 'default';
 const MAX_SIDS = 100_000;
@@ -13,16 +14,21 @@ export type Entry =
   | { type: 'copy'; sid: string; baseline: string }
   | (CopyEntry & { sid: string });
 
-/** Everything that the main store, or one rollout, has to itself: its copies by sid, and its clock. */
+/**
+ * Everything that the main store, an env or a rollout has to itself: its copies by sid, and its clock.
+ * A change that can't be stored is taken back, and throws `NotStored`.
+ */
 export class Universe {
   generation: string = randomUUID();
   clock?: Clock;
-  readonly copies = new Map<string, Copy>();
+  copies = new Map<string, Copy>();
+  /** The one transaction, if any, whose latest writes are only in memory. */
+  writer?: { flush(): void };
   private readonly journal?: Journal<Entry>;
 
   constructor(baseline: Baseline, file?: string) {
     if (file) this.journal = new Journal(file, () => this.entries());
-    this.addCopy(MAIN_SID, baseline);
+    this.copies.set(MAIN_SID, new Copy(baseline));
   }
 
   get main(): Copy {
@@ -35,38 +41,74 @@ export class Universe {
     if (this.copies.size > MAX_SIDS) {
       throw new SiteError(`the store already has ${MAX_SIDS} sids; reset it`, { status: 429, code: 'too_many_sids' });
     }
-    const { baseline } = this.main;
-    this.journal?.add({ type: 'copy', sid, baseline: baseline.id });
-    return this.addCopy(sid, baseline);
+    const copy = new Copy(this.main.baseline);
+    const add = (): Undo => {
+      this.copies.set(sid, copy);
+      return () => this.copies.delete(sid);
+    };
+    this.save(add, { type: 'copy', sid, baseline: copy.baseline.id });
+    return copy;
   }
 
-  setClock(clock: Clock | undefined): void {
-    this.clock = clock;
-    this.journal?.add(this.life());
-    this.flush();
+  async setClock(clock: Clock | undefined): Promise<void> {
+    const set = (): Undo => {
+      const earlier = this.clock;
+      this.clock = clock;
+      return () => {
+        this.clock = earlier;
+      };
+    };
+    this.save(set, { type: 'life', generation: this.generation, clock: clock?.sync });
+    await this.sync();
   }
 
   rebase(baseline: Baseline): void {
-    this.main.rebase(baseline);
-    this.save();
+    this.save(() => this.main.rebase(baseline));
   }
 
   empty(): void {
-    this.startFrom(EMPTY);
+    this.startFrom(EMPTY, this.generation);
   }
 
   restore(): void {
-    this.generation = randomUUID();
-    this.startFrom(this.main.baseline);
+    this.startFrom(this.main.baseline, randomUUID());
   }
 
-  /** Puts pending writes on disk. Call it before acknowledging them. */
+  /** Call it before reading the copies, so that they hold only what is stored. */
   flush(): void {
-    this.journal?.flush();
+    this.writer?.flush();
   }
 
-  save(): void {
-    this.journal?.rewrite();
+  append(entries: Entry[]): void {
+    this.journal?.append(entries);
+  }
+
+  /** Makes a change and stores it: as `entry`, or else by writing the whole journal again. */
+  save(change?: () => Undo, entry?: Entry): void {
+    this.flush();
+    const undo = change?.();
+    try {
+      if (entry) this.append([entry]);
+      else this.journal?.rewrite();
+    } catch (error) {
+      undo?.();
+      console.error(error);
+      throw new NotStored();
+    }
+  }
+
+  /** Resolves when what was appended would survive a power cut. */
+  async sync(): Promise<void> {
+    try {
+      await this.journal?.sync();
+    } catch {
+      // After a failed sync the system may have dropped the data, so only a new file can be trusted.
+      try {
+        this.save();
+      } catch {
+        throw new OutcomeUnknown('the change is in the journal, but the disk has not confirmed it');
+      }
+    }
   }
 
   discard(): void {
@@ -78,32 +120,22 @@ export class Universe {
       if (entry.type === 'life') {
         this.generation = entry.generation;
         this.clock = entry.clock && new Clock(entry.clock);
-      } else if (entry.type === 'copy') this.addCopy(entry.sid, baselineById(entry.baseline));
+      } else if (entry.type === 'copy') this.copies.set(entry.sid, new Copy(baselineById(entry.baseline)));
       else this.copies.get(entry.sid)?.apply(entry);
     }
   }
 
-  private startFrom(baseline: Baseline): void {
-    this.copies.clear();
-    this.addCopy(MAIN_SID, baseline);
-    this.save();
-  }
-
-  private addCopy(sid: string, baseline: Baseline): Copy {
-    const copy: Copy = new Copy(baseline, (entry) => {
-      // A handler that outlives a restore still holds the old copy; its writes must not reach the new one.
-      if (this.copies.get(sid) === copy) this.journal?.add({ ...entry, sid });
+  private startFrom(baseline: Baseline, generation: string): void {
+    this.save(() => {
+      const earlier = { copies: this.copies, generation: this.generation };
+      this.copies = new Map([[MAIN_SID, new Copy(baseline)]]);
+      this.generation = generation;
+      return () => Object.assign(this, earlier);
     });
-    this.copies.set(sid, copy);
-    return copy;
-  }
-
-  private life(): Entry {
-    return { type: 'life', generation: this.generation, clock: this.clock?.sync };
   }
 
   private *entries(): Generator<Entry> {
-    yield this.life();
+    yield { type: 'life', generation: this.generation, clock: this.clock?.sync };
     for (const [sid, copy] of this.copies) {
       yield { type: 'copy', sid, baseline: copy.baseline.id };
       for (const entry of copy.entries()) yield { ...entry, sid };

@@ -1,10 +1,12 @@
 import { createHash } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
-import { InvalidParams, SiteError } from '../errors.ts';
+import { InvalidParams, NotStored, SiteError } from '../errors.ts';
 import { parseJson } from '../json.ts';
 import { type Baseline, buildBaseline, EMPTY, type Part, type Schemas } from './baseline.ts';
 import { DataFolder } from './data-folder.ts';
+import { tryTo } from './files.ts';
 import { readJournal } from './journal.ts';
+import { KINDS, type Kind, type Owner, ownerOf, type Scope } from './scope.ts';
 import { Universe } from './universe.ts';
 
 export interface UniversesOptions {
@@ -13,14 +15,16 @@ export interface UniversesOptions {
   schemas: Schemas;
 }
 
-const ROLLOUT_ID = /^[a-z0-9_-]{1,128}$/;
-const MAX_ROLLOUTS = 100_000;
+const ID = /^[a-z0-9_-]{1,128}$/;
+const ID_NAMES = { env: 'an env key', rollout: 'a rollout id' };
+const MAX_OF_A_KIND = 100_000;
 
-/** The main store's universe and each rollout's. */
+/** The main store's universe, each env's and each rollout's. */
 export class Universes {
   readonly main: Universe;
   readonly schemas: Schemas;
-  private readonly rollouts = new Map<string, Universe>();
+  private readonly seed: Baseline;
+  private readonly owned: Record<Kind, Map<string, Universe>> = { env: new Map(), rollout: new Map() };
   private readonly folder?: DataFolder;
   private readonly storedBaselines: Set<string>;
 
@@ -29,6 +33,7 @@ export class Universes {
     const seedBytes = seedFile ? readFileSync(seedFile) : '{}';
     const seed = buildBaseline({ data: {} }, [{ source, data: parseJson(seedBytes, source) }], schemas, 'seed');
     const folder = dataDir ? new DataFolder(dataDir, createHash('sha256').update(seedBytes).digest('hex')) : undefined;
+    this.seed = seed;
     this.schemas = schemas;
     this.folder = folder;
     this.storedBaselines = new Set(folder?.baselineIds());
@@ -38,51 +43,60 @@ export class Universes {
       if (folder && !baselines.has(id)) baselines.set(id, folder.readBaseline(id));
       return baselines.get(id) as Baseline;
     };
-    const reopen = (rollout?: string): Universe => {
-      const file = folder?.journalFile(rollout);
+    const reopen = (owner?: Owner): Universe => {
+      const file = folder?.journalFile(owner);
       const universe = new Universe(seed, file);
       if (file && existsSync(file)) universe.replay(readJournal(file), baselineById);
-      universe.save();
+      else universe.save();
       return universe;
     };
     this.main = reopen();
-    for (const rollout of folder?.rollouts() ?? []) this.rollouts.set(rollout, reopen(rollout));
+    for (const kind of KINDS)
+      for (const id of folder?.idsOf(kind) ?? []) this.owned[kind].set(id, reopen({ kind, id }));
     this.dropUnusedBaselines();
   }
 
-  /** A rollout that is new starts from the main store's initial state. */
-  open(rollout: string | undefined): Universe {
-    if (rollout === undefined) return this.main;
-    const existing = this.rollouts.get(rollout);
+  /** An env that is new starts from the seed. A rollout that is new starts from its env's initial state. */
+  open(scope: Scope): Universe {
+    const owner = ownerOf(scope);
+    if (!owner) return this.main;
+    const malformed = KINDS.find((kind) => scope[kind] !== undefined && !ID.test(scope[kind]));
+    if (malformed) throw new InvalidParams(`${ID_NAMES[malformed]} is 1 to 128 of a-z, 0-9, "_" and "-"`);
+    const { kind, id } = owner;
+    const existing = this.owned[kind].get(id);
     if (existing) return existing;
-    if (!ROLLOUT_ID.test(rollout)) throw new InvalidParams('a rollout id is 1 to 128 of a-z, 0-9, "_" and "-"');
-    if (this.rollouts.size >= MAX_ROLLOUTS) {
-      throw new SiteError(`the site has ${MAX_ROLLOUTS} rollouts; release some`, {
+    if (this.owned[kind].size >= MAX_OF_A_KIND) {
+      throw new SiteError(`the site has ${MAX_OF_A_KIND} ${kind}s; release some`, {
         status: 429,
-        code: 'too_many_rollouts',
+        code: `too_many_${kind}s`,
       });
     }
-    const universe = new Universe(this.main.main.baseline, this.folder?.journalFile(rollout));
+    const parent = scope.env === undefined ? this.main : this.owned.env.get(scope.env);
+    const universe = new Universe(parent?.main.baseline ?? this.seed, this.folder?.journalFile(owner));
     universe.save();
-    this.rollouts.set(rollout, universe);
+    this.owned[kind].set(id, universe);
     return universe;
   }
 
-  release(rollout: string): void {
-    this.rollouts.get(rollout)?.discard();
-    this.rollouts.delete(rollout);
+  /** The main store is nobody's copy, so it is never freed. */
+  release(scope: Scope): void {
+    const owner = ownerOf(scope);
+    if (!owner) return;
+    this.owned[owner.kind].get(owner.id)?.discard();
+    this.owned[owner.kind].delete(owner.id);
     this.dropUnusedBaselines();
   }
 
   /** Appends the parts to the current data, which becomes the initial state. */
   load(universe: Universe, parts: Part[]): void {
+    universe.flush();
     const baseline = buildBaseline(universe.main.contents(), parts, this.schemas);
-    if (this.folder) {
-      this.folder.writeBaseline(baseline);
-      this.storedBaselines.add(baseline.id);
+    try {
+      this.storeBaseline(baseline);
+      universe.rebase(baseline);
+    } finally {
+      this.dropUnusedBaselines();
     }
-    universe.rebase(baseline);
-    this.dropUnusedBaselines();
   }
 
   empty(universe: Universe): void {
@@ -96,7 +110,18 @@ export class Universes {
 
   private *everyUniverse(): Generator<Universe> {
     yield this.main;
-    yield* this.rollouts.values();
+    for (const kind of KINDS) yield* this.owned[kind].values();
+  }
+
+  private storeBaseline(baseline: Baseline): void {
+    if (!this.folder) return;
+    try {
+      this.folder.writeBaseline(baseline);
+    } catch (error) {
+      console.error(error);
+      throw new NotStored();
+    }
+    this.storedBaselines.add(baseline.id);
   }
 
   private dropUnusedBaselines(): void {
@@ -106,7 +131,7 @@ export class Universes {
       for (const { baseline } of copies.values()) unused.delete(baseline.id);
     }
     for (const id of unused) {
-      this.folder?.removeBaseline(id);
+      tryTo(() => this.folder?.removeBaseline(id));
       this.storedBaselines.delete(id);
     }
   }

@@ -6,7 +6,7 @@ import { DATA_OPERATIONS } from './data-plane.ts';
 import { type Operation, syncTime } from './operations.ts';
 
 /** What a Stagecue gateway may rely on, beyond website/v1. */
-export const STAGECUE_FEATURES = { rollouts: true, idempotency: true };
+export const STAGECUE_FEATURES = { rollouts: true, envs: true, idempotency: true };
 
 function extension(uri: string, params: JsonObject, operations: Record<string, Operation>): JsonObject {
   const methods = Object.entries(operations).map(([name, { method, endpoint, request }]) => [

@@ -1,9 +1,10 @@
 import { readFile, stat } from 'node:fs/promises';
 import { z } from 'zod';
+import { jsonReply, type Reply } from '../api/reply.ts';
 import type { Part } from '../collections/baseline.ts';
 import type { Universe } from '../collections/universe.ts';
 import type { Universes } from '../collections/universes.ts';
-import { describeIssues, InvalidParams, messageOf } from '../errors.ts';
+import { describeIssues, InvalidParams, messageOf, NotStored } from '../errors.ts';
 import { isObject, type JsonObject, parseJson } from '../json.ts';
 
 const MAX_FILE_MIB = 256;
@@ -50,20 +51,20 @@ const METHODS = new Map<string, DataMethod>(
       universes.load(universe, await Promise.all(data.parts.map(readPart)));
       return {};
     },
-    'data/get': async (_, universe) => ({ parts: [{ kind: 'data', data: universe.main.export() }] }),
+    'data/get': async (_, universe) => {
+      universe.flush();
+      return { parts: [{ kind: 'data', data: universe.main.export() }] };
+    },
   }),
 );
 
 export const DATA_OPERATIONS = [...METHODS.keys()];
 
 /** Answers one JSON-RPC request. */
-export async function answerRpc(text: string, universes: Universes, universe: Universe): Promise<JsonObject> {
+export async function answerRpc(text: string, universes: Universes, universe: Universe): Promise<Reply> {
   let id: unknown = null;
-  const failure = (code: number, message: string, data?: JsonObject): JsonObject => ({
-    jsonrpc: '2.0',
-    id,
-    error: { code, message, data },
-  });
+  const failure = (code: number, message: string, data?: JsonObject): Reply =>
+    jsonReply({ jsonrpc: '2.0', id, error: { code, message, data } });
 
   let request: unknown;
   try {
@@ -80,9 +81,11 @@ export async function answerRpc(text: string, universes: Universes, universe: Un
   try {
     const params = request.params ?? {};
     if (!isObject(params)) throw new InvalidParams('params must be an object');
-    return { jsonrpc: '2.0', id, result: await method(universes, universe, params) };
+    return jsonReply({ jsonrpc: '2.0', id, result: await method(universes, universe, params) });
   } catch (error) {
     if (error instanceof InvalidParams) return failure(-32602, 'invalid_request', { detail: error.message });
-    return failure(-32000, messageOf(error), { code: `${request.method.replace('data/', '')}_failed` });
+    const reply = failure(-32000, messageOf(error), { code: `${request.method.replace('data/', '')}_failed` });
+    // The contract's 200 is for calls that are wrong. Here it is the site that has failed.
+    return error instanceof NotStored ? { ...reply, status: error.status } : reply;
   }
 }

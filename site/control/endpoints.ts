@@ -5,7 +5,6 @@ import type { Id } from '../collections/baseline.ts';
 import { messageOf, SiteError } from '../errors.ts';
 import { readBody, readLoad } from '../http/body.ts';
 import type { Endpoint, Endpoints } from '../http/dispatch.ts';
-import { matchesSecret } from '../http/secrets.ts';
 import type { Visit } from '../http/visit.ts';
 import { CARD_PATH, MCP_PATH, RPC_PATH, SESSION_PATH, STATE_PATH } from '../paths.ts';
 import { declares, type Runtime } from '../runtime.ts';
@@ -51,8 +50,7 @@ export async function createEndpoints(runtime: Runtime): Promise<Endpoints> {
   const guarded =
     (endpoint: Endpoint): Endpoint =>
     (ctx, visit) => {
-      const given = /^Bearer +(.+)$/i.exec(ctx.get('authorization'))?.[1];
-      if (!controlToken || matchesSecret(given, controlToken)) return endpoint(ctx, visit);
+      if (!controlToken || visit.credentials.controlToken) return endpoint(ctx, visit);
       const refusal = controlError(401, 'unauthorized', 'this needs the control token, as "Authorization: Bearer …"');
       return { ...refusal, headers: [['WWW-Authenticate', 'Bearer']] };
     };
@@ -62,16 +60,14 @@ export async function createEndpoints(runtime: Runtime): Promise<Endpoints> {
   const endpoints: Endpoints = new Map();
   endpoints.set(CARD_PATH, { GET: () => card });
   endpoints.set(RPC_PATH, {
-    POST: guarded(async (ctx, { universe }) =>
-      jsonReply(await answerRpc(await readLoad(ctx), runtime.universes, universe)),
-    ),
+    POST: guarded(async (ctx, { universe }) => answerRpc(await readLoad(ctx), runtime.universes, universe)),
   });
   for (const operation of [...Object.values(operations), syncTime]) {
     endpoints.set(operation.endpoint, { [operation.method]: guarded(operationEndpoint(operation)) });
   }
   endpoints.set(runtime.healthPath, {
     GET: async (_, { universe }) => {
-      const failing = await failingChecks(runtime, universe.main);
+      const failing = await failingChecks(runtime, universe);
       return failing.length === 0
         ? jsonReply({ status: 'ok' })
         : jsonReply({ status: 'starting', waiting_for: failing }, 503);

@@ -1,14 +1,14 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import type { Context } from 'koa';
 import { checkRole } from '../api/call.ts';
 import { errorReply, JSON_TYPE, type Reply } from '../api/reply.ts';
 import type { Tool } from '../api/tools.ts';
 import { wallTime } from '../clock.ts';
 import { InvalidParams } from '../errors.ts';
 import { readBody } from '../http/body.ts';
+import { CLAIMS, checkClaim, trustedRole } from '../http/credentials.ts';
 import type { Endpoint } from '../http/dispatch.ts';
 import { SENT } from '../http/pages.ts';
-import { trustedRole, type Visit } from '../http/visit.ts';
+import type { Visit } from '../http/visit.ts';
 import { isObject, type JsonObject } from '../json.ts';
 import type { Runtime } from '../runtime.ts';
 import { STAGECUE_FEATURES } from './card.ts';
@@ -25,6 +25,14 @@ function metaValue(meta: JsonObject, name: string): string | undefined {
   const value = meta[`agentenv.io/${name}`] ?? undefined;
   if (value === undefined || typeof value === 'string') return value;
   throw new InvalidParams(`_meta["agentenv.io/${name}"] must be a string`);
+}
+
+/** The first claim in a message or batch, named as it was sent. */
+function claimIn(message: unknown): string | undefined {
+  const metas = [message].flat().map((each) => isObject(each) && isObject(each.params) && each.params._meta);
+  const keys = CLAIMS.map((name) => `agentenv.io/${name}`);
+  const key = keys.find((name) => metas.some((meta) => isObject(meta) && meta[name] != null));
+  return key && `_meta["${key}"]`;
 }
 
 /** MCP over streamable HTTP, with no sessions: every call says for itself who makes it. */
@@ -47,12 +55,14 @@ export async function createMcpEndpoint(runtime: Runtime): Promise<Endpoint> {
     jsonSchemaValidator: new AjvJsonSchemaValidator(),
   };
 
-  async function call(tool: Tool, args: JsonObject, meta: JsonObject, ctx: Context, visit: Visit): Promise<Reply> {
+  async function call(tool: Tool, args: JsonObject, meta: JsonObject, visit: Visit): Promise<Reply> {
     const claimedRole = metaValue(meta, 'role');
-    const role = claimedRole ? trustedRole(claimedRole, ctx, runtime) : visit.role;
+    const role = claimedRole ? trustedRole(claimedRole, visit.credentials) : visit.role;
     checkRole(tool.route, role);
-    const rollout = metaValue(meta, 'rollout') ?? visit.rollout;
-    const universe = universes.open(rollout);
+    const universe = universes.open({
+      env: metaValue(meta, 'env') ?? visit.scope.env,
+      rollout: metaValue(meta, 'rollout') ?? visit.scope.rollout,
+    });
     const sameUniverse = universe === visit.universe;
     return callRoute(tool.route, tool.bind(args), {
       ...visit,
@@ -67,12 +77,14 @@ export async function createMcpEndpoint(runtime: Runtime): Promise<Endpoint> {
 
   return async (ctx, visit) => {
     const { value: message } = await readBody(ctx);
+    const claim = claimIn(message);
+    if (claim) checkClaim(claim, visit.credentials, runtime.deployment);
     const server = new Server({ name, version: '1.0' }, serverOptions);
     server.setRequestHandler(ListToolsRequestSchema, () => ({ tools: listing }));
     server.setRequestHandler(CallToolRequestSchema, async ({ params }) => {
       const tool = tools.find(({ route }) => route.name === params.name);
       if (!tool) throw new McpError(ErrorCode.InvalidParams, `unknown tool: ${params.name}`);
-      return resultOf(await call(tool, params.arguments ?? {}, params._meta ?? {}, ctx, visit).catch(errorReply));
+      return resultOf(await call(tool, params.arguments ?? {}, params._meta ?? {}, visit).catch(errorReply));
     });
     const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: undefined, enableJsonResponse: true });
     ctx.respond = false;

@@ -34,13 +34,15 @@ const operation = <Shape extends z.ZodRawShape>(
 });
 
 export function stateOf(universe: Universe, sid: string, onlyDiff: boolean): JsonObject {
+  universe.flush();
   const copy = universe.copies.get(sid) ?? new Copy(universe.main.baseline);
   const changed = [...universe.copies].filter(
-    ([other, each]) => other !== MAIN_SID && Object.keys(each.compare().state_diff).length > 0,
+    ([other, each]) => other !== MAIN_SID && Object.keys(each.diff()).length > 0,
   );
   return {
     ...(!onlyDiff && { initial_state: new Copy(copy.baseline).export(), current_state: copy.export() }),
-    ...copy.compare(),
+    state_diff: copy.diff(),
+    changed_by: copy.attributions(),
     changed_sessions: changed.map(([other]) => other),
     generation: universe.generation,
   };
@@ -52,15 +54,15 @@ export function websiteOperations(runtime: Runtime): Record<string, Operation> {
   return {
     openapi: operation('GET', 'website/openapi', {}, () => openApi),
     ready: operation('GET', 'website/ready', {}, async (_, { universe }) => {
-      const problems = await failingChecks(runtime, universe.main);
+      const problems = await failingChecks(runtime, universe);
       return { ready: problems.length === 0, problems, waited_s: process.uptime(), timeout_s: DEPLOY_TIMEOUT_SECONDS };
     }),
     session: operation(
       'POST',
       'website/session',
       { user: z.union([z.string(), z.number()]).nullish() },
-      ({ user }, { rollout }) => {
-        const value = sessions.sign(user ?? null, rollout);
+      ({ user }, { scope }) => {
+        const value = sessions.sign(user ?? null, scope);
         const attributes = { path: '/', max_age: SESSION_SECONDS, httpOnly: true, sameSite: 'Lax' };
         return { cookies: [{ name: sessions.cookie, value, ...attributes }], local_storage: [] };
       },
@@ -75,9 +77,8 @@ export function websiteOperations(runtime: Runtime): Record<string, Operation> {
       universe.restore();
       return { generation: universe.generation };
     }),
-    release: operation('POST', 'website/release', {}, (_, { rollout }) => {
-      // The main store is no rollout's copy, so there is nothing to free.
-      if (rollout) universes.release(rollout);
+    release: operation('POST', 'website/release', {}, (_, { scope }) => {
+      universes.release(scope);
       return {};
     }),
   };
@@ -89,7 +90,7 @@ export const syncTime = operation(
   { env_get_time_url: z.string(), timezone: z.string().nullish() },
   async ({ env_get_time_url: url, timezone }, { universe }) => {
     if (url === '') {
-      universe.setClock(undefined);
+      await universe.setClock(undefined);
       return { env_get_time_url: url, gateway_virtual_time: null };
     }
     if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) {
@@ -97,7 +98,7 @@ export const syncTime = operation(
     }
     const clock = new Clock({ url, timezone: timezone ?? undefined });
     const { text } = await clock.read();
-    universe.setClock(clock);
+    await universe.setClock(clock);
     return { env_get_time_url: url, gateway_virtual_time: text ?? null, timezone: clock.sync.timezone };
   },
 );

@@ -73,7 +73,7 @@ export async function createApp(runtime: Runtime): Promise<Koa> {
 
     const reply = await dispatch(ctx, visit);
     if (reply.session !== undefined && reply.status < 400) {
-      const value = sessions.sign(reply.session, visit.rollout);
+      const value = sessions.sign(reply.session, visit.scope);
       ctx.append('Set-Cookie', `${sessions.cookie}=${value}; Max-Age=${SESSION_SECONDS}; ${COOKIE_ATTRIBUTES}`);
     }
     if (!options.clockPatch || !reading || !isPatchable(reply, ctx)) return reply;

@@ -1,16 +1,15 @@
 import type { IncomingMessage } from 'node:http';
 import busboy from 'busboy';
-
-type Fields = Record<string, string | string[]>;
+import type { Fields } from './charset.ts';
 
 const MAX_FIELDS = 1000;
 
 /** A form's text fields; files stream past unread. Past `limit` bytes of text, the error's status is 413. */
-export function readFields(request: IncomingMessage, limit: number): Promise<Fields> {
+export function readFields(request: IncomingMessage, limit: number, charset: string): Promise<Fields> {
   return new Promise((resolve, reject) => {
     const fields: Fields = Object.create(null);
     const limits = { fieldSize: limit + 1, fields: MAX_FIELDS };
-    const parser = busboy({ headers: request.headers, defParamCharset: 'utf8', limits });
+    const parser = busboy({ headers: request.headers, defCharset: charset, defParamCharset: charset, limits });
     const fail = (error: unknown): void => {
       request.unpipe(parser).resume();
       reject(error);
@@ -18,6 +17,9 @@ export function readFields(request: IncomingMessage, limit: number): Promise<Fie
     let bytes = 0;
     parser.on('field', (name = '', value: string | undefined, { valueTruncated }) => {
       if (value === undefined) return fail(new Error(`the field '${name}' is in an unknown charset`));
+      // The parser gives no bytes, and this character is all that is left of those it could not read.
+      if (`${name}${value}`.includes('\uFFFD'))
+        return fail(new Error(`the field '${name}' is not valid in its charset`));
       bytes += Buffer.byteLength(value);
       const earlier = fields[name];
       if (valueTruncated || bytes > limit) fail(Object.assign(new Error('too large'), { status: 413 }));

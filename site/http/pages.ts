@@ -1,10 +1,10 @@
 import { realpathSync } from 'node:fs';
 import { readFile, realpath, stat } from 'node:fs/promises';
-import { basename, dirname, join, relative } from 'node:path';
-import { unescape as percentDecode } from 'node:querystring';
+import { basename, dirname, join, relative, sep } from 'node:path';
 import type { Context } from 'koa';
 import send from 'send';
 import { HTML_TYPE, type Reply } from '../api/reply.ts';
+import { NotFound } from '../errors.ts';
 import { prefixLinks, withBase } from './markup.ts';
 import type { Visit } from './visit.ts';
 
@@ -12,12 +12,16 @@ import type { Visit } from './visit.ts';
 export const SENT: Reply = { status: 200 };
 
 export interface Pages {
+  /** Each file has one address, or a trigger on its path would miss the others. */
   file(ctx: Context, visit: Visit): Promise<Reply | undefined>;
   /** The root index.html, for paths that the page's own router may know. */
   fallback(ctx: Context, visit: Visit): Promise<Reply | undefined>;
 }
 
 const HIDDEN = /(^|[/\\])\./;
+const INDEX = 'index.html';
+/** An empty or dot segment, or a backslash, once %2F is decoded too. */
+const NOT_PLAIN = /\/\/|\\|\/\.\.?(\/|$)/;
 const NOT_A_PAGE = /^\/api(\/|$)|\.[^/.]*$/;
 
 export const redirectTo = (path: string, ctx: Context, visit: Visit): Reply => ({
@@ -25,11 +29,18 @@ export const redirectTo = (path: string, ctx: Context, visit: Visit): Reply => (
   headers: [['Location', visit.publicUrl + path + ctx.search]],
 });
 
+interface Found {
+  file: string;
+  isFile: boolean;
+}
+
+const folded = (path: string): string => path.normalize().toLowerCase();
+
 export function createPages(folder: string): Pages {
   const root = realpathSync(folder);
 
   /** Symlinks are resolved first, so that none leads out of the folder. */
-  async function locate(path: string): Promise<{ file: string; isFile: boolean } | undefined> {
+  async function locate(path: string): Promise<Found | undefined> {
     if (HIDDEN.test(path)) return undefined;
     try {
       const file = await realpath(join(root, path));
@@ -39,12 +50,17 @@ export function createPages(folder: string): Pages {
     }
   }
 
-  async function serve(path: string, ctx: Context, { prefix }: Visit): Promise<Reply | undefined> {
-    const found = await locate(path);
-    if (!found?.isFile) return undefined;
+  /** Some file systems ignore case and Unicode form, so the name on the disk decides. */
+  function addressOf(path: string, { file }: Found): string {
+    const onDisk = `/${relative(root, file).replaceAll(sep, '/')}`;
+    const name = folded(onDisk) === folded(path) ? onDisk : path;
+    return name.endsWith(`/${INDEX}`) ? name.slice(0, -INDEX.length) : name;
+  }
+
+  async function serve(path: string, found: Found, ctx: Context, { prefix }: Visit): Promise<Reply> {
     if (/\.html?$/i.test(path)) {
       const page = prefixLinks(await readFile(found.file), prefix);
-      return { status: 200, type: HTML_TYPE, body: path === '/index.html' ? withBase(page, prefix, ctx.path) : page };
+      return { status: 200, type: HTML_TYPE, body: path === `/${INDEX}` ? withBase(page, prefix, ctx.path) : page };
     }
     ctx.respond = false;
     ctx.status = 200;
@@ -54,11 +70,24 @@ export function createPages(folder: string): Pages {
 
   return {
     async file(ctx, visit) {
-      const path = percentDecode(ctx.path);
-      if (path.endsWith('/')) return serve(`${path}index.html`, ctx, visit);
-      const reply = await serve(path, ctx, visit);
-      return reply ?? ((await locate(`${path}/index.html`)) && redirectTo(`${ctx.path}/`, ctx, visit));
+      const asked = decodeURIComponent(visit.path);
+      if (NOT_PLAIN.test(asked)) return undefined;
+      const bare = asked.replace(/\/$/, '');
+      for (const path of bare ? [bare, `${bare}/${INDEX}`] : [`/${INDEX}`]) {
+        const found = await locate(path);
+        if (!found?.isFile) continue;
+        if (/%2F/i.test(visit.path)) throw new NotFound();
+        const address = addressOf(path, found);
+        if (address === asked) return serve(path, found, ctx, visit);
+        return redirectTo(address.split('/').map(encodeURIComponent).join('/'), ctx, visit);
+      }
+      return undefined;
     },
-    fallback: async (ctx, visit) => (NOT_A_PAGE.test(ctx.path) ? undefined : serve('/index.html', ctx, visit)),
+    async fallback(ctx, visit) {
+      const asked = decodeURIComponent(visit.path);
+      if (NOT_A_PAGE.test(asked) || NOT_PLAIN.test(asked)) return undefined;
+      const found = await locate(`/${INDEX}`);
+      return found?.isFile ? serve(`/${INDEX}`, found, ctx, visit) : undefined;
+    },
   };
 }

@@ -1,15 +1,18 @@
 import { parse as parseCookies } from 'cookie';
 import type { Context } from 'koa';
 import type { Caller } from '../api/call.ts';
+import type { Scope } from '../collections/scope.ts';
 import { MAIN_SID } from '../collections/universe.ts';
 import type { Runtime } from '../runtime.ts';
-import { matchesSecret } from './secrets.ts';
+import { CLAIMS, type Credentials, checkClaim, takeCredentials, trustedRole } from './credentials.ts';
+import { routingPath } from './target.ts';
 
-export const DEFAULT_ROLE = 'default';
-
-/** What a request's headers say about it. */
+/** What a request's target and headers say about it. */
 export interface Visit extends Caller {
-  rollout?: string;
+  /** Decoded, except for %2F and %25. */
+  path: string;
+  scope: Scope;
+  credentials: Credentials;
   /** The path under which a gateway serves the site, or "". */
   prefix: string;
   /** Set when the sid cookie must change. */
@@ -26,11 +29,6 @@ export const cleanSid = (given: string | string[] | undefined): string =>
 const header = (ctx: Context, name: string): string | undefined => (ctx.req.headers[name] as string) || undefined;
 const firstValue = (ctx: Context, name: string): string => header(ctx, name)?.split(',', 1)[0]?.trim() ?? '';
 
-export const trustedRole = (claimed: string | undefined, ctx: Context, { deployment }: Runtime): string =>
-  claimed && claimed !== DEFAULT_ROLE && matchesSecret(header(ctx, 'agentenv-role-key'), deployment.roleKey)
-    ? claimed
-    : DEFAULT_ROLE;
-
 function prefixOf(ctx: Context): string {
   let prefix = firstValue(ctx, 'x-forwarded-prefix');
   while (prefix.endsWith('/')) prefix = prefix.slice(0, -1);
@@ -44,8 +42,12 @@ function originOf(ctx: Context): string {
 }
 
 export function readVisit(ctx: Context, runtime: Runtime): Visit {
-  const { sessions, universes } = runtime;
-  const rollout = header(ctx, 'agentenv-rollout');
+  const { sessions, universes, deployment } = runtime;
+  const path = routingPath(ctx.url);
+  const credentials = takeCredentials(ctx.req, deployment);
+  const claim = CLAIMS.find((name) => header(ctx, `agentenv-${name}`));
+  if (claim) checkClaim(`the header agentenv-${claim}`, credentials, deployment);
+  const scope = { env: header(ctx, 'agentenv-env'), rollout: header(ctx, 'agentenv-rollout') };
   const cookieHeader = header(ctx, 'cookie');
   const cookies = cookieHeader ? parseCookies(cookieHeader) : undefined;
   const prefix = prefixOf(ctx);
@@ -58,13 +60,15 @@ export function readVisit(ctx: Context, runtime: Runtime): Visit {
   const sid = chosen === undefined ? MAIN_SID : cleanSid(chosen);
 
   return {
-    rollout,
-    universe: universes.open(rollout),
+    path,
+    scope,
+    credentials,
+    universe: universes.open(scope),
     sid,
     newSid: inQuery !== undefined && sid !== cleanSid(inCookie) ? sid : undefined,
     time: 0,
-    session: sessions.read(cookies?.[sessions.cookie], rollout),
-    role: trustedRole(header(ctx, 'agentenv-role'), ctx, runtime),
+    session: sessions.read(cookies?.[sessions.cookie], scope),
+    role: trustedRole(header(ctx, 'agentenv-role'), credentials),
     actor: header(ctx, 'agentenv-actor') === 'world' ? 'world' : 'agent',
     idempotencyKey: header(ctx, 'idempotency-key'),
     prefix,

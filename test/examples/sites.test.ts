@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { checkSite } from '../../site/index.ts';
-import { as, cleanUp, spawnExample, underPrefix } from '../site/support.ts';
+import { as, cleanUp, ROLE_KEY, spawnExample, underPrefix } from '../site/support.ts';
 import { newPage } from '../support/browser.ts';
 
 async function assertConforms(site) {
-  const { checks } = await checkSite(site.url, { strict: true });
+  const { checks } = await checkSite(site.url, { strict: true, roleKey: ROLE_KEY });
   assert.deepEqual(
     checks.filter(({ status }) => status !== 'pass'),
     [],

@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { checkSite } from '../../site/index.ts';
-import { cleanUp, ROOT, spawnExample, spawnSite, startClock } from '../site/support.ts';
+import { cleanUp, ROLE_KEY, ROOT, spawnExample, spawnSite, startClock } from '../site/support.ts';
 import { pythonBin } from './python.ts';
 
 const interpreter = () => join(pythonBin(), 'python');
@@ -16,7 +16,7 @@ describe('sites and the Python protocol package', () => {
 
   for (const name of ['booking', 'notes']) {
     it(`${name} passes our checker with --strict`, async () => {
-      const report = await checkSite((await spawnExample(name)).url, { strict: true });
+      const report = await checkSite((await spawnExample(name)).url, { strict: true, roleKey: ROLE_KEY });
       assert.equal(report.exitCode, 0, JSON.stringify(report.checks));
     });
 

@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import { z } from '../../site/index.ts';
-import { as, cleanUp, EXT, inRollout, ROLE_KEY, ROOT, seedFile, startSite } from './support.ts';
+import { as, cleanUp, EXT, inEnv, inRollout, ROLE_KEY, ROOT, seedFile, startSite } from './support.ts';
 
 const cookieFrom = ({ headers }) => ({ cookie: headers['set-cookie'][0].split(';')[0] });
 
@@ -99,7 +99,11 @@ describe('site access', () => {
     const client = new Client({ name: 'test', version: '1' });
     const requestInit = { headers: { 'agentenv-role-key': ROLE_KEY } };
     await client.connect(new StreamableHTTPClientTransport(new URL(`${site.url}/mcp`), { requestInit }));
-    assert.deepEqual(client.getServerCapabilities().experimental.stagecue, { rollouts: true, idempotency: true });
+    assert.deepEqual(client.getServerCapabilities().experimental.stagecue, {
+      rollouts: true,
+      envs: true,
+      idempotency: true,
+    });
     const { tools } = await client.listTools();
     assert.deepEqual(
       tools.map(({ name, inputSchema }) => [name, inputSchema.required]),
@@ -116,8 +120,49 @@ describe('site access', () => {
       assert.deepEqual((await client.callTool({ ...call, _meta })).structuredContent, { id: 1, who: 'u2', days: 3 });
     }
     await client.close();
-    assert.deepEqual((await site.state(inRollout('r_1'))).changed_by, { bans: [{ id: 1, by: ['world'] }] });
+    assert.deepEqual((await site.state(inRollout('r_1'))).changed_by, {
+      bans: [{ id: 1, by: ['world'], added_by: 'world' }],
+    });
     assert.deepEqual((await site.state()).state_diff, {});
+  });
+
+  it('refuses a rollout, env or actor without the role key or the control token, and writes nothing', async () => {
+    const declare = (api) => api.post('/api/add', { name: 'add', tool: true }, (c) => c.store('items').insert({}));
+    const site = await startSite({}, declare, { controlToken: 'secret' });
+    const token = { authorization: 'Bearer secret' };
+    const ways = Object.entries({ rollout: 'r1', env: 'e1', actor: 'world' }).flatMap(([claim, value]) => [
+      (shown) => site.post('/api/add', {}, { [`agentenv-${claim}`]: value, ...shown }),
+      (shown) => site.callTool('add', { [`agentenv.io/${claim}`]: value }, shown),
+    ]);
+    const counts = () =>
+      Promise.all(
+        [{}, inRollout('r1'), inEnv('e1')].map(async (at) => (await site.exported({ ...at, ...token })).items?.length),
+      );
+    for (const shown of [{}, { 'agentenv-role-key': 'x' }, { authorization: 'Bearer x' }]) {
+      for (const send of ways) {
+        const { status, json } = await send(shown);
+        assert.deepEqual([status, json.code], [403, 'role_key_required']);
+        assert.match(json.error, /agentenv.+(rollout|env|actor).* needs the site's role key/);
+      }
+    }
+    assert.deepEqual(await counts(), [undefined, undefined, undefined]);
+    for (const shown of [token, { 'agentenv-role-key': ROLE_KEY }]) for (const send of ways) await send(shown);
+    assert.deepEqual(await counts(), [4, 4, 4]);
+
+    const open = await startSite({}, declare, { roleKey: '' });
+    await open.post('/api/add', {}, { 'agentenv-rollout': 'r1' });
+    assert.deepEqual([await open.exported(), await open.exported(inRollout('r1'))], [{}, { items: [{ id: 1 }] }]);
+  });
+
+  it("keeps the site's secrets from a handler, tool or mounted app that echoes headers", async () => {
+    const mount = (ctx) => Object.assign(ctx, { body: [ctx.headers, ctx.req.rawHeaders] });
+    const declare = (api) => api.get('/echo', { name: 'echo', tool: true }, (c) => c.headers);
+    const site = await startSite({ mount }, declare, { controlToken: 'hush-token', roleKey: 'hush-key' });
+    const sent = { 'agentenv-role-key': 'hush-key', authorization: 'Bearer hush-token', 'x-other': 'echoed' };
+    for (const answer of [site.get('/echo', sent), site.get('/mounted', sent), site.callTool('echo', {}, sent)]) {
+      assert.deepEqual([...new Set((await answer).text.match(/hush|echoed/g))], ['echoed']);
+    }
+    assert.equal((await site.get('/echo', { authorization: 'Bearer mine' })).json.authorization, 'Bearer mine');
   });
 
   it('listens on loopback, and loads no Temporal or Postgres code', () => {

@@ -165,10 +165,20 @@ describe('the site checker', () => {
     await site.post('/api/wipe', {}, { 'agentenv-role': 'admin', 'agentenv-role-key': ROLE_KEY });
     await site.sync((await startClock('2040-01-01T00:00:00Z')).url);
     const before = await site.state();
-    const report = await checkSite(await underPrefix(site, '/svc/shop'), { strict: true });
+    const report = await checkSite(await underPrefix(site, '/svc/shop'), { strict: true, roleKey: ROLE_KEY });
     assert.deepEqual([report.exitCode, report.checks.map(({ status }) => status)], [0, Array(14).fill('pass')]);
     assert.deepEqual(await site.state(), before);
     assert.match((await site.get('/')).headers['x-universe-now'], /^2040/);
+  });
+
+  it('asks for the role key of a site that has one, and does not fall back on the main store', async () => {
+    const site = await start();
+    await site.post('/api/wipe', {}, { 'agentenv-role': 'admin', 'agentenv-role-key': ROLE_KEY });
+    const before = await site.state();
+    const report = await checkSite(site.url);
+    assert.deepEqual(unmet(report), ['fail data_plane', 'warn sid', 'warn clock', 'warn frozen_clock']);
+    assert.match(report.checks.find(({ name }) => name === 'data_plane').detail, /--role-key/);
+    assert.deepEqual(await site.state(), before);
   });
 
   for (const [fault, change, ...verdicts] of FAULTS) {
@@ -200,7 +210,7 @@ describe('the site checker', () => {
       answer.headers['x-universe-now'] = new Date(now()).toISOString();
       return answer;
     });
-    assert.deepEqual(unmet(await checkSite(url)), []);
+    assert.deepEqual(unmet(await checkSite(url, { roleKey: ROLE_KEY })), []);
     assert.ok(isWallTime(new Date(now()).toISOString()));
   });
 
@@ -253,6 +263,10 @@ describe('the site checker', () => {
       const { url } = await start({ controlToken: 'secret' });
       assert.match((await run(url)).output, /FAIL health .*control token/);
       assert.equal(JSON.parse((await run(url, '--json', '--strict', '--token', 'secret')).output).exitCode, 0);
+    });
+
+    it('sends the role key', async () => {
+      assert.equal((await run((await start()).url, '--strict', '--role-key', ROLE_KEY)).code, 0);
     });
 
     it('exits with 2 when nothing answers', async () => {

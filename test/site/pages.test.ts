@@ -10,6 +10,7 @@ const FILES = {
   'pages/assets/a.js': 'window.relative = true',
   'pages/assets/b.js': 'window.rooted = true',
   'pages/help/index.html': 'help',
+  'pages/about.html': 'about',
   'pages/.hidden': 'private',
 };
 
@@ -44,6 +45,39 @@ describe('site pages', () => {
     ]) {
       assert.equal((await site.get(path)).json?.code, 'not_found', path);
     }
+  });
+
+  it('serves a file at one address, and redirects or refuses the others', async () => {
+    const site = await start();
+    const redirects = {
+      '/index.html': '/',
+      '/index%2Ehtml?a=1': '/?a=1',
+      '/index.html/': '/',
+      '/help/index.html': '/help/',
+      '/about.html/': '/about.html',
+      '/assets/a.js/': '/assets/a.js',
+    };
+    for (const [path, address] of Object.entries(redirects)) {
+      const { status, headers } = await site.raw('GET', path);
+      assert.deepEqual([status, headers.location], [307, site.url + address], path);
+    }
+    for (const path of [
+      '//',
+      '//about.html',
+      '/%2Findex.html',
+      '/%2F',
+      '/help//',
+      '/help%2F',
+      '/assets%2Fa.js',
+      '/%61pi/x',
+    ]) {
+      assert.equal((await site.raw('GET', path)).status, 404, path);
+    }
+    for (const path of ['/./', '/x/../about.html', '/help/%2e%2e/', '/help\\', '/#', '/%', `${site.url}/`]) {
+      assert.equal((await site.raw('GET', path)).json.code, 'invalid_path', path);
+    }
+    assert.equal((await site.raw('GET', '/%61bout.html')).text, 'about');
+    assert.match((await site.raw('GET', '/search/a%2Fb/')).text, /doctype/);
   });
 
   it('asks a mounted app before it falls back', async () => {

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import fc from 'fast-check';
 import { Conflict, z } from '../../site/index.ts';
-import { cleanUp, EXT, folderWith, inRollout, seedFile, spawnSite, startSite } from './support.ts';
+import { cleanUp, EXT, folderWith, inRollout, seedFile, spawnSite, startSite, WORLD } from './support.ts';
 
 const SEED = {
   current_user: 'u1',
@@ -13,7 +13,6 @@ const SEED = {
     { id: 2, n: 1 },
   ],
 };
-const WORLD = { 'agentenv-actor': 'world' };
 
 function declare(api) {
   api.post('/api/items/:call', { body: z.unknown().array() }, (c) => c.store('items')[c.params.call](...c.body));
@@ -54,9 +53,14 @@ describe('site store', () => {
       },
       changed_by: {
         items: [
-          { id: 1, by: ['world', 'agent'], fields: { n: 'world', seen: 'agent' } },
-          { id: 2, by: ['world'] },
-          { id: 3, by: ['agent'] },
+          {
+            id: 1,
+            by: ['world', 'agent'],
+            fields: { n: 'world', seen: 'agent' },
+            edited_by: { n: ['world'], seen: ['agent'] },
+          },
+          { id: 2, by: ['world'], removed_by: 'world' },
+          { id: 3, by: ['agent'], added_by: 'agent' },
         ],
       },
       changed_sessions: [],

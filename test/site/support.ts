@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:http';
+import { createServer, request } from 'node:http';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -13,7 +13,9 @@ export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 export const EXT = '/agentenv/ext/website';
 export const ROLE_KEY = 'role-key';
 export const as = (role) => ({ 'agentenv-role': role, 'agentenv-role-key': ROLE_KEY });
-export const inRollout = (id) => ({ 'agentenv-rollout': id });
+export const inRollout = (id) => ({ 'agentenv-rollout': id, 'agentenv-role-key': ROLE_KEY });
+export const inEnv = (key) => ({ 'agentenv-env': key, 'agentenv-role-key': ROLE_KEY });
+export const WORLD = { 'agentenv-actor': 'world', 'agentenv-role-key': ROLE_KEY };
 export const isWallTime = (text) => Math.abs(Date.parse(text) - Date.now()) < 60_000;
 
 const cleanups = [];
@@ -44,6 +46,18 @@ export function clientOf(url) {
     const isJson = answer.text && answer.headers['content-type']?.includes('json');
     return { ...answer, json: isJson ? JSON.parse(answer.text) : undefined };
   }
+  /** Sends the target and the body's bytes as they are, which a URL would not. */
+  async function raw(method, path, body?, headers = {}) {
+    const [response] = await once(request(url, { method, path, headers }).end(body), 'response');
+    const text = Buffer.concat(await response.toArray()).toString();
+    const isJson = text && response.headers['content-type']?.includes('json');
+    return {
+      status: response.statusCode,
+      headers: response.headers,
+      text,
+      json: isJson ? JSON.parse(text) : undefined,
+    };
+  }
   const get = (path, headers?) => send('GET', path, undefined, headers);
   const post = (path, body?, headers?) => send('POST', path, body, headers);
   const rpc = async (method, params?, headers?) =>
@@ -51,12 +65,19 @@ export function clientOf(url) {
   return {
     url,
     send,
+    raw,
     get,
     post,
     rpc,
     add: (...all) => rpc('data/add', { parts: all.map((data) => ({ kind: 'data', data })) }),
     exported: async (headers?) => (await rpc('data/get', {}, headers)).result.parts[0].data,
     state: async (headers?, query = '') => (await get(`${EXT}/state${query}`, headers)).json,
+    callTool: (name, _meta = {}, headers = {}) =>
+      post(
+        '/mcp',
+        { jsonrpc: '2.0', id: 1, method: 'tools/call', params: { name, _meta } },
+        { 'content-type': 'application/json', accept: 'application/json, text/event-stream', ...headers },
+      ),
     sync: (clockUrl, headers?) => post('/agentenv/ext/sync_time', { env_get_time_url: clockUrl }, headers),
   };
 }
