@@ -11,7 +11,7 @@ import { type RecordChange, recordChanges } from './record-changes.ts';
 
 const MAX_VALUE_CHARS = 1000;
 
-const Change = ({ change: { collection, id, kind, by, fields } }: { change: RecordChange }) => (
+const Change = ({ change: { collection, id, kind, by, deeds, fields } }: { change: RecordChange }) => (
   <article class="change">
     <header class="cluster">
       <h3 class="mono">
@@ -23,6 +23,7 @@ const Change = ({ change: { collection, id, kind, by, fields } }: { change: Reco
         <Badge key={actor}>{actor}</Badge>
       ))}
     </header>
+    {deeds.length > 0 && <p class="muted">{deeds.join('; ')}</p>}
     <dl class="mono">
       {fields.map(({ name, before, after, by: writer }) => (
         <div key={name}>
