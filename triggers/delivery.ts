@@ -49,3 +49,10 @@ const INTERNAL_ERROR = -32603;
 
 /** For a JSON-RPC error. An internal one is a server's 500. */
 export const deliveryOfRpcError = (code: number): Delivery => (code === INTERNAL_ERROR ? 'unknown' : 'refused');
+
+/** For a tool's result. `fault` is an SDK site's word that the failure is its own. */
+export function deliveryOfResult(isError: boolean | undefined, fault?: unknown): Delivery {
+  if (!isError) return 'landed';
+  if (fault === undefined) return 'refused';
+  return fault === 'outcome_unknown' ? 'unknown' : 'not-sent';
+}

@@ -51,7 +51,12 @@ export interface Tool {
 export interface ToolResult {
   content: { type: string; text?: string }[];
   isError?: boolean;
+  _meta?: Record<string, unknown>;
 }
+
+/** By these an SDK site says that its store, clock or keys failed it, and which. */
+export const FAULT_HEADER = 'agentenv-fault';
+export const FAULT_META = 'agentenv.io/fault';
 
 export interface ToolAnswer {
   result: ToolResult;

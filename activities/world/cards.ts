@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import type { Queryable } from '../../store/database.ts';
-import { readCard, saveCard } from '../../store/envs/upstreams.ts';
+import { readCard, saveCard } from '../../store/envs/remembered.ts';
 import { jsonOrText } from '../../triggers/paths.ts';
 import type { Upstream } from '../../triggers/schema/env.ts';
 import { CARD_PATH, type Card, type World } from '../../triggers/world.ts';

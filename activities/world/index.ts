@@ -1,8 +1,8 @@
 import { LRUCache } from 'lru-cache';
 import type { Bus } from '../../store/bus.ts';
 import type { Database } from '../../store/database.ts';
+import { type SessionKey, takeSessions } from '../../store/envs/remembered.ts';
 import { SESSIONS_ENDED } from '../../store/envs/topics.ts';
-import { type SessionKey, takeSessions } from '../../store/envs/upstreams.ts';
 import { deliveryOfStatus } from '../../triggers/delivery.ts';
 import { type Env, playOf } from '../../triggers/env.ts';
 import { shorten } from '../../triggers/labels.ts';

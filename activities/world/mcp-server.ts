@@ -7,11 +7,17 @@ import {
 } from '@modelcontextprotocol/sdk/types.js';
 import { z } from 'zod';
 import { appendEntry } from '../../store/envs/journal.ts';
-import { forgetSession, markSessionUsed } from '../../store/envs/upstreams.ts';
+import { forgetSession, markSessionUsed } from '../../store/envs/remembered.ts';
 import { causeOf } from '../../triggers/cause.ts';
-import { CallTimeout, deliveryOfRpcError, deliveryOfStatus, NotSent } from '../../triggers/delivery.ts';
+import {
+  CallTimeout,
+  deliveryOfResult,
+  deliveryOfRpcError,
+  deliveryOfStatus,
+  NotSent,
+} from '../../triggers/delivery.ts';
 import { isObject } from '../../triggers/issues.ts';
-import type { Abilities, AwaitRoom, Tool, ToolAnswer } from '../../triggers/world.ts';
+import { type Abilities, type AwaitRoom, FAULT_META, type Tool, type ToolAnswer } from '../../triggers/world.ts';
 import { CONNECT_TIMEOUT_MS, type Connection, openSession, type SessionPlace } from './mcp-session.ts';
 import { roomByParams } from './mcp-transport.ts';
 
@@ -95,7 +101,7 @@ export class McpServer {
         this.usedSession = sessionId;
         return answer;
       });
-      return { result, delivery: result.isError ? 'refused' : 'landed' };
+      return { result, delivery: deliveryOfResult(result.isError, result._meta?.[FAULT_META]) };
     } catch (error) {
       // The codes of the SDK's own errors are ones that a server may use too.
       if (!(error instanceof McpError) || this.isClosed) throw error;

@@ -1,7 +1,7 @@
 // An env has one session with each MCP server. Its id is kept in Postgres, so gateways and workers all work in it.
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import type { Queryable } from '../../store/database.ts';
-import { readSession, type Session, type SessionKey, saveSession } from '../../store/envs/upstreams.ts';
+import { readSession, type Session, type SessionKey, saveSession } from '../../store/envs/remembered.ts';
 import type { Upstream } from '../../triggers/schema/env.ts';
 import type { Abilities } from '../../triggers/world.ts';
 import type { HttpClient } from './http.ts';

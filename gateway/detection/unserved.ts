@@ -19,6 +19,9 @@ export function reportUnserved(
   return recorder.briefly(env, STORE_WAIT_MS, recorder.report(env, { kind: 'not_served', cause, detail }));
 }
 
+export const reportFault = (gateway: GatewayContext, env: Env, call: Call, fault: unknown): Promise<unknown> =>
+  reportUnserved(gateway, env, `${nameOf(call)} met a fault of the site's own: ${fault}`);
+
 export interface Unanswered {
   call: Call;
   watch?: Watch;

@@ -2,7 +2,7 @@ import { finished } from 'node:stream/promises';
 import { readCauses } from '../../store/envs/intents.ts';
 import { causeOf } from '../../triggers/cause.ts';
 import { coerceArgs } from '../../triggers/coercion.ts';
-import { CallTimeout, deliveryOfError, NotSent } from '../../triggers/delivery.ts';
+import { CallTimeout, deliveryOfError, deliveryOfResult, NotSent } from '../../triggers/delivery.ts';
 import { type Env, isExecutorRole } from '../../triggers/env.ts';
 import { LOSES_DIGITS, losesDigits, Refusal } from '../../triggers/issues.ts';
 import { shorten } from '../../triggers/labels.ts';
@@ -10,13 +10,20 @@ import type { ToolCall } from '../../triggers/matching/calls.ts';
 import { pythonJson } from '../../triggers/python.ts';
 import type { Upstream } from '../../triggers/schema/env.ts';
 import { dataAddress, hasOwnCopy } from '../../triggers/sharing.ts';
-import { type AwaitRoom, resultText, type Tool, type ToolAnswer, type ToolResult } from '../../triggers/world.ts';
+import {
+  type AwaitRoom,
+  FAULT_META,
+  resultText,
+  type Tool,
+  type ToolAnswer,
+  type ToolResult,
+} from '../../triggers/world.ts';
 import type { GatewayContext } from '../context.ts';
 import { STORE_WAIT_MS } from '../detection/hold.ts';
 import { applyLatency } from '../detection/intercepts.ts';
 import { INLINE_BYTES } from '../detection/judges.ts';
 import { actorOf, traceLine } from '../detection/trace.ts';
-import { reportUnanswered } from '../detection/unserved.ts';
+import { reportFault, reportUnanswered } from '../detection/unserved.ts';
 import { type Reading, type Watch, watchCall } from '../detection/watch.ts';
 import type { OpenCall } from '../envs/open-calls.ts';
 import type { ServedEnv } from '../envs/served-env.ts';
@@ -45,7 +52,7 @@ interface Callable {
   run(awaitRoom: AwaitRoom): Promise<ToolAnswer>;
 }
 
-const answerOf = (result: ToolResult): ToolAnswer => ({ result, delivery: result.isError ? 'refused' : 'landed' });
+const answerOf = (result: ToolResult): ToolAnswer => ({ result, delivery: deliveryOfResult(result.isError) });
 
 async function find(gateway: GatewayContext, env: Env, { name, args, role, session }: ToolRequest): Promise<Callable> {
   const { world, addresses } = gateway;
@@ -153,6 +160,8 @@ async function callWatched(
     throw failure;
   }
   const { result, delivery } = answer;
+  const fault = result._meta?.[FAULT_META];
+  if (fault) await reportFault(gateway, env, call, fault);
   call.isError = result.isError === true;
   const { stored } = await traceEnd('tool_call_result', {
     tool_call_result: { ...result, isError: call.isError },

@@ -18,8 +18,16 @@ export interface Reply {
 export const jsonReply = (value: unknown, status = 200): Reply =>
   status === 204 || status === 304 ? { status } : { status, type: JSON_TYPE, body: JSON.stringify(value ?? null) };
 
+/** Names a failure of the site's store, clock or keys, so that a gateway does not hold it against the agent. */
+export const FAULT_HEADER = 'AgentEnv-Fault';
+const FAULTS = ['clock_unavailable', 'not_stored', 'outcome_unknown', 'role_key_required'];
+
 export function errorReply(error: unknown): Reply {
-  if (error instanceof SiteError) return jsonReply({ error: error.message, code: error.code }, error.status);
+  if (error instanceof SiteError) {
+    const { message, code, status } = error;
+    const reply = jsonReply({ error: message, code }, status);
+    return FAULTS.includes(code) ? { ...reply, headers: [[FAULT_HEADER, code]] } : reply;
+  }
   console.error(error);
   return jsonReply({ error: 'internal error', code: 'internal' }, 500);
 }

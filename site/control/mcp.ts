@@ -1,6 +1,6 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { checkRole } from '../api/call.ts';
-import { errorReply, JSON_TYPE, type Reply } from '../api/reply.ts';
+import { errorReply, FAULT_HEADER, JSON_TYPE, type Reply } from '../api/reply.ts';
 import type { Tool } from '../api/tools.ts';
 import { wallTime } from '../clock.ts';
 import { InvalidParams } from '../errors.ts';
@@ -13,9 +13,11 @@ import { isObject, type JsonObject } from '../json.ts';
 import type { Runtime } from '../runtime.ts';
 import { STAGECUE_FEATURES } from './card.ts';
 
-function resultOf({ status, type, body = '' }: Reply): CallToolResult {
+function resultOf({ status, type, body = '', headers }: Reply): CallToolResult {
   const text = body.toString();
   const content = [{ type: 'text' as const, text }];
+  const fault = headers?.find(([name]) => name === FAULT_HEADER)?.[1];
+  if (fault) return { content, isError: true, _meta: { 'agentenv.io/fault': fault } };
   if (status >= 400) return { content, isError: true };
   const value: unknown = type === JSON_TYPE ? JSON.parse(text) : undefined;
   return isObject(value) ? { content, structuredContent: value } : { content };

@@ -25,14 +25,16 @@ async function connectWithWorld(addresses) {
   return { ...services, world: createWorld(services) };
 }
 
-/** By task queue: the gateway whose address executors are given. */
-const lastGateways = new Map();
+/** By task queue: the oldest that runs is the one whose address executors are given. */
+const running = new Map();
 
 export async function runGateway(addresses, options = {}) {
   const services = await connectWithWorld(addresses);
   const gateway = await startGateway(services, { token: TOKEN, host: '127.0.0.1', port: 0, ...options });
-  lastGateways.set(services.taskQueue, gateway);
+  const gateways = running.get(services.taskQueue) ?? new Set();
+  running.set(services.taskQueue, gateways.add(gateway));
   const stop = stoppedOnce(async () => {
+    gateways.delete(gateway);
     await gateway.stop();
     await services.world.close();
     await services.close();
@@ -42,7 +44,7 @@ export async function runGateway(addresses, options = {}) {
 
 export async function runWorker(addresses) {
   const services = await connectWithWorld(addresses);
-  const invite = (env, role) => lastGateways.get(services.taskQueue).envs.invite(env, role);
+  const invite = (env, role) => [...running.get(services.taskQueue)][0].envs.invite(env, role);
   const { activities, drain } = createEnvActivities({ ...services, invite });
   const worker = await startTemporalWorker(services, activities);
   const stop = stoppedOnce(async () => {

@@ -1,7 +1,7 @@
 // What became of a call: it landed, it was not sent, or nobody knows.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { createSite } from '../../site/index.ts';
+import { createSite, SiteError } from '../../site/index.ts';
 import { answering, each, shop } from '../gateway/shop.ts';
 import { atExit } from '../support/hooks.ts';
 import { halfSent } from '../support/raw.ts';
@@ -106,6 +106,22 @@ describe("an answer of ours in place of an upstream's marks the env", () => {
     page.destroy();
     await assert.rejects(response.text());
     assert.deepEqual(await troubles(env), ['answer_lost infrastructure']);
+  });
+
+  it('when an SDK site says that it failed for a reason of its own, such as a key that it was not given', async () => {
+    const site = createSite({ name: 'shop' });
+    site.api.get('/', { name: 'look', tool: true }, () =>
+      Promise.reject(new SiteError('full', { code: 'not_stored' })),
+    );
+    const { url, close } = await site.listen({ port: 0, roleKey: 'key', controlToken: 'token' });
+    atExit(close);
+    const keyless = await newEnv({ websites: { shop: { url, controlToken: 'token' } } });
+    const keyed = await newEnv({
+      websites: { shop: { url, controlToken: 'token', roleKey: 'key' } },
+      servers: { shop: { website: 'shop' } },
+    });
+    assert.deepEqual([(await keyless.visit('/shop/')).status, (await keyed.call('look')).body.isError], [403, true]);
+    for (const env of [keyless, keyed]) assert.deepEqual(await troubles(env), ['not_served infrastructure']);
   });
 
   it('when an MCP server is down, which costs no other server its tools', async () => {

@@ -231,11 +231,13 @@ describe('memory for bodies', () => {
     const server = await startMcpServer({ echo: () => {} });
     const env = await newEnv({ servers: { main: { url: server.url, allowShared: true } } });
     const [flooding, other] = await Promise.all([env.rollout(), env.rollout()]);
-    const megabytes = 'x'.repeat(7 << 20);
+    const megabytes = 'x'.repeat(3 << 20);
     const idle = await Promise.all(Array.from({ length: 100 }, () => halfSent(flooding, '/step', 'x', 8 << 20)));
     assert.equal((await flooding.call('echo', { megabytes })).status, 200);
 
-    const sending = await Promise.all(Array.from({ length: 6 }, () => halfSent(flooding, '/step', megabytes)));
+    const sending = await Promise.all(
+      Array.from({ length: 6 }, () => halfSent(flooding, '/step', 'x'.repeat(7 << 20))),
+    );
     await eventually(async () => assert.deepEqual(await troubles(flooding), ['not_served agent']));
     assert.deepEqual([(await other.call('echo', { megabytes })).status, await troubles(other)], [200, []]);
     for (const { hangUp } of [...idle, ...sending]) hangUp();

@@ -1,7 +1,8 @@
 import { Readable } from 'node:stream';
 import { deliveryOfError } from '../../../triggers/delivery.ts';
+import { FAULT_HEADER } from '../../../triggers/world.ts';
 import type { GatewayContext } from '../../context.ts';
-import { reportUnanswered } from '../../detection/unserved.ts';
+import { reportFault, reportUnanswered } from '../../detection/unserved.ts';
 import { type Destination, type Forwarding, hasBody, type SiteProxy } from '../proxy.ts';
 import type { Stage, Visit } from '../visit.ts';
 
@@ -64,6 +65,8 @@ export function forward(gateway: GatewayContext, proxy: SiteProxy): Stage {
       if (visit.failure && visit.isAgents)
         await reportUnanswered(gateway, env, { call, watch: watched?.watch, delivery: visit.failure, wasAbandoned });
     }
+    const fault = visit.answer?.headers[FAULT_HEADER];
+    if (fault && visit.isAgents) await reportFault(gateway, env, call, fault);
     if (!visit.answer) {
       if (!visit.open.isSent && !visit.body && watched?.watch.watchers.some(({ readsArgs }) => readsArgs))
         watched.args.listen();
