@@ -28,6 +28,7 @@ agents:
   # { command: [claude, -p], passEnv: [ANTHROPIC_API_KEY] }.
   scripted:
     command: [node, ../dist/examples/agents/scripted.js]
+    sandbox: false # this script is trusted; leave this line out for a real agent
 
 automations:
   guest-message:

@@ -23,6 +23,8 @@ export interface AgentCall {
 
 /** Calls fail with an `AgentError`, or with anything once the signal has aborted. */
 export interface AgentLink {
+  /** Fails if this worker could not start the agent, before anything is prepared for it. */
+  check?(): Promise<void>;
   start(task: string, call: AgentCall): Promise<Answer>;
   /** Picks up a task that an earlier attempt may have started. It never starts one. */
   resume?(taskId: string | null, call: AgentCall): Promise<Answer>;

@@ -12,6 +12,7 @@ import type { RunError } from '../../triggers/automations/views.ts';
 import type { Agent, AgentCall, Answer, StopReason } from '../agents/agent.ts';
 import { AgentError, toAgentError } from '../agents/errors.ts';
 import { linkTo } from '../agents/index.ts';
+import type { Backstage } from '../agents/sandbox/backstage.ts';
 import { type Rollout, type RunEnvs, withReport } from './rollouts.ts';
 import { buildTask } from './task.ts';
 
@@ -19,6 +20,7 @@ export interface AttemptTools {
   db: Database;
   agents(): Agents;
   envs: RunEnvs;
+  backstage(): Promise<Backstage>;
   /** Repeats a statement through an outage of Postgres. */
   persist<T>(statement: () => Promise<T>): Promise<T>;
   /** Aborts with a `StopReason`. */
@@ -83,7 +85,8 @@ export class Attempt {
   private async start(agent: Agent): Promise<Outcome | Postponed> {
     const { db, envs, persist, stop } = this.tools;
     const { id, env } = this.run;
-    const link = await linkTo(agent);
+    const link = await linkTo(agent, this.tools.backstage);
+    await link.check?.();
     let rollout: Rollout | undefined;
     if (env !== null) {
       if (!(await persist(() => envs.exists(env)))) return failed('rollout-failed', `there is no env '${env}'`);
@@ -123,7 +126,7 @@ export class Attempt {
 
   private async resume(agent: Agent): Promise<Outcome | Postponed> {
     const secondsLeft = agent.timeoutSeconds - (this.run.secondsSinceSent ?? 0);
-    const link = await linkTo(agent).catch(toAgentError);
+    const link = await linkTo(agent, this.tools.backstage).catch(toAgentError);
     if (link instanceof Error) {
       const mayReturn = secondsLeft > 0 && !this.run.cancelRequested;
       return mayReturn ? { why: "could not read the agent's card", unsent: false } : unknown(link.message);

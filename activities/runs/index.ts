@@ -8,6 +8,7 @@ import type { Bus } from '../../store/bus.ts';
 import type { Database } from '../../store/database.ts';
 import type { Agents } from '../../triggers/automations/agents.ts';
 import { repeatedLocalTime } from '../../triggers/automations/cron.ts';
+import type { Backstage } from '../agents/sandbox/backstage.ts';
 import { type Performer, performRun } from './perform.ts';
 import type { RunEnvs } from './rollouts.ts';
 
@@ -20,6 +21,8 @@ export interface RunActivityOptions {
   metrics: Registry;
   agents(): Agents;
   envs: RunEnvs;
+  /** Asked at the start of each sandboxed agent. */
+  backstage(): Promise<Backstage>;
 }
 
 export interface RunActivities {
@@ -28,7 +31,8 @@ export interface RunActivities {
   queueScheduledRun(automationId: string, key: string, dueMs?: number): Promise<void>;
 }
 
-export function createRunActivities({ db, bus, log, metrics, agents, envs }: RunActivityOptions): RunActivities {
+export function createRunActivities(options: RunActivityOptions): RunActivities {
+  const { db, bus, log, metrics, agents, envs, backstage } = options;
   const finished = new Counter({
     name: 'stagecue_runs_finished_total',
     help: 'Runs that this worker finished, by status or error code.',
@@ -41,6 +45,7 @@ export function createRunActivities({ db, bus, log, metrics, agents, envs }: Run
     log,
     agents,
     envs,
+    backstage,
     count: ({ status, error }) => finished.inc({ outcome: error?.code ?? status }),
   };
   return {

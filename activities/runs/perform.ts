@@ -19,7 +19,7 @@ import type { StopReason } from '../agents/agent.ts';
 import { retrying } from '../envs/retry.ts';
 import { Attempt, type AttemptTools } from './attempt.ts';
 
-export interface Performer extends Pick<AttemptTools, 'db' | 'agents' | 'envs'> {
+export interface Performer extends Pick<AttemptTools, 'db' | 'agents' | 'envs' | 'backstage'> {
   bus: Bus;
   log: Logger;
   count(outcome: Outcome): void;

@@ -72,12 +72,8 @@ export async function startLoneWorker(
   const [services, { runWorker, serveMetrics }] = [await connectOutside(life, log), await import('./worker.ts')];
   const { host, metricsPort: port, publicUrl = `http://127.0.0.1:${DEFAULT_PORT}` } = flags;
   const token = controlToken(flags.data).value;
-  await runWorker(
-    life,
-    services,
-    () => config?.agents ?? {},
-    envsWithoutGateway(services, { ...flags, publicUrl, token }),
-  );
+  const setting = { ...flags, config: () => config, publicUrl };
+  await runWorker(life, services, setting, envsWithoutGateway(services, { ...setting, token }));
   const metricsUrl = port === undefined ? undefined : await serveMetrics(life, services, { host, port, token });
   printRows('The worker is up.', [
     ['Task queue', services.taskQueue],

@@ -86,7 +86,9 @@ export async function startUp(life: Lifetime, log: Logger, file: string | undefi
     diesWithPostgres: postgres !== undefined,
   });
   const { gateway } = front;
-  await runWorker(life, services, agents, gateway.envs, { isAlone: true });
+  const operatorUrls = [front.consoleUrl, temporalUi];
+  const setting = { ...flags, config: () => config, publicUrl: gateway.publicUrl, operatorUrls };
+  await runWorker(life, services, setting, gateway.envs, { isAlone: true });
   // The gateway stops first, since its barriers wait for the worker.
   life.defer(front.stop);
   life.signal.throwIfAborted();

@@ -7,6 +7,7 @@ import { bearerToken, matchesHash, sha256 } from '../../store/secrets.ts';
 import type { Agents } from '../../triggers/automations/agents.ts';
 import { briefCauseOf, UserError } from '../errors.ts';
 import { startTemporalWorker } from '../temporal-worker.ts';
+import { readBackstage, type WorkerSetting } from './backstage.ts';
 import type { Connected } from './connect.ts';
 import type { Lifetime } from './lifetime.ts';
 import { listenError } from './ports.ts';
@@ -14,12 +15,14 @@ import { listenError } from './ports.ts';
 export async function runWorker(
   life: Lifetime,
   services: Connected,
-  agents: () => Agents,
+  setting: WorkerSetting,
   envs: RunEnvs & Pick<Envs, 'invite'>,
   options?: { isAlone: boolean },
 ): Promise<void> {
   const { activities, drain } = createEnvActivities({ ...services, invite: envs.invite });
-  const all = { ...activities, ...createRunActivities({ ...services, agents, envs }) };
+  const agents = (): Agents => setting.config()?.agents ?? {};
+  const backstage = () => readBackstage(services, setting);
+  const all = { ...activities, ...createRunActivities({ ...services, agents, envs, backstage }) };
   const worker = await startTemporalWorker(services, all, options).catch((error) => {
     const { connectionOptions, namespace = 'default' } = services.temporalConfig;
     const place = `${connectionOptions.address ?? 'localhost:7233'}, namespace ${namespace}`;

@@ -17,6 +17,7 @@ triggers:
 agents:
   scripted:
     command: [node, agent.mjs] # calls no model; a real one: [claude, -p]
+    sandbox: false # this script is trusted; leave this line out for a real agent
 
 automations:
   # `stagecue up` prints a curl line that starts a run.

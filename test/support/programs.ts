@@ -19,11 +19,23 @@ export async function fromCondaForge(name, program) {
 /** Tests run several processes on one database, which PGlite cannot serve. */
 export async function requirePostgres() {
   if (findBinDir()) return;
-  const binDir = await fromCondaForge('postgresql', 'initdb');
+  await install('postgresql', 'initdb');
+  if (!findBinDir()) throw new Error('The tests need Postgres. Install it, or micromamba, with which they fetch it.');
+}
+
+/** macOS has its own sandbox. */
+export async function requireSandbox() {
+  const isThere = () => process.platform !== 'linux' || which.sync('bwrap', { nothrow: true });
+  if (!isThere()) await install('bubblewrap', 'bwrap');
+  if (!isThere()) throw new Error('The tests need bubblewrap. Install it, or micromamba, with which they fetch it.');
+}
+
+/** For a package that has the same name in conda-forge and Debian. */
+async function install(name, program) {
+  const binDir = await fromCondaForge(name, program);
   if (binDir) process.env.PATH += delimiter + binDir;
   else if (process.getuid?.() === 0 && which.sync('apt-get', { nothrow: true })) {
     const env = { ...process.env, DEBIAN_FRONTEND: 'noninteractive' };
-    execSync('apt-get update -qq && apt-get install -y -qq postgresql', { stdio: 'ignore', env });
+    execSync(`apt-get update -qq && apt-get install -y -qq ${name}`, { stdio: 'ignore', env });
   }
-  if (!findBinDir()) throw new Error('The tests need Postgres. Install it, or micromamba, with which they fetch it.');
 }

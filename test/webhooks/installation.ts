@@ -2,11 +2,12 @@ import assert from 'node:assert/strict';
 import { json } from 'node:stream/consumers';
 import Koa from 'koa';
 import { createRunActivities } from '../../activities/runs/index.ts';
+import { readBackstage } from '../../cli/serve/backstage.ts';
 import { startTemporalWorker } from '../../cli/temporal-worker.ts';
 import { agentsSchema, automationRoutes, startWebhooks } from '../../webhooks/index.ts';
 import { listen } from '../activities/a2a-agents.ts';
 import { atExit } from '../support/hooks.ts';
-import { connect, freshAddresses } from '../support/services.ts';
+import { connect, freshAddresses, scratchDir } from '../support/services.ts';
 import { eventually } from '../support/wait.ts';
 
 export const TOKEN = 'control-token';
@@ -92,7 +93,10 @@ export async function startGateway(addresses, agents, envs: any = { exists: asyn
 
 export async function startWorker(addresses, agents, envs: any = {}) {
   const services = await connect(addresses);
-  const worker = await startTemporalWorker(services, createRunActivities({ ...services, agents: () => agents, envs }));
+  const setting = { config: () => undefined, data: scratchDir(), publicUrl: 'http://gateway.test' };
+  const backstage = () => readBackstage(services, setting);
+  const activities = createRunActivities({ ...services, agents: () => agents, envs, backstage });
+  const worker = await startTemporalWorker(services, activities);
   let stopping;
   const stop = () => {
     stopping ??= worker.stop().then(services.close);

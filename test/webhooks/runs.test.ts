@@ -3,9 +3,12 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { packageRoot } from '../../store/database.ts';
 import { legacyAgent, legacyTask, sdkAgent } from '../activities/a2a-agents.ts';
+import { requireSandbox } from '../support/programs.ts';
 import { scratchDir } from '../support/services.ts';
 import { eventually } from '../support/wait.ts';
 import { gate, httpAgent, installation } from './installation.ts';
+
+await requireSandbox();
 
 describe('a run', () => {
   let gateway, addAgent, echo, envs;
@@ -143,7 +146,7 @@ describe('a run', () => {
 
     it('ends it, and what it started, when cancelled', async () => {
       const cwd = scratchDir();
-      const hook = await start({ command: ['sh', '-c', 'sleep 60 & echo $! > pid; wait'], cwd });
+      const hook = await start({ command: ['sh', '-c', 'sleep 60 & echo $! > pid; wait'], cwd, sandbox: false });
       const pid = await eventually(() => /\d+/.exec(readFileSync(join(cwd, 'pid'), 'utf8'))[0]);
       await cancel(hook, (await hook.runs())[0]);
       await hook.reach('cancelled');

@@ -34,6 +34,7 @@ export const agentSchema = document(
     cwd: z.string().optional().describe("A command's working folder."),
     env: z.record(z.string(), z.string()).optional().describe('Variables set for a command.'),
     passEnv: z.array(z.string()).optional().describe("Names of the worker's variables that a command may see."),
+    sandbox: z.boolean().optional().describe("false runs a command that you trust with all of the worker's rights."),
     timeoutSeconds: seconds.max(DAY_SECONDS).optional(),
     retrySeconds: z.number().min(0).max(DAY_SECONDS).optional().describe('How long an unreachable agent is tried.'),
     maxTaskChars: z.int().min(1000).optional(),

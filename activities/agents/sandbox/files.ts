@@ -1,0 +1,65 @@
+// Decides what an agent may do with which files. The system's sandbox enforces it.
+import { basename, dirname, join, resolve } from 'node:path';
+import type { Backstage } from './backstage.ts';
+import type { Command } from './launch.ts';
+import { entriesOf, isWithin, realPath, statOf, stepsTo } from './paths.ts';
+
+/** Real paths. Whatever is not listed can be read and not changed. */
+export interface FileRules {
+  hidden: string[];
+  /** Its working and home folders, where they are its own. Changes are kept. */
+  own: string[];
+  /** Its working and home folders, where they are also Stagecue's or the user's. No change is kept. */
+  borrowed: string[];
+  /** Where its program keeps its login and settings, such as ~/.claude. */
+  settings: string[];
+}
+
+export const SETTINGS_FOLDERS = ['.config', '.cache', '.local/share', '.local/state'];
+
+const SECRET_FILE_VARIABLE = /(?<!SSL_CERT)_FILE$|^TEMPORAL_TLS_.*_PATH$|^PG(PASSFILE|SSLKEY)$/;
+
+const ancestorsOf = (path: string): string[] => (path === '/' ? [] : [dirname(path), ...ancestorsOf(dirname(path))]);
+
+/** A link is hidden as well as its target, since an editor may put a file in its place. */
+const placesOf = (path: string): string[] => [join(realPath(dirname(path)), basename(path)), realPath(path)];
+
+/** An editor's swap and backup files, the variables kept beside the config, and its history in Git. */
+function copiesOf(configFile: string): string[] {
+  const isCopy = (name: string): boolean => name.includes(basename(configFile)) || /^\.env(rc$|\.|$)/.test(name);
+  const repositories = ancestorsOf(configFile).map((folder) => join(folder, '.git'));
+  return [...entriesOf(dirname(configFile)).filter((path) => isCopy(basename(path))), ...repositories.filter(statOf)];
+}
+
+const secretFiles = (granted: Command['env']): string[] =>
+  Object.entries(process.env)
+    .filter(([name, value]) => value && SECRET_FILE_VARIABLE.test(name) && granted[name] !== value)
+    .map(([, value]) => resolve(value as string))
+    .filter((path) => statOf(realPath(path))?.isFile());
+
+export function fileRules({ program, cwd, env }: Command, granted: Command['env'], backstage: Backstage): FileRules {
+  const config = backstage.configFile ? [backstage.configFile] : [];
+  const secrets = [...config, ...config.flatMap(placesOf).flatMap(copiesOf), ...backstage.secrets];
+  secrets.push(...secretFiles(granted));
+  const hidden = [...new Set(secrets.flatMap(placesOf))];
+
+  const userHome = realPath(process.env.HOME ?? '/');
+  const guarded = [...secrets, ...backstage.code, userHome].flatMap(stepsTo);
+  // The config's folder holds sites' programs, but a folder in it may still be given to an agent.
+  const projects = [userHome, ...config.map((file) => realPath(dirname(file)))];
+  const closed = backstage.code.map(realPath).filter((path) => !projects.some((project) => isWithin(project, path)));
+  const isOwn = (path: string): boolean =>
+    !guarded.some((each) => isWithin(each, path)) && ![...hidden, ...closed].some((each) => isWithin(path, each));
+
+  const home = env.HOME ? [realPath(env.HOME)] : [];
+  const folders = [...home, realPath(cwd)].filter(statOf);
+  const name = basename(program);
+  // What an agent left there would be loaded by the same program outside the sandbox.
+  const isShared = backstage.programs.some((other) => basename(other) === name);
+  const settings = (isShared ? [] : home)
+    .flatMap((folder) =>
+      [`.${name}`, ...SETTINGS_FOLDERS.map((each) => join(each, name))].map((to) => join(folder, to)),
+    )
+    .filter((path) => statOf(path) && realPath(path) === path && isOwn(path));
+  return { hidden, own: folders.filter(isOwn), borrowed: folders.filter((path) => !isOwn(path)), settings };
+}

@@ -1,0 +1,76 @@
+// Lists what this process keeps from sandboxed agents.
+import { homedir } from 'node:os';
+import { delimiter, dirname, join, resolve } from 'node:path';
+import which from 'which';
+import type { Backstage } from '../../activities/agents/sandbox/backstage.ts';
+import { pathsIn, realPath, statOf } from '../../activities/agents/sandbox/paths.ts';
+import { packageRoot } from '../../store/database.ts';
+import { readUpstreamUrls } from '../../store/envs/upstreams.ts';
+import type { Config } from '../config/load.ts';
+import { cacheDir } from '../embedded/conda.ts';
+import type { Connected } from './connect.ts';
+import type { ProcessFlags } from './options.ts';
+
+export interface WorkerSetting extends Pick<ProcessFlags, 'data' | 'hostSuffix'> {
+  config(): Config | undefined;
+  publicUrl: string;
+  /** Such as the console's and the Temporal UI's. */
+  operatorUrls?: (string | undefined)[];
+}
+
+/** Where Postgres's and Temporal's clients look for passwords, from the home folder. */
+const CLIENT_FILES = ['.pgpass', '.config/temporalio', 'Library/Application Support/temporalio'];
+
+const stringsIn = (value: unknown): string[] =>
+  typeof value === 'string' ? [value] : Object.values(value ?? {}).flatMap(stringsIn);
+
+const isFile = (path: string): boolean => Boolean(statOf(realPath(path))?.isFile());
+
+/** A program loads the files around it. */
+const withFolders = (paths: string[]): string[] =>
+  paths.flatMap((path) => (isFile(path) ? [path, dirname(realPath(path))] : path));
+
+/** Stagecue, the packages beside it, and the programs that it finds by name. */
+const ownCode = (): string[] => [
+  ...['dist', 'node_modules', 'store'].map((name) => join(packageRoot, name)),
+  ...(/^.*?\/node_modules(?=\/)/.exec(packageRoot) ?? []),
+  ...(process.env.PATH ?? '').split(delimiter).map((folder) => resolve(folder)),
+  ...withFolders([process.execPath]),
+  cacheDir(),
+];
+
+function unsandboxed(config: Config | undefined): Pick<Backstage, 'code' | 'programs'> {
+  if (!config) return { code: [], programs: [] };
+  const { dir, agents, settings } = config;
+  const hosted = [settings.websites, settings.servers].flatMap((entries) => Object.values(entries ?? {}));
+  const entries = [...hosted, ...Object.values(agents).filter(({ sandbox }) => sandbox === false)];
+  const programs = entries.flatMap(({ command }) => command?.[0] ?? []);
+  const named = entries.flatMap((entry) => pathsIn(stringsIn(entry), ('cwd' in entry && entry.cwd) || dir));
+  const found = programs.flatMap((program) => which.sync(program, { nothrow: true }) ?? []);
+  return { programs, code: [join(dir, 'node_modules'), ...withFolders([...named, ...found])] };
+}
+
+function secretFiles(databaseUrl: string): string[] {
+  const keys = new URLSearchParams(databaseUrl.split('?')[1]).getAll('sslkey');
+  const variableFiles = process.execArgv.join('\0').match(/(?<=--env-file(-if-exists)?[=\0])[^\0]+/g) ?? [];
+  // What `up` prints has secrets, and may be going to a file.
+  const output = ['/proc/self/fd/1', '/proc/self/fd/2'].map(realPath);
+  const files = [...keys, ...variableFiles, ...output].map((path) => resolve(path));
+  return [...files.filter(isFile), ...CLIENT_FILES.map((name) => join(homedir(), name)).filter(statOf)];
+}
+
+export async function readBackstage({ db, temporalConfig }: Connected, setting: WorkerSetting): Promise<Backstage> {
+  const config = setting.config();
+  const { code, programs } = unsandboxed(config);
+  const database = db.options.connectionString ?? '';
+  const temporal = temporalConfig.connectionOptions.address ?? 'localhost';
+  const urls = [database, /:\d+$/.test(temporal) ? temporal : `${temporal}:7233`, ...(setting.operatorUrls ?? [])];
+  return {
+    configFile: config && resolve(config.file),
+    secrets: [resolve(setting.data), ...secretFiles(database)],
+    code: [...ownCode(), ...code],
+    programs,
+    urls: [...urls.flatMap((url) => url ?? []), ...(await readUpstreamUrls(db))],
+    gateway: { url: setting.publicUrl, hostSuffix: setting.hostSuffix ?? 'localhost' },
+  };
+}
