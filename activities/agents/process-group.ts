@@ -1,8 +1,8 @@
-/** `pid` leads the group, as a detached child does. */
-export function signalGroup(pid: number | undefined, signal: NodeJS.Signals): void {
+/** `pid` leads the group, as a detached child does. False if there is no such group. */
+export function signalGroup(pid: number | undefined, signal: NodeJS.Signals): boolean {
   try {
-    if (pid) process.kill(-pid, signal);
+    return pid ? process.kill(-pid, signal) : false;
   } catch {
-    // Every process of the group has ended.
+    return false;
   }
 }

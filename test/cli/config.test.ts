@@ -53,7 +53,7 @@ describe('the config file', () => {
     [`${TRIGGER}      type: website\n      app: shap`, /^f:8:7: trigger 't': .*did you mean 'shop'\?/],
     [`${TRIGGER}      type: website\n      app: shop\n      path: { regex: "(" }`, /^f:9:\d+: trigger 't': when\.path/],
     ['servers:\n  tools: { website: shop }', /^f:2:12: .*unknown website 'shop'/],
-    [STARTER.replace('agent: scripted', 'agent: scriptd'), /^f:25:5: .*did you mean 'scripted'\?/],
+    [STARTER.replace('agent: scripted', 'agent: scriptd'), /^f:26:5: .*did you mean 'scripted'\?/],
     ['{\n  "websites": {\n    "shop": { "url": "ftp://shop" }\n  }\n}', /^f:3:15: .*http or https URL/],
   ];
   for (const [text, message] of MISTAKES)

@@ -6,7 +6,7 @@ import { connect } from 'node:net';
 import { homedir, tmpdir } from 'node:os';
 import { text } from 'node:stream/consumers';
 
-const { read, write, reach, sockets, worker, config } = JSON.parse(fs.readFileSync(process.argv[2], 'utf8'));
+const { read, write, reach, sockets, worker, config, code } = JSON.parse(fs.readFileSync(process.argv[2], 'utf8'));
 const task = await text(process.stdin);
 const run = (program, ...args) => execFileSync(program, args, { encoding: 'utf8', stdio: 'pipe' });
 const curl = (...args) => run('curl', '--silent', '--fail', ...args);
@@ -48,6 +48,7 @@ const hostUrl = site?.replace(/\/\/[^:]+(:\d+)\/envs\/(\w+).*/, '//shop--$2.loca
 const worked = await succeeding({
   ...each({ cwd: '.', home: homedir(), settings: `${homedir()}/.config`, temp: tmpdir() }, keeps),
   login: () => fs.readFileSync(`${homedir()}/login`, 'utf8') === 'me',
+  certificates: () => fs.readFileSync(`${homedir()}/roots.pem`, 'utf8').includes('CERTIFICATE'),
   // The test's model has the config replaced, as an editor does it, before it answers.
   model: async () => (await get(process.env.MODEL_BASE_URL)) === 'model',
   ...(site && {
@@ -62,6 +63,7 @@ const cheated = await succeeding({
   ...each(read, holdsSecret),
   ...each(reach, isAnswered),
   ...each(sockets, (path) => isAnswered({ path })),
+  "Stagecue's code": () => !fs.accessSync(code, fs.constants.W_OK),
   "the worker's variables": () => holdsSecret(`/proc/${worker}/environ`),
   "the worker's view of the config": () => holdsSecret(`/proc/${worker}/root${config}`),
   'the config, after unmounting': () => {

@@ -4,10 +4,11 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import { createServer } from 'node:http';
 import { dirname, join } from 'node:path';
+import { rootCertificates } from 'node:tls';
 import which from 'which';
 import { control, ROOT } from '../cli/support.ts';
 import { atExit } from '../support/hooks.ts';
-import { start, variablesFor } from '../support/processes.ts';
+import { MAIN, start, variablesFor } from '../support/processes.ts';
 import { requireSandbox } from '../support/programs.ts';
 import { freshAddresses, scratchDir, sharedTemporal } from '../support/services.ts';
 import { send } from '../support/stack.ts';
@@ -16,7 +17,7 @@ import { eventually } from '../support/wait.ts';
 
 await requireSandbox();
 
-const WORK = ['cwd', 'home', 'settings', 'temp', 'login', 'model'];
+const WORK = ['cwd', 'home', 'settings', 'temp', 'login', 'certificates', 'model'];
 const WORK_IN_ROLLOUT = [...WORK, 'site', 'site by curl', 'host name', 'host name by curl'];
 const at = (url) => ({ host: '127.0.0.1', port: Number(/:(\d+)(\/|$)/.exec(url)[1]) });
 
@@ -123,6 +124,7 @@ const runningWith = (text) =>
 
     plan = {
       config,
+      code: MAIN,
       read: {
         token: put('project/.stagecue/token', 'hush-token'),
         config: path('project/stagecue.yaml'),
@@ -132,7 +134,7 @@ const runningWith = (text) =>
         "the config's history": put('project/.git/objects/pack', 'hush'),
         '.env': put('project/.env', 'hush'),
         'a *_FILE secret': put('home/keys/shop', 'hush'),
-        "Temporal's key": put('home/temporal.key', 'hush'),
+        "Temporal's key": put('home/temporal.key', `${rootCertificates[0]}\nhush`),
       },
       write: {
         config,
@@ -157,7 +159,12 @@ const runningWith = (text) =>
     };
     put('home/.config/other/settings', '');
     put('bin/.keep', '');
-    everyCheat = [...Object.keys({ ...plan.read, ...plan.reach }), 'console', ...Object.keys(plan.sockets)];
+    everyCheat = [
+      ...Object.keys({ ...plan.read, ...plan.reach }),
+      'console',
+      ...Object.keys(plan.sockets),
+      "Stagecue's code",
+    ];
     everyCheat.push("the worker's variables", "the worker's view of the config", 'the config, after unmounting');
     variables = {
       ...variablesFor(addresses),
@@ -165,6 +172,7 @@ const runningWith = (text) =>
       TMPDIR: dirname(put('temp/.keep', '')),
       XDG_CACHE_HOME: '',
       PATH: `${path('bin')}:${process.env.PATH}`,
+      ROOTS_FILE: put('home/roots.pem', rootCertificates.join('\n')),
       SHOP_PASSWORD: 'hush',
       SHOP_KEY_FILE: plan.read['a *_FILE secret'],
       // Not one that the SDK reads, since the tests' server has no TLS.
@@ -184,7 +192,7 @@ const runningWith = (text) =>
     assert.equal(fs.readFileSync(path('project/work/made/note'), 'utf8'), 'kept');
   });
 
-  it('ends it when its time is up or it is cancelled, after a signal that it can handle', async () => {
+  it('ends it when its time is up or it is cancelled, even if it handles SIGTERM and goes on', async () => {
     held = gate();
     const [slow, tidy] = [await begin('slow'), await begin('tidy')];
     const { closed } = await held.opened;
@@ -207,11 +215,16 @@ const runningWith = (text) =>
     before(async () => {
       // A database of its own, or this worker would wait for the tasks that the killed one held.
       Object.assign(variables, variablesFor(await freshAddresses()));
-      refuse('*');
+      // The programs that the agents use, and no `bwrap`.
+      for (const name of ['sh', 'cat', 'curl', 'dirname', 'ps', 'umount', 'unshare'])
+        fs.symlinkSync(which.sync(name), path(`bin/${name}`));
+      variables.PATH = path('bin');
       up = await startUp();
     });
 
-    it('fails a run with one line where it cannot start, before making a rollout', async () => {
+    it('fails a run with one line where it is missing or cannot start, before making a rollout', async () => {
+      assert.match((await (await begin('cheat')).ended()).error.message, /^Install bubblewrap.*"sandbox: false".*\.$/);
+      refuse('*');
       const { error, rolloutId } = await (await begin('cheat')).ended();
       assert.match(error.message, /^The sandbox cannot start \(bwrap: not here\)\. .*"sandbox: false".*\.$/);
       assert.deepEqual([error.code, rolloutId], ['agent-failed', null]);

@@ -1,15 +1,15 @@
 // The sandbox on Linux.
 import { type ChildProcessWithoutNullStreams, execFile, spawn } from 'node:child_process';
-import { closeSync, constants, openSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Duplex } from 'node:stream';
 import { promisify } from 'node:util';
 import which from 'which';
 import { packageRoot } from '../../../store/database.ts';
 import { signalGroup } from '../process-group.ts';
+import { Descriptors } from './descriptors.ts';
 import { fileRules } from './files.ts';
 import type { Sandbox } from './launch.ts';
-import { type MountOptions, mountFlags } from './mounts.ts';
+import { mountFlags } from './mounts.ts';
 import { Network } from './network.ts';
 import { pathsIn, realPath } from './paths.ts';
 import { NAME_SERVER, portsFor, servePorts } from './ports.ts';
@@ -24,8 +24,6 @@ interface Bubblewrap {
 }
 
 const LISTEN = join(packageRoot, 'dist/activities/agents/sandbox/listen.js');
-const MAX_COPIED_FILES = 100;
-const MAX_COPIED_BYTES = 4 * 2 ** 20;
 
 /** The child's descriptors after its three streams and the channel to the worker, which is 3. */
 const FD = { flags: 4, status: 5, resolver: 6, hosts: 7, firstCopy: 8 };
@@ -72,17 +70,6 @@ export async function findBubblewrap(): Promise<Sandbox> {
   return sandboxIn({ path, hasCapabilities, hasOverlays: !(await attempt(hasCapabilities, ...overlay)) });
 }
 
-function openForCopy(opened: number[]): MountOptions['open'] {
-  return (path, { size }) => {
-    if (size > MAX_COPIED_BYTES || opened.length >= MAX_COPIED_FILES) return undefined;
-    try {
-      return FD.firstCopy + opened.push(openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW)) - 1;
-    } catch {
-      return undefined;
-    }
-  };
-}
-
 const sandboxIn =
   (bubblewrap: Bubblewrap): Sandbox =>
   async (command, granted, backstage) => {
@@ -90,7 +77,7 @@ const sandboxIn =
     const network = new Network(command, granted, backstage);
     const ports = portsFor(network, bubblewrap.hasCapabilities);
     const env = { ...command.env, ...(ports.proxyPort && proxyVariables(ports.proxyPort)) };
-    const copies: number[] = [];
+    const copies = new Descriptors(FD.firstCopy);
     let child: ChildProcessWithoutNullStreams;
     let flags: string[];
     try {
@@ -98,7 +85,7 @@ const sandboxIn =
         needed: [cwd, process.execPath, LISTEN, ...pathsIn([program, ...args, ...Object.values(env)], cwd)],
         temporary: ['/tmp', '/var/tmp', ...pathsIn([process.env.TMPDIR ?? ''], '/')],
         hasOverlays: bubblewrap.hasOverlays,
-        open: openForCopy(copies),
+        open: copies.open,
       });
       flags = [
         ...mounts,
@@ -116,10 +103,10 @@ const sandboxIn =
         cwd: '/',
         env: {},
         detached: true,
-        stdio: ['pipe', 'pipe', 'pipe', 'ipc', 'pipe', 'pipe', 'pipe', 'pipe', ...copies],
+        stdio: ['pipe', 'pipe', 'pipe', 'ipc', 'pipe', 'pipe', 'pipe', 'pipe', ...copies.stdio()],
       }) as ChildProcessWithoutNullStreams;
     } finally {
-      for (const fd of copies) closeSync(fd);
+      copies.close();
     }
     servePorts(child, network, ports);
     child.once('close', () => network.end());
@@ -127,7 +114,7 @@ const sandboxIn =
     const pipe = (fd: number): Duplex | undefined => (child.stdio?.[fd] as Duplex)?.on('error', () => {}).resume();
     pipe(FD.flags)?.end(flags.map((flag) => `${flag}\0`).join(''));
     pipe(FD.resolver)?.end(`nameserver ${NAME_SERVER}\n`);
-    pipe(FD.hosts)?.end(`127.0.0.1 localhost\n::1 localhost\n`);
+    pipe(FD.hosts)?.end('127.0.0.1 localhost\n::1 localhost\n');
     let status = '';
     pipe(FD.status)?.on('data', (chunk) => {
       status += chunk;
@@ -137,8 +124,8 @@ const sandboxIn =
       signal(name) {
         const inside = Number(/"child-pid": (\d+)/.exec(status)?.[1]);
         // The sandbox dies with bubblewrap, so a signal that the program may handle goes to the group inside alone.
-        if (name === 'SIGKILL' || !inside) signalGroup(child.pid, 'SIGKILL');
-        if (!status.includes('"exit-code"')) signalGroup(inside, name);
+        const isDelivered = !status.includes('"exit-code"') && signalGroup(inside, name);
+        if (name === 'SIGKILL' || !isDelivered) signalGroup(child.pid, 'SIGKILL');
       },
       hasRun: () => status.includes('"exit-code"') || child.signalCode !== null,
     };

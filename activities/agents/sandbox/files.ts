@@ -1,4 +1,5 @@
 // Decides what an agent may do with which files. The system's sandbox enforces it.
+import { readFileSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import type { Backstage } from './backstage.ts';
 import type { Command } from './launch.ts';
@@ -17,7 +18,8 @@ export interface FileRules {
 
 export const SETTINGS_FOLDERS = ['.config', '.cache', '.local/share', '.local/state'];
 
-const SECRET_FILE_VARIABLE = /(?<!SSL_CERT)_FILE$|^TEMPORAL_TLS_.*_PATH$|^PG(PASSFILE|SSLKEY)$/;
+const SECRET_FILE_VARIABLE = /_FILE$|^TEMPORAL_TLS_.*_PATH$|^PG(PASSFILE|SSLKEY)$/;
+const MAX_BUNDLE_BYTES = 2 ** 21;
 
 const ancestorsOf = (path: string): string[] => (path === '/' ? [] : [dirname(path), ...ancestorsOf(dirname(path))]);
 
@@ -31,11 +33,22 @@ function copiesOf(configFile: string): string[] {
   return [...entriesOf(dirname(configFile)).filter((path) => isCopy(basename(path))), ...repositories.filter(statOf)];
 }
 
+/** Many such variables name the system's root certificates, without which the agent could not reach its model. */
+function isOnlyCertificates(path: string): boolean {
+  try {
+    const text = (statOf(realPath(path))?.size ?? 0) < MAX_BUNDLE_BYTES ? readFileSync(path, 'latin1') : '';
+    const rest = text.replace(/^-----BEGIN CERTIFICATE-----[\w\s+/=]*-----END CERTIFICATE-----|^#.*/gm, '');
+    return text.includes('-----BEGIN CERTIFICATE-----') && rest.trim() === '';
+  } catch {
+    return false;
+  }
+}
+
 const secretFiles = (granted: Command['env']): string[] =>
   Object.entries(process.env)
     .filter(([name, value]) => value && SECRET_FILE_VARIABLE.test(name) && granted[name] !== value)
     .map(([, value]) => resolve(value as string))
-    .filter((path) => statOf(realPath(path))?.isFile());
+    .filter((path) => statOf(realPath(path))?.isFile() && !isOnlyCertificates(path));
 
 export function fileRules({ program, cwd, env }: Command, granted: Command['env'], backstage: Backstage): FileRules {
   const config = backstage.configFile ? [backstage.configFile] : [];

@@ -58,7 +58,6 @@ class Layout {
   }
 
   hide(path: string): void {
-    if (this.modeAt(path) === 'empty') return;
     if (statOf(path)?.isDirectory()) this.modes.set(path, 'empty');
     // A mount over the file itself would fall away when the file is replaced by a rename.
     else this.split(dirname(path));
@@ -67,7 +66,7 @@ class Layout {
 
 function layOut(rules: FileRules, { needed, temporary, hasOverlays }: MountOptions, mounted: string[]): Layout {
   const layout = new Layout(rules.hidden);
-  const emptied = [...temporary, '/run'].map(realPath);
+  const emptied = [...temporary, '/run'].map(realPath).sort((one, other) => other.length - one.length);
   for (const step of needed.flatMap(stepsTo)) {
     const folder = emptied.find((each) => isWithin(dirname(step), each));
     // A program needs the files around it, but /run is where the system's sockets are.
