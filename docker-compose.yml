@@ -60,6 +60,8 @@ services:
       # Where a run's agent reaches its rollout. The default suits an agent inside this stack.
       STAGECUE_PUBLIC_URL: ${STAGECUE_PUBLIC_URL:-http://gateway:7400}
       STAGECUE_METRICS_PORT: 7403
+    # A command agent's sandbox needs this, since Docker's defaults let a container make no namespaces:
+    # security_opt: [seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
     healthcheck:
       <<: *health
       test: [CMD, node, -e, "fetch('http://127.0.0.1:7403/healthz').then(({ ok }) => process.exit(ok ? 0 : 1))"]
