@@ -27,6 +27,15 @@ export interface Listener {
   close(drainMs: number): Promise<void>;
 }
 
+const declaresBody = ({ headers }: IncomingMessage): boolean =>
+  headers['transfer-encoding'] !== undefined || Number(headers['content-length']) > 0;
+
+const isWebSocket = (request: IncomingMessage): boolean =>
+  request.method === 'GET' && request.headers.upgrade?.toLowerCase() === 'websocket' && !declaresBody(request);
+
+/** Node 26 reads an upgrade's body itself, so such a request could not be handed back. Node 20 ignores this option. */
+const UPGRADE_OPTIONS = { shouldUpgradeCallback: (request: IncomingMessage): boolean => !declaresBody(request) };
+
 /** Java's client offers h2c on every request. An offer may be ignored, but Node has let go of the connection by now. */
 function serveWithoutUpgrade(
   server: Server,
@@ -64,13 +73,13 @@ export async function listen(
       requestTimeout: requestMs,
       keepAliveTimeout: keepAliveMs,
       connectionsCheckingInterval: headersMs / 4,
+      ...UPGRADE_OPTIONS,
     },
     onRequest,
   ).setTimeout(silenceMs);
   const upgraded = new Set<Duplex>();
   server.on('upgrade', (request, socket, head) => {
-    if (!takesWebSockets || request.headers.upgrade?.toLowerCase() !== 'websocket')
-      return serveWithoutUpgrade(server, request, socket, head);
+    if (!takesWebSockets || !isWebSocket(request)) return serveWithoutUpgrade(server, request, socket, head);
     upgraded.add(socket);
     socket.on('error', () => socket.destroy()).once('close', () => upgraded.delete(socket));
     socket.unshift(head);
