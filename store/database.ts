@@ -1,5 +1,6 @@
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
+import type { Duplex } from 'node:stream';
 import { runner } from 'node-pg-migrate';
 import pg from 'pg';
 import type { Logger } from 'pino';
@@ -11,6 +12,8 @@ export interface DatabaseAddress {
   url: string;
   /** PGlite has one session, so it gets one connection. Never use the pool inside a transaction. */
   singleSession?: boolean;
+  /** Makes a connection to a database inside this process, in place of a socket. */
+  stream?(): Duplex;
 }
 
 export const packageRoot: string = dirname(createRequire(import.meta.url).resolve('stagecue/package.json'));
@@ -23,6 +26,7 @@ const QUERY_TIMEOUT_MS = 30_000;
 export async function openDatabase(address: DatabaseAddress, log: Logger): Promise<Database> {
   const db = new pg.Pool({
     connectionString: address.url,
+    stream: address.stream,
     max: address.singleSession ? 1 : POOL_SIZE,
     idleTimeoutMillis: address.singleSession ? 0 : 60_000,
     connectionTimeoutMillis: CONNECT_TIMEOUT_MS,

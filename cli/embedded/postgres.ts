@@ -9,6 +9,7 @@ import type { DatabaseAddress } from '../../store/database.ts';
 import { UserError } from '../errors.ts';
 import { type Child, startChild } from './children.ts';
 import { keptSecret } from './data-secrets.ts';
+import { startPglite } from './pglite.ts';
 
 export type EmbeddedPostgres = Child & DatabaseAddress;
 
@@ -117,24 +118,4 @@ async function startNative(dataDir: string, cluster: string, binDir: string): Pr
     },
   });
   return { ...child, url };
-}
-
-async function startPglite(folder: string): Promise<EmbeddedPostgres> {
-  const [{ PGlite }, { PGLiteSocketServer }] = await Promise.all([
-    import('@electric-sql/pglite'),
-    import('@electric-sql/pglite-socket'),
-  ]);
-  mkdirSync(folder, { recursive: true, mode: 0o700 });
-  const db = await PGlite.create(folder);
-  const port = await getPort({ host });
-  const server = new PGLiteSocketServer({ db, host, port });
-  await server.start();
-  return {
-    url: `postgres://postgres@${host}:${port}/postgres`,
-    singleSession: true,
-    async stop() {
-      await server.stop();
-      await db.close();
-    },
-  };
 }
