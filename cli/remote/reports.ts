@@ -1,34 +1,28 @@
 import type { RunView, SettleReport, SiteReport } from '../../client/index.ts';
+import { recordChanges } from '../../triggers/api/record-changes.ts';
 import { fields, localTime, quoted, table } from './terminal.ts';
 
-type Rows = { id?: unknown }[];
-
-const CHANGES = ['added', 'changed', 'removed'] as const;
-
-/** Only SDK sites are sure to report collections of records. Any other diff is summed up by its keys. */
-function changesOf(site: string, { state_diff, changed_by = {} }: SiteReport): string[][] {
-  if (!state_diff) return [[site, '-', 'does not report its state', '-']];
-  return Object.entries(state_diff).flatMap(([collection, diff]) => {
-    const attributions = Array.isArray(changed_by[collection]) ? changed_by[collection] : [];
-    const actors = new Map(attributions.map((attribution) => [attribution?.id, attribution?.by]));
-    const lists = CHANGES.map((change) => (diff as Record<string, Rows> | null)?.[change]);
-    if (!lists.some(Array.isArray)) return [[site, collection, 'changed', '-']];
-    return lists.flatMap((rows, at) =>
-      (Array.isArray(rows) ? rows : []).map((row) => [
-        site,
-        `${collection} ${row?.id ?? ''}`,
-        CHANGES[at] as string,
-        String(actors.get(row?.id) ?? '-'),
-      ]),
-    );
-  });
+function changesOf(site: string, report: SiteReport): string[][] {
+  if (!report.state_diff) return [[site, '-', 'does not report its state', '-']];
+  return recordChanges(report).map(({ collection, id, kind, by, deeds }) => [
+    site,
+    `${collection} ${id ?? ''}`,
+    kind,
+    deeds.join(', ') || by.join() || '-',
+  ]);
 }
 
 export function settleLines({ valid, problems, triggers, sites }: SettleReport): string[] {
   return [
     valid ? 'Valid: fit for grading.' : 'Not valid: do not grade this.',
-    ...problems.map(({ kind, trigger_id, detail, count }) =>
-      [`  ${kind}`, trigger_id && ` (${trigger_id})`, `: ${detail}`, count > 1 ? ` (${count} times)` : ''].join(''),
+    ...problems.map(({ kind, cause, trigger_id, detail, count }) =>
+      [
+        `  ${kind}`,
+        trigger_id && ` (${trigger_id})`,
+        cause && `, caused by the ${cause}`,
+        `: ${detail}`,
+        count > 1 ? ` (${count} times)` : '',
+      ].join(''),
     ),
     '',
     ...table(

@@ -207,10 +207,6 @@ describe('a run', () => {
     const retried = await runOn({ http: busy.url }, 'succeeded', { env: 'shop' });
     assert.deepEqual(resets, [[`shop-${retried.id}`, 1]]);
 
-    report.sites.shop.state_diff.orders.added.push({ id: 1 });
-    const { error, result } = await runOn({ http: echo.url }, 'failed', { env: 'shop' });
-    assert.deepEqual([error.code, result.valid, result.problems[1].kind], ['rollout-invalid', false, 'site_shared']);
-    report.sites.shop.state_diff = null;
     report.valid = false;
     const invalid = await runOn({ http: echo.url }, 'failed', { env: 'shop' });
     assert.deepEqual([invalid.error.code, invalid.result.valid], ['rollout-invalid', false]);

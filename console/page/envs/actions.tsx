@@ -9,10 +9,10 @@ import { Failure } from '../ui/states.tsx';
 
 export const Problems = ({ problems }: { problems: Problem[] }) => (
   <>
-    {problems.map(({ kind, trigger_id, detail, count }) => (
+    {problems.map(({ kind, cause, trigger_id, detail, count }) => (
       <Failure
         key={`${kind} ${trigger_id} ${detail}`}
-        message={`${trigger_id ? `${trigger_id}: ` : ''}${detail}${count > 1 ? ` (${count} times)` : ''}`}
+        message={`${trigger_id ? `${trigger_id}: ` : ''}${detail}${count > 1 ? ` (${count} times)` : ''}. Caused by the ${cause}.`}
       />
     ))}
   </>

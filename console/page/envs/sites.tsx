@@ -1,3 +1,4 @@
+import { type RecordChange, recordChanges } from '../../../triggers/api/record-changes.ts';
 import type { EnvDetail, SiteReport } from '../../../triggers/api/shapes.ts';
 import { shorten } from '../../../triggers/labels.ts';
 import { type Answer, get, path } from '../api.ts';
@@ -7,7 +8,6 @@ import { Badge, Card } from '../ui/page.tsx';
 import { useSome } from '../ui/pager.tsx';
 import { Empty, Loaded } from '../ui/states.tsx';
 import { Problems } from './actions.tsx';
-import { type RecordChange, recordChanges } from './record-changes.ts';
 
 const MAX_VALUE_CHARS = 1000;
 

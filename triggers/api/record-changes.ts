@@ -1,4 +1,4 @@
-import type { SiteReport } from '../../../triggers/api/shapes.ts';
+import type { SiteReport } from './shapes.ts';
 
 type Fields = Record<string, unknown>;
 
