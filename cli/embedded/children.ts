@@ -52,6 +52,15 @@ export async function startChild(dataDir: string, spec: ChildSpec): Promise<Chil
   let supervised = false;
   let failure: string | undefined;
   let restartDelay = 0;
+  const relaunch = (): void => {
+    try {
+      if (supervised) launch();
+    } catch {
+      // Its log or its pid file cannot be written, as on a full disk. With no pid file it could be orphaned.
+      signalGroup(child.pid, 'SIGKILL');
+      setTimeout(relaunch, MAX_RESTART_DELAY_MS).unref();
+    }
+  };
   const launch = (): void => {
     const launched = Date.now();
     const [program = '', ...args] = spec.command;
@@ -72,7 +81,7 @@ export async function startChild(dataDir: string, spec: ChildSpec): Promise<Chil
       signalGroup(child.pid, 'SIGKILL');
       const keepsDying = Date.now() - launched < MAX_RESTART_DELAY_MS / 10;
       restartDelay = Math.min(RESTART_DELAY_MS + (keepsDying ? restartDelay * 2 : 0), MAX_RESTART_DELAY_MS);
-      setTimeout(() => supervised && launch(), restartDelay).unref();
+      setTimeout(relaunch, restartDelay).unref();
     });
   };
   const stop = async (): Promise<void> => {

@@ -83,7 +83,6 @@ describe('the OpenAPI document', () => {
     await call('advance', { body: { virtual_time: '2030-01-01T01:00:00Z' } });
     await call('setRate', { body: { virtual_seconds_per_real_second: 0 } });
     await Promise.all([visit('orders'), visit('order')]);
-    await call('createRollout');
     await call('test', { body: { app: 'shop', path: '/order' } });
     await call('step', { body: { action: 'list_tools' } });
     await call('dataPlane', { env: 'rpc', body: { jsonrpc: '2.0', id: 1, method: 'data/get' } });
@@ -92,6 +91,7 @@ describe('the OpenAPI document', () => {
     const bodiless = `next settle takeNotifications time clock watchClock explain state trajectory timeline tools card sites
       listEnvs getEnv health metrics configure mcpEnd`;
     for (const name of bodiless.split(/\s+/)) await call(name);
+    await call('createRollout');
     await call('remove', { body: { ids: ['noon'] } });
     for (const name of ['clearClock', 'reset', 'clear', 'deleteEnv']) await call(name);
 

@@ -82,7 +82,7 @@ describe("the console's env pages", () => {
       { id: 'second-page', when: { ...onHome, where: { 'args.page': { equals: 2 } } }, actions: [post('/cancel')] },
       { id: 'reminder', when: { type: 'time', at: 'P3D' }, actions: [post('/refuse')] },
     );
-    await env.visit('/shop/?page=2');
+    await env.visit('/shop/?page=two');
     const page = await open(`/envs/${env.id}/triggers`);
     const card = (id) => page.locator('.card', { has: page.getByRole('heading', { name: id }) });
     await shows(card('second-page'), /armed 0 fires .*GET shop \/ → 200 \(default\) .*args\.page 2 a string/);

@@ -13,7 +13,7 @@ describe('the booking site behind a gateway', () => {
     const { triggers } = parse(readFileSync(join(ROOT, 'examples/booking/stagecue.yaml'), 'utf8'));
     const booking = { url: site.url, roleKey: ROLE_KEY, controlToken: 'site-token' };
     const clock = { virtual_time: '2030-05-01T09:00:00Z', virtual_seconds_per_real_second: 0 };
-    const env = await newEnv({ websites: { booking }, triggers, clock });
+    const env = await newEnv({ websites: { booking }, triggers, clock, open: true });
     const [visited, idle] = [await env.rollout(), await env.rollout()];
     const stayIn = async (where) => (await where.visit('/booking/api/stays/1?sid=own')).body;
 

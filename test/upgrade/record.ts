@@ -1,7 +1,7 @@
-// Writes test/fixtures: what this version stores, for later versions to open.
+// Writes what this version stores into a new folder of test/fixtures, for later versions to open.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Client, Connection } from '@temporalio/client';
 import { historyToJSON } from '@temporalio/common/lib/proto-utils';
@@ -12,9 +12,13 @@ import { startSite } from '../support/upstreams.ts';
 import { eventually } from '../support/wait.ts';
 import { FIXTURES, SIGNING_SECRET, SITE_URL, startShop } from './scenario.ts';
 
+const [folder = ''] = process.argv.slice(2);
+const TARGET = join(FIXTURES, folder);
+assert.ok(!existsSync(TARGET), 'Name a new folder: what a release stored is never recorded again.');
+
 function write(name, text) {
-  mkdirSync(join(FIXTURES, name, '..'), { recursive: true });
-  writeFileSync(join(FIXTURES, name), text);
+  mkdirSync(join(TARGET, name, '..'), { recursive: true });
+  writeFileSync(join(TARGET, name), text);
 }
 
 const post = (path, rest = {}) => ({ type: 'http', app: 'shop', method: 'POST', path, ...rest });
@@ -95,7 +99,7 @@ async function recordHistories(address) {
 }
 
 async function recordSite() {
-  const site = await startShop(join(FIXTURES, 'site'));
+  const site = await startShop(join(TARGET, 'site'));
   await site.add({ items: [{ id: 5 }] });
   await site.post('/api/items');
   await site.post('/api/items?sid=a');
@@ -104,7 +108,6 @@ async function recordSite() {
 }
 
 await runScript(async () => {
-  for (const name of ['histories', 'site']) rmSync(join(FIXTURES, name), { recursive: true, force: true });
   const site = await startSite({
     'POST /slowly': () => new Promise((resolve) => setTimeout(resolve, 500, {})),
     'POST /hang': () => new Promise(() => {}),

@@ -65,7 +65,7 @@ describe('what an earlier version stored', () => {
     it('carries on as envs from their checkpoints, and sends nothing again', async () => {
       const shop = envAt(gateway.url, 'shop');
       await shop.reaches('cut', { status: 'fired' });
-      await shop.visit('/shop/each?n=new');
+      await shop.control('GET', '/website/shop/each?n=new');
       await shop.put('/clock/advance', { virtual_time: '2030-01-08T12:00:00Z' });
       await shop.reaches('delayed', { fire_count: 3 });
       await shop.reaches('daily', { fire_count: 1 });
