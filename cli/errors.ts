@@ -1,4 +1,4 @@
-import { causeOf } from '../triggers/cause.ts';
+import { causeOf } from '../lib/cause.ts';
 
 /** A failure that the user can fix: shown as one line, without a stack. */
 export class UserError extends Error {}

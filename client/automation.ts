@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { AutomationView, DeliveryView, RunView } from '../triggers/automations/views.ts';
+import type { AutomationView, DeliveryView, RunView } from '../api/automations/views.ts';
 import { isOutage, StagecueError } from './errors.ts';
 import type { Answer, Body } from './routes.ts';
 import type { CallOptions, KeyedOptions, Transport } from './transport.ts';

@@ -1,4 +1,4 @@
-import type { EnvDetail, EnvSummary, SettleReport, TimelineEvent, TrajectoryLine } from '../triggers/api/shapes.ts';
+import type { EnvDetail, EnvSummary, SettleReport, TimelineEvent, TrajectoryLine } from '../api/shapes.ts';
 import { type FollowOptions, type Update, watch } from './follow.ts';
 import { type Answer, type Body, type EnvRouteName, type Query, ROUTES } from './routes.ts';
 import type { Call, CallOptions, Input, KeyedOptions, Transport } from './transport.ts';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { TimelineEvent, TrajectoryLine } from '../triggers/api/shapes.ts';
-import { eventTime, lineTime } from '../triggers/time/logged.ts';
+import { eventTime, lineTime } from '../api/log-times.ts';
+import type { TimelineEvent, TrajectoryLine } from '../api/shapes.ts';
 import { isOutage, type StagecueError } from './errors.ts';
 import type { Answer, Query } from './routes.ts';
 import type { CallOptions } from './transport.ts';

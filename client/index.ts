@@ -1,3 +1,5 @@
+export * from '../api/automations/addresses.ts';
+export type { AutomationView, DeliveryView, RunView } from '../api/automations/views.ts';
 export type {
   ClockMoved,
   ClockState,
@@ -5,15 +7,13 @@ export type {
   EnvSummary,
   Explanation,
   FiringEvent,
-  Problem,
   SettleReport,
   SiteReport,
   TimelineEvent,
   TrajectoryLine,
   TriggerRow,
-} from '../triggers/api/shapes.ts';
-export type { AutomationView, DeliveryView, RunView } from '../triggers/automations/views.ts';
-export * from '../webhooks/addresses.ts';
+} from '../api/shapes.ts';
+export type { Problem } from '../triggers/shapes.ts';
 export type { Automation, Run, WaitOptions } from './automation.ts';
 export type { Env, Rollout } from './env.ts';
 export { StagecueError } from './errors.ts';

@@ -1,15 +1,15 @@
 import { STATUS_CODES } from 'node:http';
 import { z } from 'zod';
-import * as envRoutes from '../triggers/api/env-routes.ts';
-import type { Route } from '../triggers/api/route.ts';
-import * as shapes from '../triggers/api/shapes.ts';
-import * as views from '../triggers/automations/views.ts';
+import { AUTOMATIONS_PATH, IDEMPOTENCY_KEY_HEADER, WEBHOOK_TOKEN_QUERY } from '../api/automations/addresses.ts';
+import { managementRoutes, webhookRoutes } from '../api/automations/routes.ts';
+import * as views from '../api/automations/views.ts';
+import { DEFAULT_ENV } from '../api/env-document.ts';
+import * as envRoutes from '../api/env-routes.ts';
+import type { Route } from '../api/route.ts';
+import * as shapes from '../api/shapes.ts';
 import { predicateSchema } from '../triggers/predicates.ts';
 import { actionSchema } from '../triggers/schema/actions.ts';
-import { DEFAULT_ENV } from '../triggers/schema/env.ts';
 import { triggerSchema } from '../triggers/schema/trigger.ts';
-import { AUTOMATIONS_PATH, IDEMPOTENCY_KEY_HEADER, WEBHOOK_TOKEN_QUERY } from '../webhooks/addresses.ts';
-import { managementRoutes, webhookRoutes } from '../webhooks/routes.ts';
 import { ROUTES, type RouteName } from './routes.ts';
 
 type Json = Record<string, unknown>;

@@ -1,7 +1,7 @@
 import type { z } from 'zod';
-import { ENV_ROUTES } from '../triggers/api/env-routes.ts';
-import type { ResponseOf } from '../triggers/api/route.ts';
-import { automationRoutes } from '../webhooks/routes.ts';
+import { automationRoutes } from '../api/automations/routes.ts';
+import { ENV_ROUTES } from '../api/env-routes.ts';
+import type { ResponseOf } from '../api/route.ts';
 
 export const ROUTES: typeof ENV_ROUTES & typeof automationRoutes = { ...ENV_ROUTES, ...automationRoutes };
 

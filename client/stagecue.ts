@@ -1,6 +1,6 @@
-import type { EnvSummary } from '../triggers/api/shapes.ts';
-import type { AutomationView } from '../triggers/automations/views.ts';
-import { DEFAULT_ENV } from '../triggers/schema/env.ts';
+import type { AutomationView } from '../api/automations/views.ts';
+import { DEFAULT_ENV } from '../api/env-document.ts';
+import type { EnvSummary } from '../api/shapes.ts';
 import { Automation, PAGE_SIZE } from './automation.ts';
 import { Env } from './env.ts';
 import type { Answer, Body, Params, RouteName } from './routes.ts';

@@ -2,9 +2,9 @@ import { once } from 'node:events';
 import { request as httpRequest, type IncomingMessage, STATUS_CODES } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { text as readText } from 'node:stream/consumers';
-import type { Route } from '../triggers/api/route.ts';
-import { isObject } from '../triggers/issues.ts';
-import { AUTOMATIONS_PATH, IDEMPOTENCY_KEY_HEADER, urlAt } from '../webhooks/addresses.ts';
+import { AUTOMATIONS_PATH, IDEMPOTENCY_KEY_HEADER, urlAt } from '../api/automations/addresses.ts';
+import type { Route } from '../api/route.ts';
+import { isObject } from '../lib/issues.ts';
 import { StagecueError } from './errors.ts';
 import { type Answer, type Body, type Params, type Query, ROUTES, type RouteName } from './routes.ts';
 

@@ -1,9 +1,12 @@
 import type { RequestListener } from 'node:http';
 import Koa, { type Middleware } from 'koa';
-import { ENV_ROUTES } from '../triggers/api/env-routes.ts';
-import { Refusal } from '../triggers/issues.ts';
-import { Denied } from './access.ts';
+import { ENV_ROUTES } from '../api/env-routes.ts';
+import { Denied } from '../envs/access.ts';
+import { Refusal } from '../lib/issues.ts';
 import type { GatewayContext } from './context.ts';
+import { prefixOfReferer } from './proxy/browsers.ts';
+import { siteStages } from './proxy/index.ts';
+import type { SiteProxy } from './proxy/proxy.ts';
 import { asRefusal, sendRefusal } from './refusals.ts';
 import { cardHandlers } from './routes/card.ts';
 import { clockHandlers } from './routes/clock.ts';
@@ -13,9 +16,6 @@ import { operationHandlers } from './routes/operations.ts';
 import { routeTable } from './routes/router.ts';
 import { toolHandlers } from './routes/tools.ts';
 import { triggerHandlers } from './routes/triggers.ts';
-import { prefixOfReferer } from './sites/browsers.ts';
-import { siteStages } from './sites/index.ts';
-import type { SiteProxy } from './sites/proxy.ts';
 
 const HANDLERS = {
   ...triggerHandlers,

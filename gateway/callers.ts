@@ -1,8 +1,8 @@
 // Who may use an env's open routes: its sites, its tools and its card.
 import type { IncomingMessage } from 'node:http';
-import type { Env } from '../triggers/env.ts';
+import type { Env } from '../api/env.ts';
+import { Denied } from '../envs/access.ts';
 import { shorten } from '../triggers/labels.ts';
-import { Denied } from './access.ts';
 import type { GatewayContext } from './context.ts';
 
 const hasSecret = ({ access }: GatewayContext, env: Env, request: IncomingMessage): boolean =>

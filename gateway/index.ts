@@ -1,20 +1,21 @@
 import { hostname } from 'node:os';
 import type { Middleware } from 'koa';
-import { Access } from './access.ts';
-import { Addresses } from './addresses.ts';
-import { type Envs, manageEnvs } from './admin/index.ts';
+import { Access } from '../envs/access.ts';
+import { Addresses } from '../envs/addresses.ts';
+import { type Envs, manageEnvs } from '../envs/index.ts';
+import type { GatewayServices } from '../envs/services.ts';
+import { WorkflowLink } from '../envs/workflow-link.ts';
+import { within } from '../lib/timing.ts';
 import { controlRoutes, createListener } from './app.ts';
-import type { GatewayContext, GatewayServices } from './context.ts';
-import { Barriers } from './detection/barriers.ts';
-import { Judges } from './detection/judges.ts';
-import { type BUFFER_LIMITS, Recorder } from './detection/recorder.ts';
-import { WorkflowLink } from './detection/workflow-link.ts';
-import { WriteTurns } from './detection/write-turns.ts';
-import { EnvCache } from './envs/cache.ts';
+import { Barriers } from './barrier/barriers.ts';
+import { Judges } from './barrier/judges.ts';
+import { type BUFFER_LIMITS, Recorder } from './barrier/recorder.ts';
+import { WriteTurns } from './barrier/write-turns.ts';
+import { EnvCache } from './cache/cache.ts';
+import type { GatewayContext } from './context.ts';
 import { type ListenOptions, listen } from './listener.ts';
-import { SiteProxy } from './sites/proxy.ts';
+import { SiteProxy } from './proxy/proxy.ts';
 import { startSweeper } from './sweeper.ts';
-import { within } from './timing.ts';
 
 export interface AddressOptions {
   /** As agents and people reach the gateway. */

@@ -1,13 +1,13 @@
 // The answers that the gateway gives in place of the one that was asked for.
 import { type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
 import type { Logger } from 'pino';
+import type { Env } from '../api/env.ts';
+import { Denied, UnprovenExecutor } from '../envs/access.ts';
+import { Refusal } from '../lib/issues.ts';
 import { isDatabaseDown } from '../store/database.ts';
 import { readCauses } from '../store/envs/intents.ts';
-import type { Env } from '../triggers/env.ts';
-import { Refusal } from '../triggers/issues.ts';
-import { Denied, UnprovenExecutor } from './access.ts';
+import { reportUnserved } from './barrier/unserved.ts';
 import type { GatewayContext } from './context.ts';
-import { reportUnserved } from './detection/unserved.ts';
 
 /** The env has been marked for it already. */
 export class Reported extends Refusal {}

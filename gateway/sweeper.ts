@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { cleanUpAll, deleteEnv } from '../envs/removal.ts';
+import { RESET_PATIENCE_MS, resetEnv } from '../envs/reset.ts';
+import { restartIfStuck } from '../envs/stuck.ts';
 import { readDeleted, readExpired } from '../store/envs/envs.ts';
 import { buryLostGateways } from '../store/envs/gateways.ts';
 import { takeOverdue } from '../store/envs/overdue.ts';
-import { cleanUpAll, deleteEnv } from './admin/removal.ts';
-import { RESET_PATIENCE_MS, resetEnv } from './admin/reset.ts';
+import { SYNC_EVERY_MS } from './cache/cache.ts';
 import type { GatewayContext } from './context.ts';
-import { restartIfStuck } from './detection/stuck.ts';
-import { SYNC_EVERY_MS } from './envs/cache.ts';
 
 /** A gateway reports an env's use once a second, so expiry waits a little longer than that. */
 const EXPIRY_GRACE_SECONDS = (1.5 * SYNC_EVERY_MS) / 1000;

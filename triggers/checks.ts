@@ -1,4 +1,4 @@
-import { isObject } from './issues.ts';
+import { isObject } from '../lib/issues.ts';
 import { readPath, readValue } from './paths.ts';
 import { compilePredicate, exists } from './predicates.ts';
 import type { Check, CheckStep } from './schema/checks.ts';

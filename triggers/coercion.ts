@@ -1,6 +1,6 @@
 // Sites and servers turn text into the numbers and booleans that they want, so an argument has many spellings.
-import { isObject } from './issues.ts';
-import { pythonEquals, unspelt } from './python.ts';
+import { isObject } from '../lib/issues.ts';
+import { pythonEquals, unspelt } from '../lib/python.ts';
 
 const LONGEST_NUMBER = 400;
 

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isNoteKey, isObject } from './issues.ts';
+import { isNoteKey, isObject } from '../lib/issues.ts';
 
 /** These hold users' data, in which `description` is a field like any other. */
 const DATA = new Set(['args', 'body', 'equals', 'headers', 'in', 'query']);

@@ -1,6 +1,6 @@
 import type { z } from 'zod';
-import { isObject, parsedBy } from './issues.ts';
-import { pythonLoads, pythonRepr } from './python.ts';
+import { isObject, parsedBy } from '../lib/issues.ts';
+import { pythonLoads, pythonRepr } from '../lib/python.ts';
 
 export type PathSteps = (string | number)[];
 

@@ -1,7 +1,7 @@
 import { z } from 'zod';
+import { document, LOSES_DIGITS, losesDigits, parsedBy } from '../lib/issues.ts';
+import { pythonEquals, pythonJson, SpeltNumber } from '../lib/python.ts';
 import { numberIn } from './coercion.ts';
-import { document, LOSES_DIGITS, losesDigits, parsedBy } from './issues.ts';
-import { pythonEquals, pythonJson, SpeltNumber } from './python.ts';
 import { compileSearch } from './regex/search.ts';
 
 export interface Operands {

@@ -1,4 +1,4 @@
-import type { Problem } from './api/shapes.ts';
+import type { Problem } from './shapes.ts';
 import { formatWallTime } from './time/instants.ts';
 
 /** Whose doing a problem is. A trainer drops an episode for the scenario's or the infrastructure's, and not the agent's. */

@@ -1,5 +1,5 @@
-import { isObject } from './issues.ts';
-import { pythonLength, pythonTypeName } from './python.ts';
+import { isObject } from '../lib/issues.ts';
+import { pythonLength, pythonTypeName } from '../lib/python.ts';
 import { render, type Values } from './templates.ts';
 
 const KEPT_KEY = /^(id|action|createdTime|fileName|kind|mimeType|modifiedTime|name|role|title|type)$|(Id|_id)$/;

@@ -1,14 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { z } from 'zod';
-import { executorOf, type TriggerConfig } from './env.ts';
-import { isObject, type Path, parseOrRefuse, Refusal, sentence, suggestion } from './issues.ts';
+import { isObject, type Path, parseOrRefuse, Refusal, sentence, suggestion } from '../lib/issues.ts';
+import { pythonRepr } from '../lib/python.ts';
+import { executorOf, type TriggerConfig } from './config.ts';
 import { meansTheSame } from './notes.ts';
 import { parseWhereKey } from './paths.ts';
-import { pythonRepr } from './python.ts';
 import type { Action } from './schema/actions.ts';
 import { type Check, type CheckStep, sitesCheckedBy } from './schema/checks.ts';
-import { DEFAULT_ROLE } from './schema/env.ts';
+import { DEFAULT_ROLE } from './schema/fields.ts';
 import {
   actsBeforeCall,
   DEFAULT_TIMEOUT_SECONDS,

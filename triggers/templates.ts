@@ -1,6 +1,6 @@
-import { isObject, LOSES_DIGITS, losesDigits } from './issues.ts';
+import { isObject, LOSES_DIGITS, losesDigits } from '../lib/issues.ts';
+import { pythonJson, pythonRepr, pythonStr, SpeltNumber } from '../lib/python.ts';
 import { type CallPart, type CallPath, parseCallPath, readPath, readValue } from './paths.ts';
-import { pythonJson, pythonRepr, pythonStr, SpeltNumber } from './python.ts';
 
 export interface Placeholder {
   /** `args.to`, or a binding's name. */

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import type { Context } from 'koa';
+import { MAX_SIGNED_BODY_BYTES, MAX_WEBHOOK_BODY_BYTES } from '../api/automations/addresses.ts';
 import type { Delivery } from '../store/automations/deliveries.ts';
-import { MAX_SIGNED_BODY_BYTES, MAX_WEBHOOK_BODY_BYTES } from './addresses.ts';
 import { type Call, presentedSecret, readCall } from './call.ts';
 import { ApiError } from './errors.ts';
 import type { Sender } from './senders/sender.ts';

@@ -1,10 +1,10 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { finished } from 'node:stream';
 import type { Context } from 'koa';
-import { NO_ROOM, Share } from '../store/memory.ts';
-import { bearerToken, matchesHash } from '../store/secrets.ts';
+import { IDEMPOTENCY_KEY_HEADER, WEBHOOK_TOKEN_QUERY } from '../api/automations/addresses.ts';
+import { NO_ROOM, Share } from '../lib/memory.ts';
+import { bearerToken, matchesHash } from '../lib/secrets.ts';
 import { jsonOrText } from '../triggers/paths.ts';
-import { IDEMPOTENCY_KEY_HEADER, WEBHOOK_TOKEN_QUERY } from './addresses.ts';
 import { ApiError } from './errors.ts';
 
 /** A request to a webhook address, with its whole body. */

@@ -7,10 +7,10 @@ import {
   ScheduleNotFoundError,
   type ScheduleOptions,
 } from '@temporalio/client';
+import { calendarsOf, ianaName } from '../api/automations/cron.ts';
 import { type Automation, readAutomations } from '../store/automations/automations.ts';
 import { type Chore, purgeRuns, returnChore, takeChores } from '../store/automations/chores.ts';
 import type { Database } from '../store/database.ts';
-import { calendarsOf, ianaName } from '../triggers/automations/cron.ts';
 import { SCHEDULE_WORKFLOW } from '../workflows/run-messages.ts';
 
 interface ChoreTools {

@@ -1,8 +1,8 @@
+import type { ConfiguredAutomations } from '../api/automations/schema.ts';
 import { readOperator } from '../store/automations/accounts.ts';
 import { type Automation, lockConfigured } from '../store/automations/automations.ts';
 import { listRuns } from '../store/automations/runs.ts';
 import { type Queryable, transaction } from '../store/database.ts';
-import type { ConfiguredAutomations } from '../triggers/automations/schema.ts';
 import type { Parts } from './context.ts';
 import { addressOf, checkNames, remove, save, withDefaults } from './settings.ts';
 

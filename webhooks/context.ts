@@ -1,9 +1,9 @@
 import type { Client } from '@temporalio/client';
 import type { Logger } from 'pino';
 import type { Registry } from 'prom-client';
+import type { Agents } from '../api/automations/agents.ts';
 import type { Bus } from '../store/bus.ts';
 import type { Database } from '../store/database.ts';
-import type { Agents } from '../triggers/automations/agents.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import type { Vault } from './vault.ts';
 

@@ -1,7 +1,7 @@
 import type { Context } from 'koa';
 import type { Logger } from 'pino';
+import { Refusal } from '../lib/issues.ts';
 import { isDatabaseDown } from '../store/database.ts';
-import { Refusal } from '../triggers/issues.ts';
 
 const STATUSES = {
   'invalid-request': 400,

@@ -1,11 +1,11 @@
 import type { RouterContext } from '@koa/router';
+import { locationAt, webhookRunPath } from '../api/automations/addresses.ts';
 import { readAccounts } from '../store/automations/accounts.ts';
 import { type Automation, type GithubEvent, matchGithubEvent } from '../store/automations/automations.ts';
 import { recordDelivery } from '../store/automations/deliveries.ts';
 import { isId } from '../store/automations/ids.ts';
 import { type Acceptance, newRun } from '../store/automations/queue.ts';
 import { readPath } from '../triggers/paths.ts';
-import { locationAt, webhookRunPath } from './addresses.ts';
 import { type Admitted, admissionOf, noRun, sendAway, type TurnedAway } from './admission.ts';
 import { batchedById } from './batches.ts';
 import { type Call, withoutSecret } from './call.ts';

@@ -1,20 +1,20 @@
 import type { Middleware } from 'koa';
+import type { ConfiguredAutomations } from '../api/automations/schema.ts';
+import { repeat } from '../lib/repeat.ts';
 import { addScheduleChores, prunePayloads } from '../store/automations/chores.ts';
 import { QUEUE_TOPIC } from '../store/automations/topics.ts';
-import type { ConfiguredAutomations } from '../triggers/automations/schema.ts';
 import { doChores } from './chores.ts';
 import { type AppliedAutomation, applyConfig } from './config.ts';
 import type { Parts, WebhookOptions } from './context.ts';
 import { createDispatcher } from './dispatcher.ts';
-import { repeat } from './repeat.ts';
 import { managementEndpoints, middlewareOf, webhookEndpoints } from './router.ts';
 import { openVault } from './vault.ts';
 
-export { type Agents, agentsSchema } from '../triggers/automations/agents.ts';
-export { automationsSchema, type ConfiguredAutomations } from '../triggers/automations/schema.ts';
+export { type Agents, agentsSchema } from '../api/automations/agents.ts';
+export { automationRoutes } from '../api/automations/routes.ts';
+export { automationsSchema, type ConfiguredAutomations } from '../api/automations/schema.ts';
 export type { AppliedAutomation } from './config.ts';
 export type { WebhookOptions } from './context.ts';
-export { automationRoutes } from './routes.ts';
 
 export interface Webhooks {
   /** For the gateway's port: management and the webhook addresses. */

@@ -1,4 +1,10 @@
 import type { RouterContext } from '@koa/router';
+import { automationPath, githubPath, locationAt, urlAt } from '../api/automations/addresses.ts';
+import type { managementRoutes } from '../api/automations/routes.ts';
+import { newAccountSchema } from '../api/automations/schema.ts';
+import type { AutomationView, RunView } from '../api/automations/views.ts';
+import type { BodyOf, QueryOf, ResponseOf } from '../api/route.ts';
+import { newSecret } from '../lib/secrets.ts';
 import { type Account, createAccount, rotateAccountToken, setGithubSecret } from '../store/automations/accounts.ts';
 import {
   type Automation,
@@ -12,15 +18,9 @@ import { type NewRun, newRun } from '../store/automations/queue.ts';
 import { cancelRun, listRuns, readPayload, readRun } from '../store/automations/runs.ts';
 import { announceRun } from '../store/automations/topics.ts';
 import { type Queryable, transaction } from '../store/database.ts';
-import { newSecret } from '../store/secrets.ts';
-import type { BodyOf, QueryOf, ResponseOf } from '../triggers/api/route.ts';
-import { newAccountSchema } from '../triggers/automations/schema.ts';
-import type { AutomationView, RunView } from '../triggers/automations/views.ts';
-import { automationPath, githubPath, locationAt, urlAt } from './addresses.ts';
 import { idempotencyKey } from './call.ts';
 import type { Parts } from './context.ts';
 import { ApiError, backlogFull } from './errors.ts';
-import type { managementRoutes } from './routes.ts';
 import {
   addressOf,
   checkNames,

@@ -1,5 +1,11 @@
 import type { RouterContext } from '@koa/router';
 import { LRUCache } from 'lru-cache';
+import { locationAt, webhookRunPath } from '../api/automations/addresses.ts';
+import { compileFilter, type Judge } from '../api/automations/filter.ts';
+import { webhookRoutes } from '../api/automations/routes.ts';
+import type { RunView, SharedRunView } from '../api/automations/views.ts';
+import { parseOrRefuse } from '../lib/issues.ts';
+import { sha256 } from '../lib/secrets.ts';
 import { readAccounts } from '../store/automations/accounts.ts';
 import { type Automation, readAutomations } from '../store/automations/automations.ts';
 import { recordDelivery } from '../store/automations/deliveries.ts';
@@ -7,17 +13,11 @@ import { isId } from '../store/automations/ids.ts';
 import { newRun } from '../store/automations/queue.ts';
 import { readRun } from '../store/automations/runs.ts';
 import { runTopic } from '../store/automations/topics.ts';
-import { sha256 } from '../store/secrets.ts';
-import { compileFilter, type Judge } from '../triggers/automations/filter.ts';
-import type { RunView, SharedRunView } from '../triggers/automations/views.ts';
-import { parseOrRefuse } from '../triggers/issues.ts';
-import { locationAt, webhookRunPath } from './addresses.ts';
 import { type Admitted, admissionOf, type Guard, noRun, sendAway, type TurnedAway } from './admission.ts';
 import { batchedById } from './batches.ts';
 import { idempotencyKey, presentedSecret, withoutSecret } from './call.ts';
 import type { Parts } from './context.ts';
 import { ApiError, backlogFull } from './errors.ts';
-import { webhookRoutes } from './routes.ts';
 import { senders } from './senders/index.ts';
 
 /** What a call needs of its automation. Every use of it is checked against `version` in Postgres. */

@@ -2,17 +2,17 @@ import Router, { type RouterContext } from '@koa/router';
 import type { Context, Middleware } from 'koa';
 import { koaBody } from 'koa-body';
 import { Counter } from 'prom-client';
+import { AUTOMATIONS_PATH } from '../api/automations/addresses.ts';
+import { managementRoutes, webhookRoutes } from '../api/automations/routes.ts';
+import type { Route } from '../api/route.ts';
+import { parseOrRefuse } from '../lib/issues.ts';
+import { bearerToken, matchesHash, sha256 } from '../lib/secrets.ts';
 import { type Account, findAccount, readOperator } from '../store/automations/accounts.ts';
-import { bearerToken, matchesHash, sha256 } from '../store/secrets.ts';
-import type { Route } from '../triggers/api/route.ts';
-import { parseOrRefuse } from '../triggers/issues.ts';
-import { AUTOMATIONS_PATH } from './addresses.ts';
 import type { Parts } from './context.ts';
 import { ApiError, answerError } from './errors.ts';
 import { createGithubReceiver } from './github.ts';
 import { type Handlers, managementHandlers } from './manage.ts';
 import { createReceiver } from './receive.ts';
-import { managementRoutes, webhookRoutes } from './routes.ts';
 
 type Endpoint = [Route, (ctx: RouterContext) => Promise<void>];
 

@@ -1,4 +1,8 @@
 import { randomBytes, randomUUID } from 'node:crypto';
+import { githubPath, urlAt, webhookUrl } from '../api/automations/addresses.ts';
+import { type AutomationChange, DEFAULT_LIMITS, type NewAutomation } from '../api/automations/schema.ts';
+import { Refusal, sentence, suggestion } from '../lib/issues.ts';
+import { newSecret, sha256 } from '../lib/secrets.ts';
 import { type Account, setGithubSecret } from '../store/automations/accounts.ts';
 import {
   type Automation,
@@ -8,10 +12,6 @@ import {
 } from '../store/automations/automations.ts';
 import { addChore } from '../store/automations/chores.ts';
 import type { Queryable } from '../store/database.ts';
-import { newSecret, sha256 } from '../store/secrets.ts';
-import { type AutomationChange, DEFAULT_LIMITS, type NewAutomation } from '../triggers/automations/schema.ts';
-import { Refusal, sentence, suggestion } from '../triggers/issues.ts';
-import { githubPath, urlAt, webhookUrl } from './addresses.ts';
 import type { Parts } from './context.ts';
 import { ApiError } from './errors.ts';
 import { senders } from './senders/index.ts';

@@ -1,11 +1,11 @@
 import { condition, proxyActivities, proxyLocalActivities, workflowInfo } from '@temporalio/workflow';
-import type { EnvActivities, Turn, TurnResult } from '../activities/envs/index.ts';
+import type { EnvActivities, Turn, TurnResult } from '../activities/actions/index.ts';
+import type { Appended } from '../envs/workflow-messages.ts';
 import { Engine } from '../triggers/engine/engine.ts';
 import { type Entry, type Step, stepId } from '../triggers/engine/journal.ts';
 import { type Effects, initialState, type Release } from '../triggers/engine/state.ts';
 import { temporalSummary } from '../triggers/labels.ts';
 import { Alarm } from './env-alarm.ts';
-import type { Appended } from './env-messages.ts';
 
 /** A replay must fit in one task, at up to 10 ms an event on a busy machine. An idle run ends earlier. */
 const EVENTS_WHEN_IDLE = 60;

@@ -1,6 +1,6 @@
 import { makeContinueAsNewFunc, setHandler } from '@temporalio/workflow';
+import { appendedSignal, releaseQuery, TASK_TIMEOUT_MS } from '../envs/workflow-messages.ts';
 import { EnvDriver } from './env-driver.ts';
-import { appendedSignal, releaseQuery, TASK_TIMEOUT_MS } from './env-messages.ts';
 
 /** One for each env. It ends when the env is deleted. */
 export async function envWorkflow(ref: string): Promise<void> {

@@ -5,7 +5,7 @@ import {
   proxyActivities,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { RunActivities } from '../activities/runs/index.ts';
+import type { RunActivities } from '../activities/agents/runs/index.ts';
 import type { RunRef } from './run-messages.ts';
 
 const retry = { initialInterval: '500ms', maximumInterval: '15s' } as const;

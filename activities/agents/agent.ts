@@ -1,5 +1,5 @@
 import { StringDecoder } from 'node:string_decoder';
-import type { AGENT_DEFAULTS, AgentConfig } from '../../triggers/automations/agents.ts';
+import type { AGENT_DEFAULTS, AgentConfig } from '../../api/automations/agents.ts';
 
 export type Agent = AgentConfig & Record<keyof typeof AGENT_DEFAULTS, number>;
 

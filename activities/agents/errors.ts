@@ -1,4 +1,4 @@
-import { type Delivery, deliveryOfError, deliveryOfStatus } from '../../triggers/delivery.ts';
+import { type Delivery, deliveryOfError, deliveryOfStatus } from '../../lib/delivery.ts';
 
 /** A task got no result. */
 export class AgentError extends Error {

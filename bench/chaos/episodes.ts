@@ -2,9 +2,9 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Random } from 'random-js';
+import type { SettleReport } from '../../api/shapes.ts';
 import { asOperator, envAt } from '../../test/support/stack.ts';
 import { eventually } from '../../test/support/wait.ts';
-import type { SettleReport } from '../../triggers/api/shapes.ts';
 import type { Cluster } from './cluster.ts';
 import type { World } from './world.ts';
 

@@ -1,5 +1,5 @@
 // Holds what Stagecue said against what the sites and agents received.
-import type { RunView } from '../../triggers/automations/views.ts';
+import type { RunView } from '../../api/automations/views.ts';
 import { type AgentRequest, type Episode, STEPS, TIMER_MARKS } from './episodes.ts';
 import type { Fault } from './faults.ts';
 import type { WebhookCall } from './senders.ts';

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Random } from 'random-js';
+import type { RunView } from '../../api/automations/views.ts';
 import { asOperator, send } from '../../test/support/stack.ts';
-import type { RunView } from '../../triggers/automations/views.ts';
 import type { Cluster } from './cluster.ts';
 import { insist } from './episodes.ts';
 

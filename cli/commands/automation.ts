@@ -1,6 +1,6 @@
 import { Command, Option } from 'commander';
 import type { Answer, Automation, AutomationView, Body, Stagecue } from '../../client/index.ts';
-import { webhookCurl } from '../../triggers/shell.ts';
+import { webhookCurl } from '../../lib/shell.ts';
 import { UserError } from '../errors.ts';
 import { jsonValue, type RemoteOptions, remote } from '../remote/command.ts';
 import { findAutomation, type StartOptions, showRun, startingRun } from '../remote/runs.ts';

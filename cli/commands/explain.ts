@@ -36,7 +36,7 @@ async function explain(cue: Stagecue, options: ExplainOptions, triggerId?: strin
   const { request, tool, role, status, args, result } = options;
   const isWanted = ({ id }: { id: string }): boolean => id === (triggerId ?? id);
   if (triggerId !== undefined) {
-    const [{ triggers }, { suggestion }] = await Promise.all([env.get(), import('../../triggers/issues.ts')]);
+    const [{ triggers }, { suggestion }] = await Promise.all([env.get(), import('../../lib/issues.ts')]);
     if (!triggers.includes(triggerId))
       throw new UserError(`'${env.id}' has no trigger '${triggerId}'${suggestion(triggerId, triggers)}`);
   }

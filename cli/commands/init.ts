@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, symlinkSync
 import { dirname, join, relative, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Command } from 'commander';
-import { shellWord } from '../../triggers/shell.ts';
+import { shellWord } from '../../lib/shell.ts';
 import { CONFIG_NAMES, configIn, SCHEMA_IN_PACKAGE } from '../config/files.ts';
 import { briefCauseOf, UserError } from '../errors.ts';
 

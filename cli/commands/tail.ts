@@ -1,6 +1,6 @@
 import { Command } from 'commander';
+import { eventLabel, lineLabel } from '../../api/event-labels.ts';
 import type { Stagecue, TimelineEvent, TrajectoryLine } from '../../client/index.ts';
-import { eventLabel, lineLabel } from '../../triggers/event-labels.ts';
 import { envOption, type RemoteOptions, remote, wholeNumber } from '../remote/command.ts';
 import { localTime, note, print } from '../remote/terminal.ts';
 

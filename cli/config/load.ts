@@ -1,7 +1,7 @@
 import { dirname, resolve } from 'node:path';
-import { checkDocument } from '../../gateway/admin/declare.ts';
-import type { Agents } from '../../triggers/automations/agents.ts';
-import { isObject, type Path, Refusal, sentence, suggestion } from '../../triggers/issues.ts';
+import type { Agents } from '../../api/automations/agents.ts';
+import { checkDocument } from '../../envs/declare.ts';
+import { isObject, type Path, Refusal, sentence, suggestion } from '../../lib/issues.ts';
 import { parseWithTriggers, warningsAbout } from '../../triggers/registration.ts';
 import { configIn } from './files.ts';
 import { configSchema, type Settings } from './schema.ts';

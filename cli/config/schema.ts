@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { agentsSchema } from '../../triggers/automations/agents.ts';
-import { automationsSchema } from '../../triggers/automations/schema.ts';
-import { document } from '../../triggers/issues.ts';
-import { envFields, serverFields, slug, takesAllFromWebsite, websiteFields } from '../../triggers/schema/env.ts';
+import { agentsSchema } from '../../api/automations/agents.ts';
+import { automationsSchema } from '../../api/automations/schema.ts';
+import { envFields, serverFields, slug, takesAllFromWebsite, websiteFields } from '../../api/env-document.ts';
+import { document } from '../../lib/issues.ts';
 import { nullsDropped } from '../../triggers/schema/trigger.ts';
 
 const COMMAND = 'must be a list of a program and its arguments, such as [node, site.js]';

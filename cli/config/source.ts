@@ -10,7 +10,7 @@ import {
   parseDocument,
   type YAMLError,
 } from 'yaml';
-import { type Path, Refusal } from '../../triggers/issues.ts';
+import { type Path, Refusal } from '../../lib/issues.ts';
 import { briefCauseOf, UserError } from '../errors.ts';
 
 /** A config file as it was written. */

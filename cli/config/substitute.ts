@@ -1,4 +1,4 @@
-import { isObject, type Path, Refusal, sentence } from '../../triggers/issues.ts';
+import { isObject, type Path, Refusal, sentence } from '../../lib/issues.ts';
 import { variable } from '../variables.ts';
 
 const REFERENCE = /\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}/g;

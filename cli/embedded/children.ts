@@ -12,7 +12,7 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { signalGroup } from '../../activities/agents/process-group.ts';
+import { signalGroup } from '../../lib/process-group.ts';
 import { UserError } from '../errors.ts';
 import { startTime } from './start-time.ts';
 

@@ -1,6 +1,6 @@
 import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { newSecret } from '../../store/secrets.ts';
+import { newSecret } from '../../lib/secrets.ts';
 
 /** A secret made once and kept in the data folder. Processes that race for it end up with the same one. */
 export function keptSecret(dataDir: string, name: string): string {

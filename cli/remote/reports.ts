@@ -1,5 +1,5 @@
+import { recordChanges } from '../../api/record-changes.ts';
 import type { RunView, SettleReport, SiteReport } from '../../client/index.ts';
-import { recordChanges } from '../../triggers/api/record-changes.ts';
 import { fields, localTime, quoted, table } from './terminal.ts';
 
 function changesOf(site: string, report: SiteReport): string[][] {

@@ -22,7 +22,7 @@ export async function findAutomation(cue: Stagecue, nameOrId: string): Promise<A
   }
   if (ids.length > 1) throw new UserError(`${ids.length} automations have that name; give an id: ${ids.join(', ')}`);
   if (ids[0]) return cue.automation(ids[0]);
-  const { suggestion } = await import('../../triggers/issues.ts');
+  const { suggestion } = await import('../../lib/issues.ts');
   throw new UserError(`there is no automation '${nameOrId}'${suggestion(nameOrId, names)}`);
 }
 

@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
-import type { EnvDetail } from '../../triggers/api/shapes.ts';
-import { sentence } from '../../triggers/issues.ts';
-import { DEFAULT_ENV, type EnvDocument } from '../../triggers/schema/env.ts';
+import { DEFAULT_ENV, type EnvDocument } from '../../api/env-document.ts';
+import type { EnvDetail } from '../../api/shapes.ts';
+import { sentence } from '../../lib/issues.ts';
 import type { AppliedAutomation } from '../../webhooks/index.ts';
 import type { Config } from '../config/load.ts';
 import { located } from '../config/source.ts';

@@ -1,4 +1,4 @@
-import { shellWord, webhookCurl } from '../../triggers/shell.ts';
+import { shellWord, webhookCurl } from '../../lib/shell.ts';
 import type { AppliedAutomation } from '../../webhooks/index.ts';
 import type { Config } from '../config/load.ts';
 import type { Applied } from './apply.ts';

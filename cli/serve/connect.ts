@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
-import { createWorld } from '../../activities/world/index.ts';
-import type { World } from '../../triggers/world.ts';
+import { createWorld } from '../../upstreams/index.ts';
+import type { World } from '../../upstreams/world.ts';
 import { briefCauseOf, UserError } from '../errors.ts';
 import { connectServices, type ServiceAddresses, type Services } from '../services.ts';
 import type { Lifetime } from './lifetime.ts';

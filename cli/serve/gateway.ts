@@ -1,9 +1,9 @@
 import type { RequestListener } from 'node:http';
 import Koa from 'koa';
+import type { Agents } from '../../api/automations/agents.ts';
 import { consoleApp } from '../../console/server.ts';
 import { type Gateway, startGateway } from '../../gateway/index.ts';
 import { type Listener, listen } from '../../gateway/listener.ts';
-import type { Agents } from '../../triggers/automations/agents.ts';
 import { startWebhooks, type Webhooks } from '../../webhooks/index.ts';
 import { tuneForLargeBodies } from './allocation.ts';
 import type { Connected } from './connect.ts';

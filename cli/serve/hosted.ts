@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import getPort from 'get-port';
 import type { Logger } from 'pino';
-import type { Upstream } from '../../triggers/schema/env.ts';
+import type { Upstream } from '../../api/env-document.ts';
 import type { Config } from '../config/load.ts';
 import { type Child, startChild } from '../embedded/children.ts';
 import { keptSecret } from '../embedded/data-secrets.ts';

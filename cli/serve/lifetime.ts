@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import { within } from '../../gateway/timing.ts';
+import { within } from '../../lib/timing.ts';
 import { briefCauseOf } from '../errors.ts';
 
 /** What a serving command has started, to be stopped in reverse order however the command ends. */

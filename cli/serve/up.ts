@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
-import { DEFAULT_ENV } from '../../triggers/schema/env.ts';
+import { DEFAULT_ENV } from '../../api/env-document.ts';
 import { type Config, loadIfAny } from '../config/load.ts';
 import { watchConfig } from '../config/watch.ts';
 import { type Child, lockDataDir, stopOrphans } from '../embedded/children.ts';

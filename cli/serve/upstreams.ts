@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
-import type { Path } from '../../triggers/issues.ts';
-import type { EnvDocument, Upstream } from '../../triggers/schema/env.ts';
+import type { EnvDocument, Upstream } from '../../api/env-document.ts';
+import type { Path } from '../../lib/issues.ts';
 import type { Config } from '../config/load.ts';
 import type { UpstreamSettings } from '../config/schema.ts';
 import { isListening } from './ports.ts';

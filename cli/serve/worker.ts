@@ -1,10 +1,10 @@
 import Koa from 'koa';
-import { createEnvActivities } from '../../activities/envs/index.ts';
-import { createRunActivities, type RunEnvs } from '../../activities/runs/index.ts';
-import type { Envs } from '../../gateway/admin/index.ts';
+import { createEnvActivities } from '../../activities/actions/index.ts';
+import { createRunActivities, type RunEnvs } from '../../activities/agents/runs/index.ts';
+import type { Agents } from '../../api/automations/agents.ts';
+import type { Envs } from '../../envs/index.ts';
 import { type ListenOptions, listen } from '../../gateway/listener.ts';
-import { bearerToken, matchesHash, sha256 } from '../../store/secrets.ts';
-import type { Agents } from '../../triggers/automations/agents.ts';
+import { bearerToken, matchesHash, sha256 } from '../../lib/secrets.ts';
 import { briefCauseOf, UserError } from '../errors.ts';
 import { startTemporalWorker } from '../temporal-worker.ts';
 import { readBackstage, type WorkerSetting } from './backstage.ts';

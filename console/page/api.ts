@@ -1,5 +1,5 @@
-import type { ENV_ROUTES } from '../../triggers/api/env-routes.ts';
-import type { ResponseOf, Route } from '../../triggers/api/route.ts';
+import type { ENV_ROUTES } from '../../api/env-routes.ts';
+import type { ResponseOf, Route } from '../../api/route.ts';
 import { session, signOut } from './session.ts';
 
 export type Answer<Name extends keyof typeof ENV_ROUTES> = ResponseOf<(typeof ENV_ROUTES)[Name]>;

@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import { type CARD_ROUTES, ENV_ROUTES } from '../../triggers/api/env-routes.ts';
-import type { Route } from '../../triggers/api/route.ts';
-import { causeOf } from '../../triggers/cause.ts';
-import { isObject } from '../../triggers/issues.ts';
+import type { Card } from '../../api/card.ts';
+import { type CARD_ROUTES, ENV_ROUTES } from '../../api/env-routes.ts';
+import type { Route } from '../../api/route.ts';
+import { distinctBackends } from '../../envs/upstreams.ts';
+import { causeOf } from '../../lib/cause.ts';
+import { isObject } from '../../lib/issues.ts';
 import { jsonOrText } from '../../triggers/paths.ts';
-import type { Card } from '../../triggers/world.ts';
-import { distinctBackends } from '../admin/upstreams.ts';
 import type { Handlers } from './router.ts';
 
 const FEATURES = [

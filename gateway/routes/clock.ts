@@ -1,8 +1,8 @@
-import type { CLOCK_ROUTES } from '../../triggers/api/env-routes.ts';
-import { Refusal } from '../../triggers/issues.ts';
+import type { CLOCK_ROUTES } from '../../api/env-routes.ts';
+import { advanceClock, clockState, jumpToNextEvent, setClock, setClockRate } from '../../envs/clock.ts';
+import { Refusal } from '../../lib/issues.ts';
 import { virtualTime } from '../../triggers/time/clock.ts';
 import { formatInstant, parseDuration, parseInstant } from '../../triggers/time/instants.ts';
-import { advanceClock, clockState, jumpToNextEvent, setClock, setClockRate } from '../admin/clock.ts';
 import type { Handlers } from './router.ts';
 
 const WATCH_MS = 25_000;

@@ -1,15 +1,15 @@
 import type { RouterContext } from '@koa/router';
+import type { Env } from '../../api/env.ts';
+import { DEFAULT_ENV } from '../../api/env-document.ts';
+import type { LIFECYCLE_ROUTES } from '../../api/env-routes.ts';
+import { describe, summarise } from '../../envs/descriptions.ts';
+import { manageEnvs, requireEnv } from '../../envs/index.ts';
+import { deleteEnv } from '../../envs/removal.ts';
+import { resetEnv } from '../../envs/reset.ts';
+import { readSites, settle } from '../../envs/settle.ts';
+import { Refusal } from '../../lib/issues.ts';
 import { searchEnvs } from '../../store/envs/search.ts';
-import type { LIFECYCLE_ROUTES } from '../../triggers/api/env-routes.ts';
-import type { Env } from '../../triggers/env.ts';
-import { Refusal } from '../../triggers/issues.ts';
-import { DEFAULT_ENV } from '../../triggers/schema/env.ts';
 import { formatWallTime } from '../../triggers/time/instants.ts';
-import { describe, summarise } from '../admin/descriptions.ts';
-import { manageEnvs, requireEnv } from '../admin/index.ts';
-import { deleteEnv } from '../admin/removal.ts';
-import { resetEnv } from '../admin/reset.ts';
-import { readSites, settle } from '../admin/settle.ts';
 import type { GatewayContext } from '../context.ts';
 import type { Handlers } from './router.ts';
 

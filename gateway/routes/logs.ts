@@ -1,16 +1,16 @@
 import { Readable } from 'node:stream';
+import { type Env, watchedRoles } from '../../api/env.ts';
+import type { LOG_ROUTES } from '../../api/env-routes.ts';
+import { MAX_EVENTS_PER_PAGE } from '../../api/requests.ts';
+import type { TrajectoryLine, TriggerStateReport } from '../../api/shapes.ts';
+import { catchUp, headOf, nextEventAt, readRows } from '../../envs/progress.ts';
 import type { Queryable } from '../../store/database.ts';
 import { inSnapshot, readEvents, readTimedEvents, readTrajectory } from '../../store/envs/logs.ts';
 import { takeNotifications } from '../../store/envs/notifications.ts';
-import type { LOG_ROUTES } from '../../triggers/api/env-routes.ts';
-import { MAX_EVENTS_PER_PAGE } from '../../triggers/api/requests.ts';
-import type { TrajectoryLine, TriggerStateReport } from '../../triggers/api/shapes.ts';
-import { type Env, watchedRoles } from '../../triggers/env.ts';
-import { DEFAULT_ROLE } from '../../triggers/schema/env.ts';
+import { DEFAULT_ROLE } from '../../triggers/schema/fields.ts';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../triggers/schema/trigger.ts';
 import { parseInstant } from '../../triggers/time/instants.ts';
-import type { ToolResult } from '../../triggers/world.ts';
-import { catchUp, headOf, nextEventAt, readRows } from '../admin/progress.ts';
+import type { ToolResult } from '../../upstreams/world.ts';
 import type { Handlers } from './router.ts';
 
 type Range = [after: number, through: number];

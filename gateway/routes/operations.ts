@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import type { OPERATION_ROUTES } from '../../triggers/api/env-routes.ts';
+import type { OPERATION_ROUTES } from '../../api/env-routes.ts';
 import type { GatewayContext } from '../context.ts';
 import type { Handlers } from './router.ts';
 

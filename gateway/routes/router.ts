@@ -1,19 +1,19 @@
 import Router, { type RouterContext } from '@koa/router';
 import type { Middleware } from 'koa';
 import { koaBody } from 'koa-body';
-import { Share } from '../../store/memory.ts';
-import type { BodyOf, QueryOf, ResponseOf, Route } from '../../triggers/api/route.ts';
-import type { Env } from '../../triggers/env.ts';
-import { parseOrRefuse } from '../../triggers/issues.ts';
+import type { Env } from '../../api/env.ts';
+import { DEFAULT_ENV } from '../../api/env-document.ts';
+import type { BodyOf, QueryOf, ResponseOf, Route } from '../../api/route.ts';
+import { parseOrRefuse } from '../../lib/issues.ts';
+import { Share } from '../../lib/memory.ts';
 import { MAX_BODY_DEPTH } from '../../triggers/matching/readings.ts';
 import { parseWithTriggers } from '../../triggers/registration.ts';
-import { DEFAULT_ENV } from '../../triggers/schema/env.ts';
+import type { OpenCall } from '../cache/open-calls.ts';
+import type { ServedEnv } from '../cache/served-env.ts';
 import { requireKnownHost, requireOpen, requireOwnOrigin } from '../callers.ts';
 import type { GatewayContext } from '../context.ts';
-import type { OpenCall } from '../envs/open-calls.ts';
-import type { ServedEnv } from '../envs/served-env.ts';
+import { invalidJson, readToolCall, tooLarge } from '../mcp/request.ts';
 import { asRefusal, noteRefusal } from '../refusals.ts';
-import { invalidJson, readToolCall, tooLarge } from '../tools/request.ts';
 
 type EnvInput<R> = R extends { perEnv: true } ? { served: ServedEnv; env: Env } : unknown;
 

@@ -1,14 +1,14 @@
-import type { TOOL_ROUTES } from '../../triggers/api/env-routes.ts';
-import type { Env } from '../../triggers/env.ts';
-import { Refusal } from '../../triggers/issues.ts';
+import type { Env } from '../../api/env.ts';
+import type { TOOL_ROUTES } from '../../api/env-routes.ts';
+import { change } from '../../envs/change.ts';
+import { ownTools } from '../../envs/own-tools.ts';
+import { Refusal } from '../../lib/issues.ts';
 import { changeRules, type RoleRules, type RuleChange, rulesOf } from '../../triggers/permissions.ts';
-import type { ServerTools } from '../../triggers/world.ts';
-import { change } from '../admin/change.ts';
+import type { ServerTools } from '../../upstreams/world.ts';
 import type { GatewayContext } from '../context.ts';
-import { callTool } from '../tools/call.ts';
-import { describeTool, listTools } from '../tools/listing.ts';
-import { serveMcp } from '../tools/mcp.ts';
-import { ownTools } from '../tools/own-tools.ts';
+import { callTool } from '../mcp/call.ts';
+import { describeTool, listTools } from '../mcp/listing.ts';
+import { serveMcp } from '../mcp/mcp.ts';
 import type { Handlers } from './router.ts';
 
 async function writeRule(gateway: GatewayContext, env: Env, rule: RuleChange): Promise<RoleRules & { role: string }> {

@@ -1,7 +1,7 @@
-import type { TRIGGER_ROUTES } from '../../triggers/api/env-routes.ts';
-import { change } from '../admin/change.ts';
-import { clearTriggers, registerTriggers, removeTriggers } from '../admin/registry.ts';
-import { explainTriggers, testCall } from '../envs/explanations.ts';
+import type { TRIGGER_ROUTES } from '../../api/env-routes.ts';
+import { change } from '../../envs/change.ts';
+import { clearTriggers, registerTriggers, removeTriggers } from '../../envs/registry.ts';
+import { explainTriggers, testCall } from '../cache/explanations.ts';
 import type { Handlers } from './router.ts';
 
 export const triggerHandlers: Handlers<typeof TRIGGER_ROUTES> = {

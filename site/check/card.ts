@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import { CARD_PATH, CLOCK_URI, RPC_PATH, WEBSITE_URI } from '../paths.ts';
-import { expect } from './check.ts';
-import { type Endpoint, type Probe, parsed, readJson } from './probe.ts';
+import { type Endpoint, expect, type Probe, parsed, readJson } from './probe.ts';
 
 const extensionParams = z.object({
   endpoint: z.string().nullish(),

@@ -26,7 +26,3 @@ export class Skipped extends Error {}
 
 /** Thrown for a flaw that does not fail even a required check. */
 export class Warning extends Error {}
-
-export function expect(met: unknown, otherwise: string): asserts met {
-  if (!met) throw new Error(otherwise);
-}

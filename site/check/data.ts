@@ -7,8 +7,8 @@ import { DATA_OPERATIONS } from '../control/data-plane.ts';
 import { messageOf } from '../errors.ts';
 import type { JsonObject } from '../json.ts';
 import type { SiteCard } from './card.ts';
-import { type Check, expect, Skipped, type Subject } from './check.ts';
-import { parsed, readJson } from './probe.ts';
+import { type Check, Skipped, type Subject } from './check.ts';
+import { expect, parsed, readJson } from './probe.ts';
 
 const exported = z.object({ parts: z.looseObject({ kind: z.string() }).array() });
 export type Parts = z.output<typeof exported>['parts'];

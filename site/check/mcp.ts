@@ -1,5 +1,6 @@
-import { type Check, expect, Skipped, Warning } from './check.ts';
+import { type Check, Skipped, Warning } from './check.ts';
 import type { Probe } from './probe.ts';
+import { expect } from './probe.ts';
 
 const MAX_PAGES = 100;
 

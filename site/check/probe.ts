@@ -94,3 +94,7 @@ export class Probe {
 
 export const cookieName = (setCookie: string): string => setCookie.replace(/=.*/, '').trim();
 export const isSidCookie = (cookie: string): boolean => cookie.startsWith('agentenv_sid');
+
+export function expect(met: unknown, otherwise: string): asserts met {
+  if (!met) throw new Error(otherwise);
+}

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { DEFAULT_ROLE } from '../http/credentials.ts';
-import { type Check, expect, Skipped } from './check.ts';
+import { type Check, Skipped } from './check.ts';
 import { canPutBack, keepingData } from './data.ts';
-import { nonce, outcomeOf, readJson } from './probe.ts';
+import { expect, nonce, outcomeOf, readJson } from './probe.ts';
 import { offersRollouts } from './rollout.ts';
 
 const NIL_UUID = '00000000-0000-0000-0000-000000000000';

@@ -1,7 +1,7 @@
 import { CARD_PATH } from '../paths.ts';
 import type { SiteCard } from './card.ts';
-import { type Check, expect, type Subject } from './check.ts';
-import { type Endpoint, nonce } from './probe.ts';
+import type { Check, Subject } from './check.ts';
+import { type Endpoint, expect, nonce } from './probe.ts';
 
 export const offersRollouts = ({ stagecue, methods }: SiteCard): boolean => !!(stagecue?.rollouts && methods.release);
 

@@ -2,8 +2,8 @@ import { z } from 'zod';
 import { isHtml } from '../api/reply.ts';
 import { CARD_PATH, RPC_PATH, toggleSlash } from '../paths.ts';
 import { plainRoute } from './card.ts';
-import { type Check, expect, Skipped } from './check.ts';
-import { cookieName, isSidCookie, isSuccess, nonce, outcomeOf, readJson } from './probe.ts';
+import { type Check, Skipped } from './check.ts';
+import { cookieName, expect, isSidCookie, isSuccess, nonce, outcomeOf, readJson } from './probe.ts';
 
 const isWithin = (host: string, domain: string): boolean =>
   domain.startsWith('*.') ? host.endsWith(domain.slice(1)) : host === domain;

@@ -3,9 +3,9 @@ import { z } from 'zod';
 import { CURRENT_USER } from '../collections/baseline.ts';
 import { isObject, type JsonObject } from '../json.ts';
 import { plainRoute } from './card.ts';
-import { type Check, expect, Skipped, type Subject } from './check.ts';
+import { type Check, Skipped, type Subject } from './check.ts';
 import { canPutBack, exportParts, keepingData, offers, rpc } from './data.ts';
-import { type Endpoint, nonce, readJson } from './probe.ts';
+import { type Endpoint, expect, nonce, readJson } from './probe.ts';
 
 const records = z.unknown().array();
 const stateAnswer = z.object({

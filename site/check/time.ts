@@ -4,8 +4,8 @@ import type { AddressInfo } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import type { SiteCard } from './card.ts';
-import { type Check, expect, Skipped, type Subject } from './check.ts';
-import { type Endpoint, outcomeOf, type Seen } from './probe.ts';
+import { type Check, Skipped, type Subject } from './check.ts';
+import { type Endpoint, expect, outcomeOf, type Seen } from './probe.ts';
 
 const START = Date.parse('2031-05-06T07:08:09Z');
 const TOLERANCE_MS = 120_000;

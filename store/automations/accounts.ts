@@ -1,5 +1,5 @@
+import { newSecret, sha256 } from '../../lib/secrets.ts';
 import type { Queryable } from '../database.ts';
-import { newSecret, sha256 } from '../secrets.ts';
 
 export interface Account {
   id: string;

@@ -1,4 +1,4 @@
-import type { RunCause, RunError, RunView } from '../../triggers/automations/views.ts';
+import type { RunCause, RunError, RunView } from '../../api/automations/views.ts';
 import type { Queryable } from '../database.ts';
 
 /** One worker's turn at a run. Each statement here can be repeated when its answer is lost. */

@@ -1,4 +1,4 @@
-import type { AutomationTrigger, Limits } from '../../triggers/automations/schema.ts';
+import type { AutomationTrigger, Limits } from '../../api/automations/schema.ts';
 import type { Queryable } from '../database.ts';
 import { isId } from './ids.ts';
 

@@ -1,4 +1,4 @@
-import type { DeliveryView } from '../../triggers/automations/views.ts';
+import type { DeliveryView } from '../../api/automations/views.ts';
 import type { Queryable } from '../database.ts';
 
 export interface Delivery {

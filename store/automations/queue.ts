@@ -1,5 +1,5 @@
 import { hash, randomUUID } from 'node:crypto';
-import type { RunCause } from '../../triggers/automations/views.ts';
+import type { RunCause } from '../../api/automations/views.ts';
 import type { Queryable } from '../database.ts';
 import { runIdOf } from './ids.ts';
 

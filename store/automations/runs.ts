@@ -1,4 +1,4 @@
-import type { RunView } from '../../triggers/automations/views.ts';
+import type { RunView } from '../../api/automations/views.ts';
 import { type Database, type Queryable, transaction } from '../database.ts';
 import type { Page } from './automations.ts';
 import { isId, workflowIdOf } from './ids.ts';

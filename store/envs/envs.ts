@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Env, Live, Setup } from '../../api/env.ts';
+import { Refusal } from '../../lib/issues.ts';
+import type { RegisteredTrigger } from '../../triggers/config.ts';
 import type { EntryBody } from '../../triggers/engine/journal.ts';
-import type { Env, Live, RegisteredTrigger, Setup } from '../../triggers/env.ts';
-import { Refusal } from '../../triggers/issues.ts';
 import { type Database, type Queryable, transaction } from '../database.ts';
 import { appendBatch, serialise } from './journal.ts';
 import { disownWrites } from './sharing.ts';

@@ -1,4 +1,5 @@
-import type { Env, RegisteredTrigger } from '../../triggers/env.ts';
+import type { Env } from '../../api/env.ts';
+import type { RegisteredTrigger } from '../../triggers/config.ts';
 import type { Bus } from '../bus.ts';
 import { type Database, type Queryable, transaction } from '../database.ts';
 import { appendEntry } from './journal.ts';

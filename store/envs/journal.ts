@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { Hold } from '../../triggers/api/shapes.ts';
+import type { Hold } from '../../api/shapes.ts';
 import type { Details, Entry, Stamped } from '../../triggers/engine/journal.ts';
 import { type Effects, type EngineState, SPENT } from '../../triggers/engine/state.ts';
 import type { Queryable } from '../database.ts';

@@ -1,7 +1,8 @@
-import type { FiringEvent, TimelineEvent, TrajectoryLine, TriggerProgress } from '../../triggers/api/shapes.ts';
+import type { FiringEvent, TimelineEvent, TrajectoryLine } from '../../api/shapes.ts';
 import type { Details } from '../../triggers/engine/journal.ts';
 import type { Summary } from '../../triggers/engine/state.ts';
 import type { Trigger } from '../../triggers/schema/trigger.ts';
+import type { TriggerProgress } from '../../triggers/shapes.ts';
 import { type Database, type Queryable, transaction } from '../database.ts';
 
 export interface Head {

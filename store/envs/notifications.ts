@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { Notification } from '../../triggers/api/shapes.ts';
+import type { Notification } from '../../api/shapes.ts';
 import type { Micros } from '../../triggers/time/instants.ts';
 import type { Queryable } from '../database.ts';
 

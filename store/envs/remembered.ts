@@ -1,5 +1,5 @@
 // What is remembered of sites and servers across processes and restarts.
-import type { Abilities, Card } from '../../triggers/world.ts';
+import type { Abilities, Card } from '../../api/card.ts';
 import type { Queryable } from '../database.ts';
 
 export async function saveCard(db: Queryable, url: string, card: Card): Promise<void> {

@@ -1,4 +1,4 @@
-import type { Env } from '../../triggers/env.ts';
+import type { Env } from '../../api/env.ts';
 import type { Queryable } from '../database.ts';
 import { ENV_COLUMNS } from './envs.ts';
 

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Agent, getGlobalDispatcher, setGlobalDispatcher } from 'undici';
 import { connectByCard, connectToEndpoint } from '../../activities/agents/a2a.ts';
-import { deliveryOfError } from '../../triggers/delivery.ts';
+import { deliveryOfError } from '../../lib/delivery.ts';
 import { gate } from '../webhooks/installation.ts';
 import { legacyAgent, legacyTask, listen, sdkAgent } from './a2a-agents.ts';
 

@@ -1,5 +1,5 @@
-import { createEnvActivities } from '../../activities/envs/index.ts';
-import { createRunActivities } from '../../activities/runs/index.ts';
+import { createEnvActivities } from '../../activities/actions/index.ts';
+import { createRunActivities } from '../../activities/agents/runs/index.ts';
 import { startTemporalWorker } from '../../cli/temporal-worker.ts';
 import { Stagecue } from '../../client/index.ts';
 import { agentsSchema, startWebhooks } from '../../webhooks/index.ts';

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
-import { createEnvActivities } from '../../activities/envs/index.ts';
-import { createRunActivities } from '../../activities/runs/index.ts';
-import { createWorld } from '../../activities/world/index.ts';
+import { createEnvActivities } from '../../activities/actions/index.ts';
+import { createRunActivities } from '../../activities/agents/runs/index.ts';
 import { startTemporalWorker } from '../../cli/temporal-worker.ts';
 import { consoleApp } from '../../console/server.ts';
+import { createWorld } from '../../upstreams/index.ts';
 import { agentsSchema, startWebhooks } from '../../webhooks/index.ts';
 import { newPage } from '../support/browser.ts';
 import { atExit } from '../support/hooks.ts';

@@ -3,7 +3,7 @@ import http from 'node:http';
 import { posix } from 'node:path';
 import { unescape as percentDecode } from 'node:querystring';
 import fc from 'fast-check';
-import { ENV_ROUTES } from '../../triggers/api/env-routes.ts';
+import { ENV_ROUTES } from '../../api/env-routes.ts';
 import { asOperator, newEnv, send, sharedStack, TOKEN } from '../support/stack.ts';
 import { startMcpServer, startSite } from '../support/upstreams.ts';
 

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { Worker } from '@temporalio/worker';
+import { envWorkflowId } from '../../api/env.ts';
 import { dataConverter } from '../../cli/payload-codec.ts';
 import { WORKFLOW_BUNDLE } from '../../cli/temporal-worker.ts';
 import { transaction } from '../../store/database.ts';
 import { appendEntry } from '../../store/envs/journal.ts';
-import { envWorkflowId } from '../../triggers/env.ts';
 import { newEnv, sharedStack } from '../support/stack.ts';
 import { startSite } from '../support/upstreams.ts';
 import { eventually } from '../support/wait.ts';

@@ -4,7 +4,7 @@ import dns from 'node:dns/promises';
 import { connect } from 'node:net';
 import { mock } from 'node:test';
 import { commandLink } from '../../activities/agents/command.ts';
-import { AGENT_DEFAULTS } from '../../triggers/automations/agents.ts';
+import { AGENT_DEFAULTS } from '../../api/automations/agents.ts';
 import { requireSandbox } from '../support/programs.ts';
 import { scratchDir } from '../support/services.ts';
 import { serve } from '../support/upstreams.ts';

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
-import { createEnvActivities } from '../../activities/envs/index.ts';
-import { createWorld } from '../../activities/world/index.ts';
+import { createEnvActivities } from '../../activities/actions/index.ts';
 import { startTemporalWorker } from '../../cli/temporal-worker.ts';
 import { startGateway } from '../../gateway/index.ts';
+import { createWorld } from '../../upstreams/index.ts';
 import { atExit } from './hooks.ts';
 import { connect, freshAddresses } from './services.ts';
 import { eventually } from './wait.ts';

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
+import { pythonJson } from '../../lib/python.ts';
 import { parsePath, parseWhereKey, readPath, readValue } from '../../triggers/paths.ts';
 import { compilePredicate } from '../../triggers/predicates.ts';
-import { pythonJson } from '../../triggers/python.ts';
 
 /** Those of the JSON texts whose value passes. */
 const passing = (predicate, ...texts) => texts.filter((text) => compilePredicate(predicate)(readValue(text)));

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { recordChanges } from '../../triggers/api/record-changes.ts';
+import { recordChanges } from '../../api/record-changes.ts';
 
 describe("the console's list of a site's changes", () => {
   it('shows a diff in a shape of its own as the site reported it', () => {

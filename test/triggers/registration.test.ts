@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
+import { Refusal } from '../../lib/issues.ts';
 import { planOf } from '../../triggers/engine/plan.ts';
-import { Refusal } from '../../triggers/issues.ts';
 import { checkTriggers, mergeConfig, onlyNew, parseWithTriggers, warningsAbout } from '../../triggers/registration.ts';
 import { registrationSchema } from '../../triggers/schema/trigger.ts';
 import { MALFORMED, registering } from './malformed.ts';

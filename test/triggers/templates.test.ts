@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { parseOrRefuse, Refusal } from '../../triggers/issues.ts';
+import { parseOrRefuse, Refusal } from '../../lib/issues.ts';
 import { readValue } from '../../triggers/paths.ts';
 import { templatedObject } from '../../triggers/schema/fields.ts';
 import { pickValues, placeholdersIn, render, renderTarget, TemplateError } from '../../triggers/templates.ts';

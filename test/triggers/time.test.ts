@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { pythonRandom } from '../../triggers/python.ts';
+import { pythonRandom } from '../../lib/python.ts';
 import { nextOpening } from '../../triggers/time/hours.ts';
 import { formatInstant, parseDuration, parseInstant, SECOND } from '../../triggers/time/instants.ts';
 

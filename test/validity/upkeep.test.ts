@@ -1,6 +1,6 @@
 // Outages and housekeeping lose nothing, and say what they cost.
 import assert from 'node:assert/strict';
-import { cleanUpAll } from '../../gateway/admin/removal.ts';
+import { cleanUpAll } from '../../envs/removal.ts';
 import { readDeleted } from '../../store/envs/envs.ts';
 import { each, shop } from '../gateway/shop.ts';
 import { freshAddresses } from '../support/services.ts';

@@ -3,7 +3,7 @@ import { hash, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { request as httpRequest } from 'node:http';
 import fc from 'fast-check';
-import { webhookUrl } from '../../webhooks/addresses.ts';
+import { webhookUrl } from '../../api/automations/addresses.ts';
 import { eventually } from '../support/wait.ts';
 import { bearer, installation, post, request, TOKEN } from './installation.ts';
 

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { json } from 'node:stream/consumers';
 import Koa from 'koa';
-import { createRunActivities } from '../../activities/runs/index.ts';
+import { createRunActivities } from '../../activities/agents/runs/index.ts';
 import { readBackstage } from '../../cli/serve/backstage.ts';
 import { startTemporalWorker } from '../../cli/temporal-worker.ts';
 import { agentsSchema, automationRoutes, startWebhooks } from '../../webhooks/index.ts';

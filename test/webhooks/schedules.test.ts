@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { CronExpressionParser } from 'cron-parser';
-import { repeatedLocalTime } from '../../triggers/automations/cron.ts';
+import { repeatedLocalTime } from '../../api/automations/cron.ts';
 import { eventually } from '../support/wait.ts';
 import { installation, startGateway } from './installation.ts';
 

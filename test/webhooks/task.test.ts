@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { buildTask } from '../../activities/runs/task.ts';
+import { buildTask } from '../../activities/agents/runs/task.ts';
 
 const taskOf = (body, maxChars = 80_000, prompt = 'Go.') =>
   buildTask({ prompt, cause: 'webhook', payload: Buffer.from(body) }, maxChars);

@@ -1,5 +1,5 @@
+import { pythonRandom } from '../../lib/python.ts';
 import { fireLabel } from '../labels.ts';
-import { pythonRandom } from '../python.ts';
 import { actionAt, currentFires, isRunning } from './fires.ts';
 import { CHECK_INDEX, type Detection, type Outcome, type Plan } from './journal.ts';
 import type { Ledger } from './ledger.ts';

@@ -1,5 +1,5 @@
+import { pythonRandom } from '../../lib/python.ts';
 import { problemCause, problemOf, type Trouble } from '../problems.ts';
-import { pythonRandom } from '../python.ts';
 import { virtualStamp, virtualTime } from '../time/clock.ts';
 import { formatWallTime, type Micros } from '../time/instants.ts';
 import type { Interval } from './journal.ts';

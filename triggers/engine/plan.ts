@@ -1,4 +1,4 @@
-import { executorOf, type RegisteredTrigger, type TriggerConfig } from '../env.ts';
+import { executorOf, type RegisteredTrigger, type TriggerConfig } from '../config.ts';
 import { actionLabel, shorten } from '../labels.ts';
 import { callPlaceholders } from '../registration.ts';
 import type { Action } from '../schema/actions.ts';

@@ -1,4 +1,4 @@
-import type { Problem, TriggerProgress } from '../api/shapes.ts';
+import type { Problem, TriggerProgress } from '../shapes.ts';
 import type { Clock } from '../time/clock.ts';
 import type { Micros } from '../time/instants.ts';
 import type { Plan, Step } from './journal.ts';

@@ -1,5 +1,5 @@
-import type { Problem, TriggerProgress } from '../api/shapes.ts';
 import { problemOf } from '../problems.ts';
+import type { Problem, TriggerProgress } from '../shapes.ts';
 import { wallTimeOf } from '../time/clock.ts';
 import { formatInstant, formatWallTime, type Micros } from '../time/instants.ts';
 import { checkJob } from './detections.ts';

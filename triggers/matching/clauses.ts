@@ -1,8 +1,8 @@
+import { pythonEquals, unspelt } from '../../lib/python.ts';
 import { readsAs } from '../coercion.ts';
 import { predicateLabel } from '../labels.ts';
 import { type PathSteps, parseWhereKey, readPath } from '../paths.ts';
 import { compilePredicate, type Predicate } from '../predicates.ts';
-import { pythonEquals, unspelt } from '../python.ts';
 import type { CallPattern } from '../schema/when.ts';
 import { type Call, succeeded, type ToolCall, type WebsiteCall } from './calls.ts';
 

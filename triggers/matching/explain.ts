@@ -1,13 +1,13 @@
 import { distance } from 'fastest-levenshtein';
-import type { Miss, TriggerProgress, Verdict } from '../api/shapes.ts';
+import { suggestion } from '../../lib/issues.ts';
 import { isChosen } from '../engine/detections.ts';
 import type { Plan } from '../engine/journal.ts';
 import { SPENT } from '../engine/state.ts';
-import { suggestion } from '../issues.ts';
 import { provokingLabel, shorten, whenLabel } from '../labels.ts';
 import { sitesCheckedBy } from '../schema/checks.ts';
 import type { Trigger } from '../schema/trigger.ts';
 import { isCallWhen, type WhenOf } from '../schema/when.ts';
+import type { Miss, TriggerProgress, Verdict } from '../shapes.ts';
 import { formatWallTime } from '../time/instants.ts';
 import { type Call, isWrite, provokingOf } from './calls.ts';
 import type { Clause } from './clauses.ts';

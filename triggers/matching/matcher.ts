@@ -1,4 +1,4 @@
-import type { RegisteredTrigger } from '../env.ts';
+import type { RegisteredTrigger } from '../config.ts';
 import { requiredTexts } from '../predicates.ts';
 import { callPlaceholders } from '../registration.ts';
 import { sitesCheckedBy } from '../schema/checks.ts';

@@ -1,6 +1,6 @@
 // What a call's args or result are, as a site would read them. Sites differ, so a request may have several readings.
 import { parse as parseForm } from 'node:querystring';
-import { isObject, nestsDeeperThan } from '../issues.ts';
+import { isObject, nestsDeeperThan } from '../../lib/issues.ts';
 import { readValue } from '../paths.ts';
 import type { Trouble } from '../problems.ts';
 

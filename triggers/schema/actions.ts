@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { document } from '../issues.ts';
+import { document } from '../../lib/issues.ts';
 import { predicateSchema } from '../predicates.ts';
 import { mentionsCall } from '../templates.ts';
 import { checkSchema } from './checks.ts';

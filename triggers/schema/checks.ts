@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { document } from '../issues.ts';
+import { document } from '../../lib/issues.ts';
 import { pathSchema } from '../paths.ts';
 import { predicateSchema } from '../predicates.ts';
 import { BINDING_NAME } from '../templates.ts';

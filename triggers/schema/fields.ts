@@ -1,11 +1,12 @@
 import { z } from 'zod';
-import { document, LOSES_DIGITS, losesDigits, parsedBy } from '../issues.ts';
+import { document, LOSES_DIGITS, losesDigits, parsedBy } from '../../lib/issues.ts';
 import { parseWhereKey } from '../paths.ts';
 import { predicateSchema } from '../predicates.ts';
 import { placeholdersIn } from '../templates.ts';
 import { offsetsIn } from '../time/hours.ts';
 import { parseDuration } from '../time/instants.ts';
 
+export const DEFAULT_ROLE = 'default';
 export const MAX_NAME_LENGTH = 200;
 
 /** An id, or the name of a tool, site, role or executor. */

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { document, isObject, parsedBy } from '../issues.ts';
+import { document, isObject, parsedBy } from '../../lib/issues.ts';
 import { DAYS } from '../time/hours.ts';
 import { actionSchema } from './actions.ts';
 import { httpUrl, name, role, seconds, timeZone } from './fields.ts';

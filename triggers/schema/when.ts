@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { document, parsedBy } from '../issues.ts';
+import { document, parsedBy } from '../../lib/issues.ts';
 import { predicateSchema } from '../predicates.ts';
 import { parseDuration, parseMoment } from '../time/instants.ts';
 import { checkSchema } from './checks.ts';

@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import type { SenderName } from '../../triggers/automations/schema.ts';
+import type { SenderName } from '../../api/automations/schema.ts';
 import { readPath } from '../../triggers/paths.ts';
 import type { Call } from '../call.ts';
 import { anyEquals, hmac, type Sender, signsBody, textAt } from './sender.ts';

@@ -1,5 +1,5 @@
 import { createHmac } from 'node:crypto';
-import { matchesHash, sha256 } from '../../store/secrets.ts';
+import { matchesHash, sha256 } from '../../lib/secrets.ts';
 import { readPath } from '../../triggers/paths.ts';
 import type { Call } from '../call.ts';
 

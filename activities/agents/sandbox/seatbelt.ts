@@ -6,7 +6,7 @@ import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
-import { signalGroup } from '../process-group.ts';
+import { signalGroup } from '../../../lib/process-group.ts';
 import { isLocalhost } from './addresses.ts';
 import { type FileRules, fileRules } from './files.ts';
 import type { Sandbox } from './launch.ts';

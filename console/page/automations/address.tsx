@@ -1,4 +1,4 @@
-import type { AutomationView } from '../../../triggers/automations/views.ts';
+import type { AutomationView } from '../../../api/automations/views.ts';
 import { Copyable } from '../ui/buttons.tsx';
 import { Report } from '../ui/dialog.tsx';
 import { curlExample } from './describe.ts';

@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import type { AutomationView, RunView } from '../../../triggers/automations/views.ts';
+import type { AutomationView, RunView } from '../../../api/automations/views.ts';
 import { get, path, send } from '../api.ts';
 import { count } from '../format.ts';
 import { useResource } from '../resource.ts';

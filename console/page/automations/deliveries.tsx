@@ -1,4 +1,4 @@
-import type { DeliveryView } from '../../../triggers/automations/views.ts';
+import type { DeliveryView } from '../../../api/automations/views.ts';
 import { get, path } from '../api.ts';
 import { bytes, dateAndTime } from '../format.ts';
 import { useResource } from '../resource.ts';

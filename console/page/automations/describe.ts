@@ -1,6 +1,6 @@
-import type { AutomationTrigger, SenderName } from '../../../triggers/automations/schema.ts';
-import type { AutomationView } from '../../../triggers/automations/views.ts';
-import { shellWord } from '../../../triggers/shell.ts';
+import type { AutomationTrigger, SenderName } from '../../../api/automations/schema.ts';
+import type { AutomationView } from '../../../api/automations/views.ts';
+import { shellWord } from '../../../lib/shell.ts';
 
 export interface WithSecret {
   automation: AutomationView;

@@ -1,4 +1,4 @@
-import type { AutomationView } from '../../../triggers/automations/views.ts';
+import type { AutomationView } from '../../../api/automations/views.ts';
 import { get } from '../api.ts';
 import { count } from '../format.ts';
 import { useResource } from '../resource.ts';

@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import type { RunView } from '../../../triggers/automations/views.ts';
+import type { RunView } from '../../../api/automations/views.ts';
 import { shorten } from '../../../triggers/labels.ts';
 import { get, path, send } from '../api.ts';
 import { asText, bytes, dateAndTime, duration, plural } from '../format.ts';

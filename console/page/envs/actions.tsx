@@ -1,5 +1,6 @@
 import { useState } from 'preact/hooks';
-import type { EnvDetail, EnvSummary, Problem, SettleReport } from '../../../triggers/api/shapes.ts';
+import type { EnvDetail, EnvSummary, SettleReport } from '../../../api/shapes.ts';
+import type { Problem } from '../../../triggers/shapes.ts';
 import { type Answer, path, send } from '../api.ts';
 import { go } from '../route.ts';
 import { ActionButton, FormButton } from '../ui/buttons.tsx';

@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import type { ClockMoved, ClockState } from '../../../triggers/api/shapes.ts';
+import type { ClockMoved, ClockState } from '../../../api/shapes.ts';
 import { type Answer, get, PAST_THE_END, path, send } from '../api.ts';
 import { count, virtualTime } from '../format.ts';
 import { useResource } from '../resource.ts';

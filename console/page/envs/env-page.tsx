@@ -1,4 +1,4 @@
-import type { EnvDetail } from '../../../triggers/api/shapes.ts';
+import type { EnvDetail } from '../../../api/shapes.ts';
 import { get, path } from '../api.ts';
 import { duration } from '../format.ts';
 import { useResource } from '../resource.ts';

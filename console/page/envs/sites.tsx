@@ -1,5 +1,5 @@
-import { type RecordChange, recordChanges } from '../../../triggers/api/record-changes.ts';
-import type { EnvDetail, SiteReport } from '../../../triggers/api/shapes.ts';
+import { type RecordChange, recordChanges } from '../../../api/record-changes.ts';
+import type { EnvDetail, SiteReport } from '../../../api/shapes.ts';
 import { shorten } from '../../../triggers/labels.ts';
 import { type Answer, get, path } from '../api.ts';
 import { asText, plural } from '../format.ts';

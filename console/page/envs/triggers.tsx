@@ -1,4 +1,5 @@
-import type { EnvDetail, Explanation, Miss } from '../../../triggers/api/shapes.ts';
+import type { EnvDetail, Explanation } from '../../../api/shapes.ts';
+import type { Miss } from '../../../triggers/shapes.ts';
 import { type Answer, get, path } from '../api.ts';
 import { dateAndTime, plural } from '../format.ts';
 import { useResource } from '../resource.ts';

@@ -1,6 +1,7 @@
 // The firing log and the trajectory are paged apart. A page of the timeline is the stretch of time that both cover.
-import type { TimelineEvent, TrajectoryLine } from '../../../triggers/api/shapes.ts';
-import { eventTime, lineTime } from '../../../triggers/time/logged.ts';
+
+import { eventTime, lineTime } from '../../../api/log-times.ts';
+import type { TimelineEvent, TrajectoryLine } from '../../../api/shapes.ts';
 
 export const ENTRIES_PER_LOG = 100;
 

@@ -1,7 +1,7 @@
-import type { TimelineEvent, TrajectoryLine } from '../../../triggers/api/shapes.ts';
-import { eventLabel, lineLabel } from '../../../triggers/event-labels.ts';
+import { eventLabel, lineLabel } from '../../../api/event-labels.ts';
+import { eventTime, lineTime } from '../../../api/log-times.ts';
+import type { TimelineEvent, TrajectoryLine } from '../../../api/shapes.ts';
 import { callLabel, type Provoking } from '../../../triggers/labels.ts';
-import { eventTime, lineTime } from '../../../triggers/time/logged.ts';
 import type { Logs } from './pages.ts';
 
 export interface Row {

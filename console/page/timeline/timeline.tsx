@@ -1,5 +1,5 @@
 import { useMemo, useState } from 'preact/hooks';
-import type { EnvDetail } from '../../../triggers/api/shapes.ts';
+import type { EnvDetail } from '../../../api/shapes.ts';
 import { type Answer, get, PAST_THE_END, path } from '../api.ts';
 import { asText, dateAndTime, duration, plural, timeOfDay } from '../format.ts';
 import { useResource } from '../resource.ts';

@@ -1,0 +1,53 @@
+import { CallTimeout } from '../../lib/delivery.ts';
+import { PATIENCE_MS, retrying } from '../../lib/retry.ts';
+import { passesCheck } from '../../triggers/checks.ts';
+import { RegexTimeout } from '../../triggers/regex/search.ts';
+import type { Check, CheckStep } from '../../triggers/schema/checks.ts';
+import { DEFAULT_TIMEOUT_SECONDS } from '../../triggers/schema/trigger.ts';
+import { render, renderTarget, TemplateError, type Values } from '../../triggers/templates.ts';
+import { callSite } from './kinds/http.ts';
+import { type Answer, MissingUpstream, type StepContext } from './kinds/kind.ts';
+import { callTool } from './kinds/tool.ts';
+
+/** The answer says neither that the check is true nor that it is false. */
+class UpstreamFailed extends Error {}
+class Redirected extends Error {}
+
+/** Faults in the step itself, which no second try would cure. */
+export const isLasting = (error: unknown): boolean =>
+  [TemplateError, MissingUpstream, RegexTimeout, Redirected].some((kind) => error instanceof kind);
+
+function call(
+  context: StepContext,
+  { tool, args = {}, http }: CheckStep,
+  values: Values,
+  role: string | undefined,
+): Promise<Answer> {
+  const caller = { role: http?.as ?? role, forWorld: true };
+  if (!http) return callTool(context, tool as string, render(args, values) as object, caller, DEFAULT_TIMEOUT_SECONDS);
+  const { app, method = 'GET', path, query, body } = http;
+  const target = renderTarget(path, query, values);
+  return callSite(context, app, {
+    method,
+    target,
+    body: render(body, values),
+    caller,
+    timeoutMs: DEFAULT_TIMEOUT_SECONDS * 1000,
+  });
+}
+
+/** Rejects if the check could not be run. Checks only read, so one that gets no answer is sent again. */
+export function runCheck(context: StepContext, check: Check, role?: string): Promise<boolean> {
+  const mayRetry = (error: unknown): boolean =>
+    !isLasting(error) && !(error instanceof CallTimeout || error instanceof UpstreamFailed);
+  return passesCheck(check, context.values, async (step, values) => {
+    const answer = await retrying(() => call(context, step, values, role), {
+      forMs: PATIENCE_MS,
+      signal: context.signal,
+      mayRetry,
+    });
+    if (answer.result === 'unavailable' || answer.result === 'unknown') throw new UpstreamFailed(answer.reason);
+    if (answer.verifyDecides) throw new Redirected(answer.reason);
+    return answer.result === 'ok' ? answer.text : undefined;
+  });
+}

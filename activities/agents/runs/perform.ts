@@ -1,0 +1,88 @@
+import { randomUUID } from 'node:crypto';
+import { Context } from '@temporalio/activity';
+import { ApplicationFailure, ApplicationFailureCategory } from '@temporalio/common';
+import type { Logger } from 'pino';
+import { retrying } from '../../../lib/retry.ts';
+import {
+  finishRun,
+  type HeldRun,
+  type Hold,
+  LEASE_SECONDS,
+  type Outcome,
+  readStatus,
+  releaseRun,
+  renewLease,
+  takeRun,
+} from '../../../store/automations/attempts.ts';
+import { announceRun, runTopic } from '../../../store/automations/topics.ts';
+import type { Bus } from '../../../store/bus.ts';
+import type { StopReason } from '../agent.ts';
+import { Attempt, type AttemptTools } from './attempt.ts';
+
+export interface Performer extends Pick<AttemptTools, 'db' | 'agents' | 'envs' | 'backstage'> {
+  bus: Bus;
+  log: Logger;
+  count(outcome: Outcome): void;
+}
+
+const BEAT_MS = (LEASE_SECONDS * 1000) / 5;
+
+/** Gives the run's final status. While another worker's lease lasts, it only waits. */
+export async function performRun(performer: Performer, runId: string): Promise<string> {
+  const { db, bus } = performer;
+  const activity = Context.current();
+  const hold: Hold = { runId, holder: randomUUID() };
+  const heartbeat = setInterval(() => activity.heartbeat(), BEAT_MS);
+  const shutdown = new AbortController();
+  // When only Temporal loses track of the activity, the agent is still at work: the attempt goes on without it.
+  const abandoned = activity.cancelled.catch((error) => {
+    if (!activity.cancellationDetails?.workerShutdown) throw error;
+    shutdown.abort();
+    return new Promise<never>(() => {});
+  });
+  abandoned.catch(() => {});
+  try {
+    for (;;) {
+      const run = await takeRun(db, hold);
+      if (run) return await Promise.race([attend(performer, hold, run, shutdown.signal), abandoned]);
+      const status = (await readStatus(db, runId)) ?? 'deleted';
+      if (status !== 'starting' && status !== 'running') return status;
+      await bus.next(runTopic(runId), 500);
+      activity.cancellationSignal.throwIfAborted();
+    }
+  } finally {
+    clearInterval(heartbeat);
+  }
+}
+
+/** Keeps the lease while an attempt lasts, and stores how it ended. */
+async function attend(performer: Performer, hold: Hold, run: HeldRun, shutdown: AbortSignal): Promise<string> {
+  const { db, bus, log } = performer;
+  const stop = new AbortController();
+  const persist: AttemptTools['persist'] = (statement) =>
+    retrying(statement, { forMs: Number.POSITIVE_INFINITY, signal: shutdown, mayRetry: () => !db.ending });
+  const leave = (): void => stop.abort('shutdown' satisfies StopReason);
+  const renew = (): void =>
+    void renewLease(db, hold).then(
+      (isWanted) => isWanted || stop.abort('cancelled' satisfies StopReason),
+      () => db.ending && leave(),
+    );
+  const renewal = setInterval(renew, BEAT_MS);
+  const unsubscribe = bus.subscribe(runTopic(run.id), renew);
+  shutdown.addEventListener('abort', leave);
+  if (shutdown.aborted) leave();
+  const end = await new Attempt({ ...performer, persist, stop, shutdown }, hold, run).perform().finally(() => {
+    clearInterval(renewal);
+    unsubscribe();
+  });
+
+  if ('why' in end) {
+    await persist(() => releaseRun(db, hold, end.unsent));
+    throw ApplicationFailure.create({ message: end.why, category: ApplicationFailureCategory.BENIGN });
+  }
+  await persist(() => finishRun(db, hold, end));
+  announceRun(bus, run);
+  performer.count(end);
+  if (end.error) log.warn({ automationId: run.automationId, runId: run.id, code: end.error.code }, 'A run failed');
+  return end.status;
+}

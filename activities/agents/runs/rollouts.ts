@@ -1,0 +1,43 @@
+import type { SettleReport } from '../../../api/shapes.ts';
+import { retrying } from '../../../lib/retry.ts';
+import type { Outcome, RunRollout } from '../../../store/automations/attempts.ts';
+
+export interface Rollout {
+  id: string;
+  url: string;
+  sites: Record<string, string>;
+  shared?: string[];
+}
+
+export interface RunEnvs {
+  exists(envId: string): Promise<boolean>;
+  createRollout(envId: string, idempotencyKey: string): Promise<Rollout>;
+  reset(rolloutId: string): Promise<unknown>;
+  settle(rolloutId: string): Promise<SettleReport>;
+}
+
+const SETTLE_PATIENCE_MS = 30_000;
+
+/** Makes the settle report the result. A run whose rollout is not valid never passes for a good one. */
+export async function withReport(
+  outcome: Outcome,
+  envs: RunEnvs,
+  { id, shared }: RunRollout,
+  shutdown: AbortSignal,
+): Promise<Outcome> {
+  try {
+    const settle = () => envs.settle(id);
+    const { valid, problems, triggers, sites } = await retrying(settle, {
+      forMs: SETTLE_PATIENCE_MS,
+      signal: shutdown,
+    });
+    const agentResult = (outcome.result as string | undefined) ?? null;
+    const result = { valid, problems, triggers, sites, shared, agentResult };
+    if (valid || outcome.error) return { ...outcome, result };
+    const message = "the rollout is not valid: see the result's problems";
+    return { ...outcome, result, status: 'failed', error: { code: 'rollout-invalid', message } };
+  } catch (error) {
+    const message = `could not settle the rollout: ${(error as Error).message}`;
+    return { ...outcome, status: 'failed', error: outcome.error ?? { code: 'rollout-failed', message } };
+  }
+}

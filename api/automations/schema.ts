@@ -1,0 +1,94 @@
+import { z } from 'zod';
+import { document, parsedBy } from '../../lib/issues.ts';
+import { name } from '../../triggers/schema/fields.ts';
+import { calendarsOf, ianaName } from './cron.ts';
+import { filterSchema } from './filter.ts';
+
+export const SENDERS = ['github', 'gitlab', 'sentry', 'stripe', 'slack', 'linear', 'shopify', 'standard'] as const;
+export const DEFAULT_LIMITS = { concurrency: 4, perHour: 100, backlog: 10_000 } as const;
+export const MAX_PROMPT_CHARS = 50_000;
+
+const isBase64Secret = (secret: string): boolean => /^(whsec_)?[A-Za-z0-9+/]+={0,2}$/.test(secret);
+
+const webhookTrigger = document({
+  type: z.literal('webhook'),
+  sender: z
+    .enum(SENDERS, `must be one of ${SENDERS.join(', ')}`)
+    .optional()
+    .describe("Checks this sender's signature in place of the bearer."),
+  signingSecret: z
+    .string()
+    .trim()
+    .regex(/^[\x20-\x7e]{8,1000}$/, 'must be 8 to 1,000 printable ASCII characters')
+    .optional()
+    .meta({ writeOnly: true, description: 'A secret that the sender issued.' }),
+  filter: filterSchema.optional(),
+}).superRefine(({ sender, signingSecret }, ctx) => {
+  const refuse = (message: string): void => ctx.addIssue({ code: 'custom', path: ['signingSecret'], message });
+  if (signingSecret === undefined) return;
+  if (!sender) refuse('requires a sender');
+  if (sender === 'standard' && !isBase64Secret(signingSecret)) refuse('must be whsec_ followed by base64');
+});
+
+const scheduleTrigger = document({
+  type: z.literal('schedule'),
+  cron: parsedBy(calendarsOf).max(200),
+  timezone: parsedBy((zone) => {
+    try {
+      ianaName(zone);
+    } catch {
+      throw new Error(`must be an IANA time zone such as Europe/Oslo, not '${zone}'`);
+    }
+  }).default('UTC'),
+});
+
+const githubTrigger = document({
+  type: z.literal('github'),
+  repo: name().regex(/^[\w.-]+\/[\w.-]+$/, 'must be owner/name'),
+  event: name().regex(/^[a-z_\d]+(\.[a-z_\d]+)?$/, 'must be an event such as push, or issues.opened for one action'),
+  labels: z.array(name()).max(100).optional().describe('At least one must be on the issue or pull request.'),
+  branch: name().optional(),
+});
+
+export const automationTriggerSchema = z.discriminatedUnion('type', [webhookTrigger, scheduleTrigger, githubTrigger], {
+  error: "must be given as {type: 'webhook'}, {type: 'schedule', …} or {type: 'github', …}",
+});
+
+const count = (most: number): z.ZodInt => {
+  const error = `must be a whole number from 1 to ${most}`;
+  return z.int(error).min(1, error).max(most, error);
+};
+
+const limits = { concurrency: count(256), perHour: count(100_000_000), backlog: count(10_000_000) };
+export const limitsSchema = z.object(limits);
+
+const settings = {
+  prompt: z
+    .string()
+    .regex(/\S/, 'must be a non-empty string')
+    .max(MAX_PROMPT_CHARS, `must be at most ${MAX_PROMPT_CHARS} characters`)
+    .refine((text) => !text.includes('\0') && !/\p{Surrogate}/u.test(text), 'must be valid Unicode without NUL'),
+  agent: name().describe("An agent named in the operator's config."),
+  trigger: automationTriggerSchema,
+  limits: document(limitsSchema.partial().shape).optional(),
+  env: name().nullable().optional().describe("Each run gets a fresh rollout of this env. Operator's account only."),
+  shareResult: z.boolean().optional().describe("Lets the webhook's secret read a run's result."),
+  paused: z.boolean().optional(),
+};
+
+export const newAccountSchema = document({
+  name: name().regex(/^\w[\w.@-]*$/, 'must be letters, digits and _ . @ -'),
+});
+
+export const newAutomationSchema = document({ name: name(), ...settings });
+export const automationChangeSchema = document(z.object({ name: name(), ...settings }).partial().shape);
+
+/** The config file's `automations` key. */
+export const automationsSchema = z.record(name(), document(settings));
+
+export type SenderName = (typeof SENDERS)[number];
+export type AutomationTrigger = z.output<typeof automationTriggerSchema>;
+export type Limits = z.output<typeof limitsSchema>;
+export type NewAutomation = z.output<typeof newAutomationSchema>;
+export type AutomationChange = z.output<typeof automationChangeSchema>;
+export type ConfiguredAutomations = z.output<typeof automationsSchema>;

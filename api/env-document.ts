@@ -1,0 +1,102 @@
+import { z } from 'zod';
+import { document, parsedBy } from '../lib/issues.ts';
+import { ruleFields } from '../triggers/schema/actions.ts';
+import { httpUrl, positiveDuration, role, seconds, timeZone } from '../triggers/schema/fields.ts';
+import { nullsDropped, registrationFields } from '../triggers/schema/trigger.ts';
+import { MAX_RATE } from '../triggers/time/clock.ts';
+import { parseInstant } from '../triggers/time/instants.ts';
+
+export const DEFAULT_ENV = 'default';
+
+/** Env ids and site names go into paths and host names, where `--` joins the two. */
+export const slug = z
+  .string()
+  .max(48, 'must be at most 48 characters')
+  .regex(
+    /^[a-z0-9]+([_-][a-z0-9]+)*$/,
+    'must be lower-case letters and digits, with single hyphens or underscores between',
+  );
+
+const secret = z.string().regex(/^[\x21-\x7e]+$/, 'must be printable ASCII without spaces');
+
+const upstreamFields = {
+  url: httpUrl.refine((url) => !/[?#]|^[^/]*\/\/[^/]*@/.test(url), 'must be free of a query, fragment or password'),
+  controlToken: secret.optional(),
+  roleKey: secret.optional(),
+};
+
+const listedFields = {
+  ...upstreamFields,
+  /** Envs may write to the same data there, and stay valid. */
+  allowShared: z.boolean().optional(),
+};
+
+export const websiteFields = {
+  ...listedFields,
+  /** The query parameter by which this site keeps separate copies of its data. */
+  rolloutParam: z
+    .string()
+    .regex(/^[\w-]+$/, 'must be the name of a query parameter')
+    .optional(),
+};
+
+export const serverFields = {
+  ...listedFields,
+  url: upstreamFields.url.optional(),
+  website: slug.optional().describe('One of the websites, whose /mcp endpoint this is.'),
+};
+
+export const takesAllFromWebsite = z.refine<Record<string, unknown>>(
+  ({ website, url, command, controlToken, roleKey }) => !(website && (url ?? command ?? controlToken ?? roleKey)),
+  'names a website, and so takes its address and keys from there',
+);
+
+const ONLY_IN_FILE = 'is only valid in the config file';
+const website = document(websiteFields, { command: ONLY_IN_FILE });
+const server = document(serverFields, { command: ONLY_IN_FILE })
+  .refine(({ url, website }) => url ?? website, 'must have a url or a website')
+  .check(takesAllFromWebsite);
+
+const RATE = `must be a number from 0 to ${MAX_RATE}`;
+export const clockRate = z.number({ error: RATE }).min(0, RATE).max(MAX_RATE, RATE);
+
+export const clockFields = {
+  virtual_time: parsedBy(parseInstant),
+  virtual_seconds_per_real_second: clockRate.optional(),
+  time_zone: timeZone.optional(),
+};
+
+export const envFields = {
+  websites: z.record(slug, website).optional(),
+  servers: z.record(slug, server).optional(),
+  roles: z.record(role(), document({ open: z.boolean().optional() })).optional(),
+  ...registrationFields,
+  triggers: registrationFields.triggers.optional(),
+  /** Where the clock and the tool rules start, and return to on reset. */
+  clock: document(clockFields).optional(),
+  permissions: z.array(document({ action: z.enum(['enable', 'disable']), ...ruleFields })).optional(),
+  /** Write website requests to the trajectory. */
+  record: z.boolean().optional(),
+  /** Let an agent use /svc/ where that is a way round the triggers. */
+  open_svc: z.boolean().optional(),
+  /** Let callers without the token use this env even while it has rollouts. */
+  open: z.boolean().optional(),
+};
+
+export const envSchema = nullsDropped(document(envFields, { agents: ONLY_IN_FILE, automations: ONLY_IN_FILE }));
+
+const ownAddress = z.union([upstreamFields.url, document(upstreamFields)], { error: 'must be a URL, or {url}' });
+
+export const rolloutSchema = nullsDropped(
+  document({
+    role: role().optional(),
+    ttl: z.union([seconds, positiveDuration], { error: 'must be seconds, or a duration such as PT1H' }).optional(),
+    websites: z.record(slug, ownAddress).optional(),
+    servers: z.record(slug, ownAddress).optional(),
+  }),
+);
+
+export type EnvDocument = z.infer<typeof envSchema>;
+export type RolloutRequest = z.infer<typeof rolloutSchema>;
+export type Upstream = z.infer<typeof website>;
+export type ClockSetting = NonNullable<EnvDocument['clock']>;

@@ -1,0 +1,216 @@
+import { hash, randomBytes } from 'node:crypto';
+import { type Env, type Live, type Setup, startingClock, startingRules } from '../api/env.ts';
+import { DEFAULT_ENV, type EnvDocument, slug, type Upstream } from '../api/env-document.ts';
+import { isObject, Refusal, sentence, suggestion } from '../lib/issues.ts';
+import type { Queryable } from '../store/database.ts';
+import {
+  type Changed,
+  changeEnv,
+  changeRollouts,
+  createEnv,
+  type EnvChange,
+  findEnv,
+  readTriggers,
+} from '../store/envs/envs.ts';
+import type { RegisteredTrigger, TriggerConfig } from '../triggers/config.ts';
+import { planOf } from '../triggers/engine/plan.ts';
+import { meaningOf, meansTheSame } from '../triggers/notes.ts';
+import { checkTriggers, mergeConfig, type Names, warningsAbout } from '../triggers/registration.ts';
+import type { Trigger } from '../triggers/schema/trigger.ts';
+import type { Admin } from './admin.ts';
+import { announce, keysOf, registerEntries, removeEntries, withKeys } from './change.ts';
+import { announceClock } from './clock.ts';
+import { namesIn, requireRoom } from './registry.ts';
+import { withReservation } from './removal.ts';
+import { backendsOf, distinctBackends, keepsRollouts, readState, sameAddress } from './upstreams.ts';
+
+export const blankEnv = (id: string): Env => ({
+  id,
+  ref: `${id}.${randomBytes(4).toString('hex')}`,
+  version: 0,
+  setup: { websites: {}, servers: {}, declared: {} },
+  live: { config: { executors: {} }, concurrentFires: false, clock: null, rules: {}, generations: {}, nextKey: 1 },
+});
+
+/** The config file's env has its sites' main data, which a harness can load at the sites themselves. */
+function newEnv(id: string): Env {
+  const env = blankEnv(id);
+  if (id !== DEFAULT_ENV) env.live.dataKey = env.ref.replace('.', '-');
+  return env;
+}
+
+/** A server that names a website is that site's /mcp endpoint. */
+function serversOf({ websites = {}, servers = {} }: EnvDocument): Setup['servers'] {
+  const resolved = Object.entries(servers).map(([name, { website, ...server }]) => {
+    if (website === undefined) return [name, server];
+    const path = ['servers', name, 'website'];
+    if (!Object.hasOwn(websites, website))
+      throw new Refusal(
+        sentence(path, `names unknown website '${website}'${suggestion(website, Object.keys(websites))}`),
+        { path },
+      );
+    const { url, controlToken, roleKey, allowShared } = websites[website] as Upstream;
+    return [name, { url: `${url.replace(/\/$/, '')}/mcp`, controlToken, roleKey, allowShared }];
+  });
+  return Object.fromEntries(resolved);
+}
+
+function setupOf(document: EnvDocument): Setup {
+  const { websites = {}, roles, clock, permissions, record, open_svc, open } = document;
+  const { watch_roles, executor, executors } = document;
+  return {
+    websites,
+    servers: serversOf(document),
+    roles,
+    clock,
+    permissions,
+    record,
+    open_svc,
+    open,
+    declared: { watch_roles, executor, executors },
+  };
+}
+
+/** What the last document declared gives way to this one; what was registered through the API stays. */
+function configFor({ setup: { declared }, live: { config } }: Env, document: EnvDocument): TriggerConfig {
+  const replaced = { ...declared.executors, ...document.executors };
+  const kept: TriggerConfig = {
+    watch_roles: (declared.watch_roles ?? document.watch_roles) ? undefined : config.watch_roles,
+    executor: (declared.executor ?? document.executor) ? undefined : config.executor,
+    executors: Object.fromEntries(Object.entries(config.executors).filter(([name]) => !Object.hasOwn(replaced, name))),
+  };
+  const { triggers, watch_roles, executor, executors } = document;
+  // A document that registers nothing leaves the first registration free to choose the watched roles.
+  return triggers?.length || watch_roles || executor || executors ? mergeConfig(kept, document) : kept;
+}
+
+/** A trigger with no id must be recognised when the same document comes again, whatever has become of its notes. */
+function idsByContent(registered: RegisteredTrigger[]): (trigger: object) => string {
+  const contentOf = (trigger: object): string =>
+    JSON.stringify(meaningOf({ actions: [], ...trigger, id: undefined }), sortedKeys);
+  const known = new Map<string, string[]>();
+  for (const { spec } of registered.filter(({ declared, spec }) => declared && /^trg_[\da-f]{12}$/.test(spec.id)))
+    known.set(contentOf(spec), [...(known.get(contentOf(spec)) ?? []), spec.id]);
+  return (trigger) =>
+    known.get(contentOf(trigger))?.shift() ?? `trg_${hash('sha256', JSON.stringify(trigger)).slice(0, 12)}`;
+}
+
+const sortedKeys = (_: string, value: unknown): unknown =>
+  isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
+
+/** Checks a document's triggers against the env that it describes. It needs no service, so `validate` uses it too. */
+export function checkDocument(
+  document: EnvDocument,
+  names: Names,
+  env: Env = blankEnv(''),
+  registered: RegisteredTrigger[] = [],
+): { config: TriggerConfig; triggers: Trigger[] } {
+  const config = configFor(env, document);
+  return { config, triggers: checkTriggers(document.triggers ?? [], config, names, idsByContent(registered)) };
+}
+
+interface Declaration {
+  document: EnvDocument;
+  names: Names;
+  generations: Live['generations'];
+}
+
+function changeTo(env: Env, registered: RegisteredTrigger[], { document, names, generations }: Declaration): EnvChange {
+  const setup = setupOf(document);
+  const { config, triggers } = checkDocument(document, names, env, registered);
+  const wanted = new Map(triggers.map((spec) => [spec.id, spec]));
+  const isUnchanged = (old: RegisteredTrigger): boolean =>
+    old.declared &&
+    meansTheSame(old.spec, wanted.get(old.spec.id)) &&
+    meansTheSame(planOf(old, env.live.config), planOf(old, config));
+  const staying = new Set(registered.filter((old) => (wanted.has(old.spec.id) ? isUnchanged(old) : !old.declared)));
+  const stayingIds = new Set([...staying].map(({ spec }) => spec.id));
+  const fresh = triggers.filter(({ id }) => !stayingIds.has(id)).map((spec) => ({ spec, declared: true }));
+  requireRoom(staying.size + fresh.length);
+
+  const restartsClock = !meansTheSame(setup.clock, env.setup.clock);
+  const clock = restartsClock ? startingClock(setup) : env.live.clock;
+  const rules = meansTheSame(setup.permissions, env.setup.permissions) ? env.live.rules : startingRules(setup);
+  const { live, add } = withKeys({ ...env.live, config, clock, rules, generations }, fresh);
+  const remove = keysOf(registered.filter((old) => !staying.has(old)));
+  const entries = [
+    ...removeEntries(remove),
+    ...(restartsClock ? [{ type: 'clock', clock, restart: true } as const] : []),
+    ...registerEntries(add, live),
+  ];
+  // A reset that is under way starts every trigger that it finds when it ends.
+  return { setup, live, add, remove, entries: live.resetting ? [] : entries };
+}
+
+/** An upstream that the env had already keeps its generation, or a restart would hide that it lost its data. */
+async function generationsFor(admin: Admin, env: Env, before: Env): Promise<Live['generations']> {
+  const reads = distinctBackends(env).map(async (backend) => {
+    const { name, upstream } = backend;
+    const stays = backendsOf(before).some((old) => old.name === name && sameAddress(old.upstream, upstream));
+    if (stays && before.live.generations[name]) return [name, before.live.generations[name]];
+    if (!keepsRollouts(await admin.world.card(upstream, true))) return [name, undefined];
+    return [name, (await readState(admin, env, backend)).generation];
+  });
+  const results = await Promise.allSettled(reads);
+  return Object.fromEntries(results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : [])));
+}
+
+/** Rollouts follow their parent's upstreams to a new address or token, in the same commit. */
+async function moveRollouts(tx: Queryable, before: Env, after: Setup): Promise<void> {
+  const follow = (kind: 'websites' | 'servers', setup: Setup): Record<string, Upstream> =>
+    Object.fromEntries(
+      Object.entries(setup[kind]).map(([name, own]) => [
+        name,
+        (meansTheSame(own, before.setup[kind][name]) && after[kind][name]) || own,
+      ]),
+    );
+  if (meansTheSame(backendsOf(before), backendsOf({ ...before, setup: after }))) return;
+  await changeRollouts(tx, before.ref, (setup) => ({
+    ...setup,
+    websites: follow('websites', setup),
+    servers: follow('servers', setup),
+  }));
+}
+
+export interface Declared {
+  env: Env;
+  created: boolean;
+  warnings: string[];
+}
+
+/** Edited triggers are replaced and armed again, deleted ones go, and unchanged ones keep their state. */
+export async function declareEnv(admin: Admin, id: string, document: EnvDocument): Promise<Declared> {
+  const { db } = admin;
+  const invalid = slug.safeParse(id).error?.issues[0];
+  if (invalid) throw new Refusal(`an env's id ${invalid.message}`);
+  const existing = await findEnv(db, id);
+  if (existing?.setup.rollout) throw new Refusal(`'${id}' is a rollout; change its parent instead`, { status: 409 });
+  const before = existing ?? newEnv(id);
+  const described = { ...before, setup: setupOf(document) };
+  const store = async (): Promise<(Changed & { names: Names }) | undefined> => {
+    const [names, generations] = await Promise.all([
+      namesIn(admin, described, document.triggers ?? []),
+      generationsFor(admin, described, before),
+    ]);
+    const declaration = { document, names, generations };
+    const stored = existing
+      ? await changeEnv(db, existing, async (env, tx) => {
+          const change = changeTo(env, await readTriggers(tx, env.ref), declaration);
+          await moveRollouts(tx, env, described.setup);
+          return change;
+        })
+      : await createEnv(db, before, changeTo(before, [], declaration));
+    return stored && { ...stored, names };
+  };
+  const changed = await (existing ? store() : withReservation(admin, described, store));
+  // Someone else has just created it.
+  if (!changed) return declareEnv(admin, id, document);
+  const { env, names } = changed;
+  await ((before.live.clock ?? env.live.clock) ? announceClock : announce)(admin, changed);
+  const specs = (await readTriggers(db, env.ref)).map(({ spec }) => spec);
+  return {
+    env,
+    created: !existing,
+    warnings: warningsAbout(specs, specs, names),
+  };
+}

@@ -1,0 +1,43 @@
+import type { Env, Invitation } from '../api/env.ts';
+import type { EnvDocument, RolloutRequest } from '../api/env-document.ts';
+import type { EnvDetail, EnvSummary, SettleReport } from '../api/shapes.ts';
+import { findEnv, unknownEnv } from '../store/envs/envs.ts';
+import type { Admin } from './admin.ts';
+import { declareEnv } from './declare.ts';
+import { describe, summarise } from './descriptions.ts';
+import { resetEnv } from './reset.ts';
+import { createRollout } from './rollouts.ts';
+import { settle } from './settle.ts';
+
+/** Envs by id, for the config file and for automations. Bad input rejects with a Refusal. */
+export interface Envs {
+  exists(id: string): Promise<boolean>;
+  declare(id: string, document: EnvDocument): Promise<EnvDetail & { created: boolean }>;
+  createRollout(id: string, idempotencyKey?: string, request?: RolloutRequest): Promise<EnvSummary>;
+  settle(id: string): Promise<SettleReport>;
+  reset(id: string): Promise<string[]>;
+  invite(env: Env, role: string): Invitation;
+}
+
+export async function requireEnv({ db }: Admin, id: string): Promise<Env> {
+  const env = id.includes('\0') ? undefined : await findEnv(db, id);
+  if (!env) throw unknownEnv(id);
+  return env;
+}
+
+export const manageEnvs = (admin: Admin): Envs => ({
+  exists: async (id) => (await findEnv(admin.db, id)) !== undefined,
+  async declare(id, document) {
+    const { env, created, warnings } = await declareEnv(admin, id, document);
+    return { ...(await describe(admin, env)), created, ...(warnings.length > 0 && { warnings }) };
+  },
+  createRollout: async (id, idempotencyKey, request = {}) =>
+    summarise(admin, await createRollout(admin, await requireEnv(admin, id), request, idempotencyKey)),
+  settle: async (id) => settle(admin, await requireEnv(admin, id)),
+  reset: async (id) => resetEnv(admin, await requireEnv(admin, id)),
+  invite(env, role) {
+    const { url, sites } = summarise(admin, env);
+    const headers = { 'AgentEnv-Role': role, 'AgentEnv-Role-Key': admin.access.roleKey(env, role) };
+    return { url, mcp_url: `${url}/mcp`, sites, headers };
+  },
+});

@@ -1,0 +1,63 @@
+import type { Env } from '../../api/env.ts';
+import { within } from '../../lib/timing.ts';
+import type { Position } from '../../store/envs/journal.ts';
+import type { Watcher } from '../../triggers/matching/matcher.ts';
+import { DEFAULT_BARRIER_SECONDS } from '../../triggers/schema/trigger.ts';
+import { formatWallTime } from '../../triggers/time/instants.ts';
+import type { GatewayContext } from '../context.ts';
+import { traceLine } from './trace.ts';
+
+/** The most that an answer waits for its detection or log line to be stored. */
+export const STORE_WAIT_MS = 500;
+
+/**
+ * Holds a call for its triggers' barriers, or for the word on which intercepts apply. Gives the detection's number
+ * if it was released; otherwise the call goes on regardless, and the env is marked.
+ */
+export async function hold(
+  { recorder, barriers }: GatewayContext,
+  env: Env,
+  watchers: Watcher[],
+  stored: Promise<Position | undefined>,
+): Promise<number | undefined> {
+  const startedAt = Date.now();
+  const seconds = Math.max(
+    ...watchers.map(({ trigger }) => trigger.barrier?.timeout_seconds ?? DEFAULT_BARRIER_SECONDS),
+  );
+  const idsOf = (list: Watcher[]): string[] => list.map(({ trigger }) => trigger.id).sort();
+  const keys = watchers.filter(({ trigger }) => trigger.barrier).map(({ key }) => key);
+  const deadline = startedAt + seconds * 1000;
+
+  const seq = (await within(seconds * 1000, recorder.unlessDown(env, stored)))?.entry;
+  const verdict = seq === undefined ? undefined : await barriers.wait(env.ref, seq, keys, deadline);
+  const released = verdict?.ending === 'released';
+  if (seq !== undefined && keys.length > 0) {
+    const span = {
+      started_at: formatWallTime(startedAt),
+      held_ms: Date.now() - startedAt,
+      released,
+      trigger_ids: idsOf(watchers),
+    };
+    recorder.recordSoon(env, { hold: [seq, span] });
+  }
+  if (released) return seq;
+
+  let reported: Promise<unknown>;
+  if (verdict?.ending === 'timeout') {
+    const trigger_ids = idsOf(watchers.filter(({ key, trigger }) => !trigger.barrier || verdict.held.includes(key)));
+    const fields = {
+      source: 'trigger_engine',
+      at: watchers[0]?.beforeCall ? 'before_call' : 'provoking_call',
+      trigger_ids,
+      timeout_s: seconds,
+    };
+    void recorder.record(env, { line: traceLine(env, 'trigger_barrier_timeout', fields) });
+    const detail = `the barrier timed out after ${seconds} s, and the call went on before the fire had ended`;
+    reported = recorder.report(env, { kind: 'barrier_timeout', detail }, trigger_ids);
+  } else {
+    const detail = `${verdict ? 'Temporal' : 'Postgres'} is unreachable, so the barrier let the call go on; the trigger fires when it is back`;
+    reported = recorder.report(env, { kind: 'outage', detail }, idsOf(watchers));
+  }
+  await recorder.briefly(env, STORE_WAIT_MS, reported);
+  return undefined;
+}

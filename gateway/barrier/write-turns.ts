@@ -1,0 +1,98 @@
+import { LRUCache } from 'lru-cache';
+import { type Env, playOf } from '../../api/env.ts';
+import type { GatewayServices } from '../../envs/services.ts';
+import { within } from '../../lib/timing.ts';
+import type { Position } from '../../store/envs/journal.ts';
+import { takeLock } from '../../store/envs/locks.ts';
+import type { ProblemCause } from '../../triggers/problems.ts';
+import type { OpenCall } from '../cache/open-calls.ts';
+import type { Barriers } from './barriers.ts';
+import type { Recorder } from './recorder.ts';
+
+/** How long a write waits for the one before it, and how long a check may take. */
+export const WRITE_WAIT_MS = 30_000;
+
+/** Ends a write's turn once the checks that this detection asked for have ended. */
+export type EndTurn = (stored: Promise<Position | undefined> | undefined) => void;
+
+interface Queue {
+  calls: OpenCall[];
+  /** When the first of them got its turn. */
+  since: number;
+  wake: Map<OpenCall, () => void>;
+}
+
+/** Writes that state triggers watch go one at a time, so that no write undoes a state before it has been checked. */
+export class WriteTurns {
+  private readonly queues = new Map<string, Queue>();
+  /** By env, the play whose checks do not end, as when no worker is up. Its writes go on, and mark it. */
+  private readonly stuck = new LRUCache<string, number>({ max: 10_000, ttl: 2 * WRITE_WAIT_MS });
+  private readonly services: GatewayServices;
+  private readonly recorder: Recorder;
+  private readonly barriers: Barriers;
+  private readonly waitMs: number;
+
+  constructor(services: GatewayServices, recorder: Recorder, barriers: Barriers, waitMs = WRITE_WAIT_MS) {
+    this.services = services;
+    this.recorder = recorder;
+    this.barriers = barriers;
+    this.waitMs = waitMs;
+  }
+
+  /** Resolves when the write may be forwarded; with nothing if it goes out of turn, which marks the env. */
+  async take(env: Env, call: OpenCall, keys: number[]): Promise<EndTurn | undefined> {
+    if (this.stuck.get(env.ref) === playOf(env))
+      return this.skip(env, 'state checks were not ending', 'infrastructure');
+    const queue: Queue = this.queues.get(env.ref) ?? { calls: [], since: Date.now(), wake: new Map() };
+    this.queues.set(env.ref, queue);
+    queue.calls.push(call);
+    const woken = new Promise<void>((resolve) => queue.wake.set(call, resolve));
+    while (queue.calls[0] !== call && Date.now() < queue.since + this.waitMs)
+      await within(queue.since + this.waitMs - Date.now(), woken);
+
+    const [first] = queue.calls;
+    if (first !== call) {
+      this.leave(env, queue, call);
+      const cause = first?.waitsForCaller ? 'agent' : 'infrastructure';
+      return this.skip(env, `the write before it had not been checked after ${this.waitMs / 1000} s`, cause);
+    }
+    // Other gateways have queues of their own.
+    const locking = takeLock(this.services, env.ref, 'write', Date.now() + this.waitMs).catch(() => undefined);
+    if (!(await this.recorder.unlessDown(env, locking)))
+      this.skip(env, 'Postgres was unreachable, or another gateway was still at a write', 'infrastructure');
+
+    return async (stored) => {
+      await this.awaitChecks(env, keys, stored);
+      await this.recorder.unlessDown(
+        env,
+        locking.then((unlock) => unlock?.()),
+      );
+      this.leave(env, queue, call);
+    };
+  }
+
+  private async awaitChecks(env: Env, keys: number[], stored: Parameters<EndTurn>[0]): Promise<void> {
+    // An outage is reported where it is met.
+    const position = stored && (await this.recorder.unlessDown(env, stored));
+    const verdict = position && (await this.barriers.verdict(env.ref, position.entry, keys, Date.now() + this.waitMs));
+    if (verdict?.ending !== 'timeout') return;
+    this.stuck.set(env.ref, playOf(env));
+    this.skip(env, `a state check had not ended after ${this.waitMs / 1000} s`, 'infrastructure');
+  }
+
+  private leave(env: Env, queue: Queue, call: OpenCall): void {
+    const at = queue.calls.indexOf(call);
+    queue.calls.splice(at, 1);
+    queue.wake.delete(call);
+    const [next] = queue.calls;
+    if (!next) this.queues.delete(env.ref);
+    if (!next || at > 0) return;
+    queue.since = Date.now();
+    queue.wake.get(next)?.();
+  }
+
+  private skip(env: Env, why: string, cause: ProblemCause): undefined {
+    const detail = `a write may have undone a state before it was checked: ${why}`;
+    void this.recorder.report(env, { kind: 'check_skipped', cause, detail });
+  }
+}

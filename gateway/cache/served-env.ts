@@ -1,0 +1,74 @@
+import { type Env, watchedRoles } from '../../api/env.ts';
+import type { EnvChanges } from '../../store/envs/gateways.ts';
+import type { RegisteredTrigger } from '../../triggers/config.ts';
+import type { Call } from '../../triggers/matching/calls.ts';
+import {
+  type Failure,
+  MISSES_PER_TRIGGER,
+  missOf,
+  nearestElsewhere,
+  type Sighting,
+} from '../../triggers/matching/explain.ts';
+import { Matcher, type Watcher } from '../../triggers/matching/matcher.ts';
+import type { Miss } from '../../triggers/shapes.ts';
+import { OpenCalls } from './open-calls.ts';
+
+const RECENT_CALLS = 32;
+
+/** One gateway's copy of an env, with what it has seen of the env's traffic. */
+export class ServedEnv {
+  env: Env;
+  triggers: RegisteredTrigger[] = [];
+  /** Only a shortcut: a spent trigger that is matched anyway is ignored by its workflow. */
+  readonly spent = new Set<number>();
+  /** An agent or the operator has used it since its idle time was last reset. */
+  wasUsed = false;
+  /** Calls of the operator's that have not been answered yet. They keep it in use, as the agent's do. */
+  controlCalls = 0;
+  readonly calls = new OpenCalls();
+  /** The last play whose first call this gateway has reported, and the last whose calls a reset has cut off. */
+  begunPlay = -1;
+  cutPlay = -1;
+  private compiled: Matcher | undefined;
+  private readonly misses = new Map<number, Miss[]>();
+  private readonly recent: Sighting[] = [];
+  private sightings = 0;
+
+  constructor(env: Env) {
+    this.env = env;
+  }
+
+  get matcher(): Matcher {
+    this.compiled ??= new Matcher(this.triggers, watchedRoles(this.env), this.spent);
+    return this.compiled;
+  }
+
+  update({ triggers, ...env }: EnvChanges['envs'][number]): void {
+    const roles = (of: Env): string => watchedRoles(of).join('\n');
+    if (triggers || roles(env) !== roles(this.env)) this.compiled = undefined;
+    this.env = env;
+    if (env.live.resetting) this.recent.length = this.sightings = 0;
+    if (!triggers) return;
+    this.triggers = triggers;
+    const keys = new Set(triggers.map(({ key }) => key));
+    for (const kept of [this.spent, this.misses]) for (const key of kept.keys()) if (!keys.has(key)) kept.delete(key);
+    for (const { key, spent } of triggers) if (spent) this.spent.add(key);
+  }
+
+  /** Costs unmatched traffic one store; the comparing is left until someone asks. */
+  noteCall(call: Call): void {
+    this.recent[this.sightings++ % RECENT_CALLS] = { call, atMs: Date.now() };
+  }
+
+  noteMiss({ key }: Watcher, failure: Failure, call: Call): void {
+    const miss = missOf(failure, { call, atMs: Date.now() });
+    // One for each clause, so that a flood of one kind does not hide a rarer and nearer one.
+    const others = (this.misses.get(key) ?? []).filter((older) => older.clause !== miss.clause);
+    this.misses.set(key, [miss, ...others].slice(0, MISSES_PER_TRIGGER));
+  }
+
+  nearMisses(watcher: Watcher): Miss[] {
+    const noted = this.misses.get(watcher.key) ?? [];
+    return [...noted, ...nearestElsewhere(watcher, this.recent, MISSES_PER_TRIGGER - noted.length)];
+  }
+}

@@ -1,0 +1,198 @@
+import { finished } from 'node:stream/promises';
+import type { Env } from '../../api/env.ts';
+import type { Upstream } from '../../api/env-document.ts';
+import { ownTools, toolError } from '../../envs/own-tools.ts';
+import { causeOf } from '../../lib/cause.ts';
+import { CallTimeout, deliveryOfError, deliveryOfResult, NotSent } from '../../lib/delivery.ts';
+import { LOSES_DIGITS, losesDigits, Refusal } from '../../lib/issues.ts';
+import { pythonJson } from '../../lib/python.ts';
+import { within } from '../../lib/timing.ts';
+import { readCauses } from '../../store/envs/intents.ts';
+import { coerceArgs } from '../../triggers/coercion.ts';
+import { isExecutorRole } from '../../triggers/config.ts';
+import { shorten } from '../../triggers/labels.ts';
+import type { ToolCall } from '../../triggers/matching/calls.ts';
+import { dataAddress, hasOwnCopy } from '../../upstreams/sharing.ts';
+import {
+  type AwaitRoom,
+  FAULT_META,
+  resultText,
+  type Tool,
+  type ToolAnswer,
+  type ToolResult,
+} from '../../upstreams/world.ts';
+import { STORE_WAIT_MS } from '../barrier/hold.ts';
+import { applyLatency } from '../barrier/intercepts.ts';
+import { INLINE_BYTES } from '../barrier/judges.ts';
+import { actorOf, traceLine } from '../barrier/trace.ts';
+import { reportFault, reportUnanswered } from '../barrier/unserved.ts';
+import { type Reading, type Watch, watchCall } from '../barrier/watch.ts';
+import type { OpenCall } from '../cache/open-calls.ts';
+import type { ServedEnv } from '../cache/served-env.ts';
+import type { GatewayContext } from '../context.ts';
+import { Reported } from '../refusals.ts';
+import { withAnswerRoom } from './answer-room.ts';
+import { mayUse, stillDiscovering } from './listing.ts';
+
+export interface ToolRequest {
+  name: string;
+  args: Record<string, unknown>;
+  role: string;
+  /** Set for MCP callers; the others came through /step. */
+  session?: string;
+  isMcp: boolean;
+  open: OpenCall;
+}
+
+const TOOL_TIMEOUT_MS = 600_000;
+
+interface Callable {
+  tool: Tool;
+  /** Where it may change data that other envs have too. */
+  sharedAddress?: string;
+  run(awaitRoom: AwaitRoom): Promise<ToolAnswer>;
+}
+
+const answerOf = (result: ToolResult): ToolAnswer => ({ result, delivery: deliveryOfResult(result.isError) });
+
+async function find(gateway: GatewayContext, env: Env, { name, args, role, session }: ToolRequest): Promise<Callable> {
+  const { world, addresses } = gateway;
+  const own = ownTools(env).find(({ tool }) => tool.name === name);
+  const { offered, undiscovered } = own
+    ? { offered: (await world.catalog(env)).byName.get(name), undiscovered: [] }
+    : await world.findTool(env, name);
+  if (!mayUse(env, role, offered?.tool ?? { name })) {
+    throw new Refusal(`Tool '${shorten(name, 200)}' is disabled for role '${role}'`, { status: 403 });
+  }
+  const caller = { role, session, forWorld: isExecutorRole(env.live.config, role) };
+  if (offered) {
+    const upstream = env.setup.servers[offered.server.name] as Upstream;
+    const isShared = !offered.tool.annotations?.readOnlyHint && !hasOwnCopy(env, upstream, offered.server.abilities);
+    return {
+      tool: offered.tool,
+      sharedAddress: isShared ? dataAddress(upstream) : undefined,
+      // An executor does not wait for room, which a call behind its fire's barrier may be holding.
+      run: (awaitRoom) =>
+        world.callTool(env, offered, args, caller, TOOL_TIMEOUT_MS, caller.forWorld ? undefined : awaitRoom),
+    };
+  }
+  if (own) return { tool: own.tool, run: async () => answerOf(own.run(env, args, addresses)) };
+  throw undiscovered.length > 0
+    ? stillDiscovering(undiscovered)
+    : new Refusal(`Unknown tool: ${shorten(name, 200)}`, { status: 404 });
+}
+
+/** Writes the call to the trajectory, and gives the function that writes how it ended. */
+async function traceCall({ db, recorder }: GatewayContext, env: Env, { name, args, role, isMcp }: ToolRequest) {
+  const source = isMcp ? undefined : 'step_api';
+  const actor = actorOf(env, role);
+  const causes = actor
+    ? await within(
+        STORE_WAIT_MS,
+        readCauses(db, env.ref, role).catch(() => []),
+      )
+    : undefined;
+  const fields = {
+    source,
+    tool_call: { function_name: name, arguments: args },
+    role,
+    actor,
+    caused_by: causes?.length ? causes : undefined,
+  };
+  const stored = recorder.record(env, { line: traceLine(env, 'tool_call', fields) });
+  return async (eventType: string, ending: object): Promise<{ stored: Promise<unknown> }> => {
+    const line = traceLine(env, eventType, { source, ...ending });
+    const next = stored.then(
+      (at) => at && recorder.record(env, { line: { ...line, tool_call_event_id: `event_${at.line}` } }),
+    );
+    // The result's line then has its place in the queue before any detection's.
+    await recorder.briefly(env, STORE_WAIT_MS, stored);
+    return { stored: recorder.briefly(env, STORE_WAIT_MS, next) };
+  };
+}
+
+/** Large ones go as text, which another thread can be given. */
+function argsOf({ args, open }: ToolRequest, tool: Tool): Reading {
+  const value = coerceArgs(args, tool.inputSchema);
+  const isSmall = Number(open.request.headers['content-length']) <= INLINE_BYTES;
+  return { source: isSmall ? { value } : { text: pythonJson(value) } };
+}
+
+async function send(
+  { envs }: GatewayContext,
+  env: Env,
+  open: OpenCall,
+  callable: Callable,
+  awaitRoom: AwaitRoom,
+): Promise<ToolAnswer> {
+  const { sharedAddress, run } = callable;
+  if (open.isCut) throw new NotSent('its env was reset');
+  open.isSent = true;
+  if (sharedAddress) envs.noteSharedWrite(env, sharedAddress);
+  return run(awaitRoom).finally(() => sharedAddress && envs.noteSharedWrite(env, sharedAddress));
+}
+
+async function callWatched(
+  gateway: GatewayContext,
+  env: Env,
+  request: ToolRequest,
+  callable: Callable,
+  { call, watch, awaitRoom }: { call: ToolCall; watch?: Watch; awaitRoom: AwaitRoom },
+): Promise<ToolResult> {
+  const { name, open } = request;
+  const traceEnd = await traceCall(gateway, env, request);
+  const args = (): Reading => argsOf(request, callable.tool);
+  const intercept = await applyLatency((await watch?.beforeCall({ args })) ?? []);
+  const stated = intercept?.error === undefined ? undefined : answerOf(toolError(intercept.error));
+
+  let answer: ToolAnswer;
+  try {
+    if (!stated) await watch?.awaitTurn(open);
+    answer = stated ?? (await send(gateway, env, open, callable, awaitRoom));
+  } catch (error) {
+    const failure =
+      error instanceof CallTimeout
+        ? new Reported(`Tool '${name}' timed out after ${TOOL_TIMEOUT_MS / 1000}s`, { status: 504 })
+        : new Reported(`Tool execution failed: ${causeOf(error)}`, { status: 500 });
+    const delivery = deliveryOfError(error);
+    await reportUnanswered(gateway, env, { call, watch, delivery });
+    if (delivery === 'unknown') await watch?.checkState();
+    await (await traceEnd('tool_call_failed', { error: failure.message })).stored;
+    throw failure;
+  }
+  const { result, delivery } = answer;
+  const fault = result._meta?.[FAULT_META];
+  if (fault) await reportFault(gateway, env, call, fault);
+  call.isError = result.isError === true;
+  const { stored } = await traceEnd('tool_call_result', {
+    tool_call_result: { ...result, isError: call.isError },
+    intercepted: intercept && true,
+  });
+  const readers = { args, result: (): Reading => ({ source: { text: resultText(result) } }) };
+  await Promise.all([stored, watch?.hold(await watch.afterCall(readers, delivery, !stated))]);
+  if (intercept?.drop) open.response.destroy();
+  return result;
+}
+
+/** Resolves when an answer has left for its caller and for the trajectory. An empty recording marks the queue's end. */
+const passedOn = ({ recorder }: GatewayContext, env: Env, { open }: ToolRequest): Promise<unknown> =>
+  Promise.allSettled([finished(open.response), recorder.unlessDown(env, recorder.record(env, {}))]);
+
+/** An agent's call, through /mcp or /step. Rejects with a Refusal if the tool gave no answer. */
+export async function callTool(gateway: GatewayContext, served: ServedEnv, request: ToolRequest): Promise<ToolResult> {
+  const { env } = served;
+  if (losesDigits(request.args)) throw new Refusal(`an argument ${LOSES_DIGITS}; send it as a string`);
+  const callable = await find(gateway, env, request);
+  const { name, role, open } = request;
+  const call: ToolCall = {
+    source: 'tool',
+    tool: name,
+    role,
+    readOnly: callable.tool.annotations?.readOnlyHint === true,
+  };
+  const watch = watchCall(gateway, served, call);
+  open.isWrite = !call.readOnly;
+  const work = (awaitRoom: AwaitRoom): Promise<ToolResult> =>
+    callWatched(gateway, env, request, callable, { call, watch, awaitRoom }).finally(() => watch?.end());
+  return gateway.envs.attendCall(served, open, () => withAnswerRoom(work, () => passedOn(gateway, env, request)));
+}

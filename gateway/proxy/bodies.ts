@@ -1,0 +1,220 @@
+// Gets the bodies of requests and answers that triggers read. What they mean is left to triggers/matching/readings.ts.
+import type { IncomingMessage } from 'node:http';
+import { finished, Readable } from 'node:stream';
+import { promisify } from 'node:util';
+import { brotliDecompress, unzip } from 'node:zlib';
+import busboy from 'busboy';
+import type { Share, Unread } from '../../lib/memory.ts';
+import { within } from '../../lib/timing.ts';
+import {
+  isFormType,
+  isJsonType,
+  type Lack,
+  mayBeJson,
+  type RequestSource,
+  unread,
+} from '../../triggers/matching/readings.ts';
+import type { Reading } from '../barrier/watch.ts';
+import { hasBody } from './proxy.ts';
+
+export const MAX_ARGS_BYTES = 8 * 1024 * 1024;
+export const MAX_CAPTURE_BYTES = 1024 * 1024;
+const MAX_FIELDS = 100_000;
+/** How long args are awaited from a client that is still sending when the site has answered. */
+const LATE_BODY_MS = 2000;
+
+const DECODERS: Record<string, (body: Buffer, options: { maxOutputLength: number }) => Promise<Buffer>> = {
+  gzip: promisify(unzip),
+  deflate: promisify(unzip),
+  br: promisify(brotliDecompress),
+};
+
+/** Formats that hold fields, and that we cannot read. */
+const OTHER_FORMATS = /^(application|text)\/(?!vnd\.openxml).*(xml|yaml|msgpack|cbor|proto|grpc|graphql|json)/;
+
+type Content = Pick<RequestSource, 'body' | 'fields'> & { lack?: Lack };
+
+const tooLarge = (what: string, limit: number): Lack => ({
+  ...unread(`${what} was too large to read (over ${limit} bytes)`),
+  kind: 'body_too_large',
+});
+
+const noRoom = (what: string, { isOwnersFault }: Share): Lack => ({
+  ...unread(`${what} was not read, as the gateway held too many large bodies at once`),
+  cause: isOwnersFault ? 'agent' : 'infrastructure',
+});
+
+const guess = (lack: Lack): Content => ({ lack: { ...lack, isGuess: true } });
+
+const mediaType = ({ headers }: IncomingMessage): string =>
+  headers['content-type']?.split(';')[0]?.trim().toLowerCase() ?? '';
+
+const charsetOf = ({ headers }: IncomingMessage): string | undefined =>
+  /;\s*charset\s*=\s*"?([^";\s]+)/i.exec(headers['content-type'] ?? '')?.[1];
+
+const encodingOf = ({ headers }: IncomingMessage): string => headers['content-encoding']?.toLowerCase() || 'identity';
+
+export const isJson = (message: IncomingMessage): boolean => isJsonType(mediaType(message));
+
+/** What a client offers a site, less the codings that we could not read its answer in. */
+export const readableEncodings = (offered: string): string =>
+  offered
+    .split(',')
+    .filter((coding) => Object.hasOwn(DECODERS, String(coding.split(';')[0]).trim().toLowerCase()))
+    .join(',') || 'identity';
+
+async function unpack(
+  message: IncomingMessage,
+  body: Buffer,
+  limit: number,
+  what: string,
+  share: Share,
+): Promise<Buffer | Lack> {
+  const encoding = encodingOf(message);
+  if (encoding === 'identity') return body;
+  if (!Object.hasOwn(DECODERS, encoding)) return unread(`${what} is compressed in a way that cannot be read`);
+  try {
+    const plain = await (DECODERS[encoding] as (typeof DECODERS)[string])(body, { maxOutputLength: limit });
+    return share.take(plain.length) ? plain : noRoom(what, share);
+  } catch (error) {
+    return error instanceof RangeError ? tooLarge(what, limit) : unread(`${what} could not be decompressed`);
+  }
+}
+
+export async function resultOf(
+  response: IncomingMessage,
+  body: Buffer | Unread | undefined,
+  share: Share,
+): Promise<Reading> {
+  const nothing = { value: null };
+  if (!isJson(response) || body?.length === 0 || body === 'cut off') return { source: nothing };
+  const what = 'a JSON response';
+  const isRead = Buffer.isBuffer(body) && body.length <= MAX_CAPTURE_BYTES;
+  const lack = body === 'no room' ? noRoom(what, share) : tooLarge(what, MAX_CAPTURE_BYTES);
+  const plain = isRead ? await unpack(response, body, MAX_CAPTURE_BYTES, what, share) : lack;
+  if (Buffer.isBuffer(plain)) return { source: { text: new TextDecoder().decode(plain) } };
+  return { source: nothing, lack: { cause: 'scenario', ...plain } };
+}
+
+/** Takes a request's args from its body as the bytes go by to the site. */
+export class ArgsReader {
+  private readonly request: IncomingMessage;
+  private readonly known: Pick<RequestSource, 'query' | 'takesLast'>;
+  private readonly share: Share;
+  private content: Promise<Content> | undefined;
+
+  constructor(request: IncomingMessage, known: ArgsReader['known'], share: Share) {
+    this.request = request;
+    this.known = known;
+    this.share = share;
+  }
+
+  /** Call in the same turn of the event loop as whatever consumes the body, or with what came of reading it. */
+  listen(body?: Buffer | Unread): void {
+    const { request, share } = this;
+    if (!hasBody(request)) return;
+    if (typeof body === 'string') {
+      const lack =
+        body === 'no room'
+          ? noRoom('a request body', share)
+          : unread('a request body was cut off, or too large to hold');
+      this.content = Promise.resolve({ lack });
+      return;
+    }
+    const read = mediaType(request) === 'multipart/form-data' ? textFields : wholeBody;
+    this.content = read(request, body ? Readable.from([body]) : request, share);
+  }
+
+  async read(): Promise<Reading> {
+    const { content = Promise.resolve({}), request } = this;
+    const arrived = request.readableEnded || !hasBody(request) ? await content : await within(LATE_BODY_MS, content);
+    const { lack, ...read }: Content = arrived ?? { lack: unread('a request body had not arrived whole') };
+    return { source: { request: { ...this.known, ...read } }, lack };
+  }
+}
+
+function wholeBody(request: IncomingMessage, source: Readable, share: Share): Promise<Content> {
+  const what = 'a request body';
+  const type = mediaType(request);
+  const isLabelled = isJsonType(type) || isFormType(type);
+  const isPacked = encodingOf(request) !== 'identity';
+  const unknownFormat = OTHER_FORMATS.test(type) ? guess(unread(`${what} is in a format that cannot be read`)) : {};
+  // With no label to go by, something packed is as likely to be a file.
+  const lacking = (lack: Lack): Content => (isPacked && !isLabelled ? guess(lack) : { lack });
+
+  async function contentOf(body: Buffer): Promise<Content> {
+    const bytes = await unpack(request, body, MAX_ARGS_BYTES, what, share);
+    if (!Buffer.isBuffer(bytes)) return lacking(bytes);
+    return isLabelled || mayBeJson(bytes) ? { body: { bytes, type, charset: charsetOf(request) } } : unknownFormat;
+  }
+
+  return new Promise((resolve) => {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    const finish = (): void => resolve(contentOf(Buffer.concat(chunks.splice(0))));
+    const stop = (content: Content): void => {
+      source.off('data', take).off('end', finish);
+      chunks.length = 0;
+      resolve(content);
+    };
+    const take = (chunk: Buffer): void => {
+      const isFirst = chunks.push(chunk) === 1;
+      size += chunk.length;
+      if (isFirst && !isLabelled && !isPacked && !mayBeJson(chunk)) stop(unknownFormat);
+      else if (Math.max(size, Number(request.headers['content-length'] ?? 0)) > MAX_ARGS_BYTES)
+        stop(lacking(tooLarge(what, MAX_ARGS_BYTES)));
+      else if (!share.take(chunk.length)) stop(lacking(noRoom(what, share)));
+    };
+    source.on('data', take).once('end', finish);
+  });
+}
+
+/** Files stream past unread, so an upload of any size costs no memory. */
+function textFields(request: IncomingMessage, source: Readable, share: Share): Promise<Content> {
+  const malformed = guess(unread('a form could not be parsed'));
+  return new Promise<Content>((resolve) => {
+    const pairs: string[] = [];
+    const parser = busboy({
+      headers: request.headers,
+      defParamCharset: 'utf8',
+      defCharset: charsetOf(request),
+      limits: { fieldSize: MAX_ARGS_BYTES, fields: MAX_FIELDS },
+    });
+    // The parser gathers a field before it reports it, so all that is not part of a file counts as held.
+    let openFiles = 0;
+    // It runs in the request's events, where a throw would end the process.
+    const guarded = (parse: () => void): void => {
+      try {
+        parse();
+      } catch {
+        stop(unread('a form could not be parsed'));
+      }
+    };
+    const feed = (chunk: Buffer): void => {
+      guarded(() => parser.write(chunk));
+      if (openFiles === 0 && !share.take(chunk.length)) stop(noRoom("a form's text", share));
+    };
+    parser.on('file', (_, file) => {
+      openFiles++;
+      finished(file.resume(), () => openFiles--);
+    });
+    const stop = (lack?: Lack): void => {
+      source.off('data', feed);
+      resolve({ fields: `[${pairs.splice(0).join()}]`, lack });
+    };
+    const overflow = (): void => stop(tooLarge("a form's text", MAX_ARGS_BYTES));
+    let size = 0;
+    parser.on('field', (name = '', value, { valueTruncated }) => {
+      if (value === undefined) return stop(unread("a form's field is in a character set that cannot be read"));
+      size += name.length + value.length;
+      if (valueTruncated || size > MAX_ARGS_BYTES) overflow();
+      else pairs.push(JSON.stringify([name, value]));
+    });
+    parser
+      .on('fieldsLimit', overflow)
+      .on('error', () => stop(malformed.lack))
+      .on('close', () => stop());
+    source.on('data', feed).once('end', () => guarded(() => parser.end()));
+    // busboy refuses to start on a form with no boundary.
+  }).catch(() => malformed);
+}

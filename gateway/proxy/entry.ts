@@ -1,0 +1,87 @@
+// Whether a request may go to a site, and as whom.
+import type { IncomingMessage } from 'node:http';
+import { LRUCache } from 'lru-cache';
+import { abilitiesOf, CARD_PATH, type Card } from '../../api/card.ts';
+import type { Env } from '../../api/env.ts';
+import type { Upstream } from '../../api/env-document.ts';
+import type { SiteAddress } from '../../envs/addresses.ts';
+import { Refusal } from '../../lib/issues.ts';
+import { isExecutorRole } from '../../triggers/config.ts';
+import { shorten } from '../../triggers/labels.ts';
+import { callerHeaders, serverRoot, withRolloutParam } from '../../upstreams/world.ts';
+import type { GatewayContext } from '../context.ts';
+import { type Mount, mountOf, presentAsLocal, requestHeaders } from './headers.ts';
+import { isControlPath, type SitePath, sitePathOf } from './paths.ts';
+import type { Destination } from './proxy.ts';
+
+export interface Site {
+  upstream: Upstream;
+  isServer: boolean;
+  /** Undefined if the site could not be reached for it. */
+  card?: Card | null;
+}
+
+export interface Entry {
+  role: string;
+  isAgents: boolean;
+  path: SitePath;
+  mount: Mount;
+  destination: Destination;
+}
+
+const parsedUrls = new LRUCache<string, URL>({ max: 10_000, memoMethod: (url) => new URL(url) });
+
+const own = (upstreams: Record<string, Upstream>, name: string): Upstream | undefined =>
+  Object.hasOwn(upstreams, name) ? upstreams[name] : undefined;
+
+export function siteAt({ world }: GatewayContext, { setup }: Env, { route, name }: SiteAddress): Site {
+  const site = own(setup.websites, name);
+  if (site) return { upstream: site, isServer: false, card: world.knownCard(site) };
+  const server = route === 'svc' && name.startsWith('mcp-') && own(setup.servers, name.slice('mcp-'.length));
+  if (server) return { upstream: serverRoot(server), isServer: true, card: null };
+  throw new Refusal(`Unknown service '${shorten(name, 100)}'`, { status: 404 });
+}
+
+function isOperatorsPath({ world }: GatewayContext, { route }: SiteAddress, site: Site, path: SitePath): boolean {
+  const { upstream, isServer, card } = site;
+  // With `rolloutParam`, /go is where the state is read that the run is graded on.
+  const hidesState = upstream.rolloutParam ? !abilitiesOf(card) : !card && route === 'svc';
+  return isServer || isControlPath(path.decoded, card ?? world.formerCard(upstream), hidesState);
+}
+
+/** Refuses what may not pass, and rewrites the request's headers for the journey. */
+export function enter(
+  gateway: GatewayContext,
+  env: Env,
+  address: SiteAddress,
+  site: Site,
+  request: IncomingMessage,
+): Entry {
+  const { access } = gateway;
+  const { upstream, isServer, card } = site;
+  const role = access.roleOf(request, env);
+  const path = sitePathOf(address.rest);
+  const isOperator = access.hasToken(request);
+  const isControl = isOperatorsPath(gateway, address, site, path);
+  if (isControl && address.route === 'website') throw new Refusal('not found', { status: 404 });
+  // In a rollout, /svc/ would be a way round the triggers.
+  const isClosed = env.setup.rollout !== undefined && !env.setup.open_svc;
+  const isCard = !isServer && path.encoded === CARD_PATH;
+  if (address.route === 'svc' && (isClosed || (isControl && !isCard)) && !isOperator) access.requireToken(request);
+
+  const isAgents = !(isOperator && address.route === 'svc');
+  const forWorld = !isAgents || isExecutorRole(env.live.config, role);
+  const headers = callerHeaders(env, upstream, { role, forWorld });
+  if (isAgents) headers['agentenv-gateway'] = '1';
+  const mount = mountOf(request, parsedUrls.memo(upstream.url), address.prefix);
+  if (isOperator && isControl && upstream.controlToken) headers.authorization = `Bearer ${upstream.controlToken}`;
+  if (isOperator) delete request.headers.authorization;
+  const isWebSocket = (request as { upgrade?: boolean }).upgrade === true;
+  request.headers = requestHeaders(request.headers, mount, headers);
+  if (isWebSocket) Object.assign(request.headers, { connection: 'Upgrade', upgrade: 'websocket' });
+  // A site with a card has promised to go by the forwarded host.
+  if (!card && (isWebSocket || (request.method !== 'GET' && request.method !== 'HEAD')))
+    presentAsLocal(request.headers, mount);
+  const target = withRolloutParam(env, upstream, card, mount.basePath + path.encoded + path.query);
+  return { role, isAgents, path, mount, destination: { origin: mount.upstream, target } };
+}

@@ -1,0 +1,78 @@
+import type { IncomingMessage } from 'node:http';
+import { deliveryOfStatus } from '../../../lib/delivery.ts';
+import type { Unread } from '../../../lib/memory.ts';
+import { STORE_WAIT_MS } from '../../barrier/hold.ts';
+import { actorOf, traceLine } from '../../barrier/trace.ts';
+import type { Detected, Readers } from '../../barrier/watch.ts';
+import type { GatewayContext } from '../../context.ts';
+import { isJson, MAX_CAPTURE_BYTES, resultOf } from '../bodies.ts';
+import type { Stage, Visit } from '../visit.ts';
+
+type Watched = NonNullable<Visit['watched']>;
+
+/** A write's answer up to this size is read whole first, so that its triggers see the world after it. */
+const MAX_HELD_BYTES = 8 * 1024 * 1024;
+const SWITCHING_PROTOCOLS = 101;
+
+function trace(
+  { recorder }: GatewayContext,
+  { env, address, call, intercept, recordedAt }: Visit,
+): Promise<unknown> | undefined {
+  if (recordedAt === undefined) return undefined;
+  const { app, method, path, op, status, role } = call;
+  const fields = {
+    route: address.route,
+    service: app,
+    method,
+    path,
+    op,
+    status,
+    role,
+    actor: actorOf(env, role),
+    duration_ms: Date.now() - recordedAt,
+    intercepted: intercept && true,
+  };
+  return recorder.briefly(env, STORE_WAIT_MS, recorder.record(env, { line: traceLine(env, 'http_request', fields) }));
+}
+
+function readAnswer(
+  answer: IncomingMessage,
+  { open }: Visit,
+  { watch, share }: Watched,
+): Promise<Buffer | Unread> | undefined {
+  if (open.isWrite && answer.headers['content-length'] !== undefined) return share.read(answer, MAX_HELD_BYTES);
+  const isCaptured = isJson(answer) && watch.watchers.some(({ readsResult }) => readsResult);
+  return isCaptured ? share.read(answer, MAX_CAPTURE_BYTES) : undefined;
+}
+
+async function detect(gateway: GatewayContext, visit: Visit, watched: Watched): Promise<void> {
+  const { watch, args, share } = watched;
+  const { answer, failure, intercept, open } = visit;
+  visit.answerBody = answer && (await readAnswer(answer, visit, watched));
+  visit.stored = trace(gateway, visit);
+  // No answer came, and the env is marked. The 502 is ours, though a `status` predicate may ask for it.
+  const delivery = answer ? deliveryOfStatus(answer.statusCode as number, 'retry-after' in answer.headers) : 'refused';
+  const readers: Readers = {
+    args: () => args.read(),
+    result: () => (answer ? resultOf(answer, visit.answerBody, share) : { source: { value: intercept?.body } }),
+  };
+  const judge = (): Promise<Detected | undefined> =>
+    watch.afterCall(readers, delivery, Boolean(answer) || failure === 'unknown');
+
+  const isStillWriting = answer && open.isWrite && !Buffer.isBuffer(visit.answerBody) && !intercept?.drop;
+  const holdsStatus = watch.watchers.some(({ trigger, readsResult }) => trigger.barrier ?? readsResult);
+  if (isStillWriting)
+    visit.whenWritten = holdsStatus ? () => watch.checkState() : async () => watch.hold(await judge());
+  if (!isStillWriting || holdsStatus) visit.detected = await judge();
+}
+
+/** Writes the request to the trajectory, and stores a detection if it matches any trigger. */
+export const afterCall =
+  (gateway: GatewayContext): Stage =>
+  ({ state: { visit } }, next) => {
+    // A WebSocket is not a request that the site has answered.
+    if (visit.watched && visit.call.status !== SWITCHING_PROTOCOLS)
+      return detect(gateway, visit, visit.watched).then(next);
+    visit.stored = trace(gateway, visit);
+    return next();
+  };

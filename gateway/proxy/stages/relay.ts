@@ -1,0 +1,79 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
+import { finished } from 'node:stream/promises';
+import type { Intercept } from '../../../triggers/schema/trigger.ts';
+import { reportUnanswered } from '../../barrier/unserved.ts';
+import type { GatewayContext } from '../../context.ts';
+import { responseHeaders } from '../headers.ts';
+import type { Stage, Visit } from '../visit.ts';
+
+const FAILURE: Intercept = { status: 502, body: { error: 'Proxy request failed' } };
+
+function sendOwn(response: ServerResponse, { status, body, headers = {} }: Intercept): void {
+  const isText = typeof body === 'string';
+  if (body !== undefined) response.setHeader('content-type', isText ? 'text/plain; charset=utf-8' : 'application/json');
+  for (const [name, value] of Object.entries(headers)) response.setHeader(name, value);
+  response.statusCode = status as number;
+  response.end(isText ? body : JSON.stringify(body));
+}
+
+function writeHead(answer: IncomingMessage, { response, mount, cookie }: Visit, ...more: string[]): void {
+  const headers = responseHeaders(answer, mount);
+  if (cookie) headers.push('Set-Cookie', cookie);
+  headers.push(...more);
+  response.writeHead(answer.statusCode as number, answer.statusMessage, headers);
+}
+
+/** The site has agreed to a WebSocket, so from here on the two connections are one. */
+function join(answer: IncomingMessage, visit: Visit): void {
+  const [client, site] = [visit.response.socket as Socket, answer.socket];
+  writeHead(answer, visit, 'Connection', 'Upgrade', 'Upgrade', 'websocket');
+  visit.response.flushHeaders();
+  for (const [from, to] of [
+    [client, site],
+    [site, client],
+  ] as const) {
+    from
+      .setTimeout(0)
+      .setNoDelay()
+      .once('close', () => to.destroySoon());
+    from.pipe(to);
+  }
+}
+
+export function relay(gateway: GatewayContext): Stage {
+  /** The client must learn that the body was cut short, and only the connection can tell it. */
+  function cutShort({ env, call, response, isAgents, watched }: Visit): void {
+    if (isAgents && !response.destroyed)
+      void reportUnanswered(gateway, env, { call, watch: watched?.watch, delivery: 'unknown' });
+    response.destroy();
+  }
+
+  function stream(answer: IncomingMessage, visit: Visit): void {
+    const { response, whenWritten } = visit;
+    writeHead(answer, visit);
+    if (answer.readableLength === 0 && !answer.complete) response.flushHeaders();
+    answer.once('close', () => answer.readableEnded || cutShort(visit));
+    answer.pipe(response, { end: !whenWritten });
+  }
+
+  /** Gives the caller the site's answer, an intercept's, or our own 502. */
+  return async ({ state: { visit } }) => {
+    const { response, answer, answerBody, intercept, whenWritten } = visit;
+    if (intercept?.drop) response.destroy();
+    if (!answer) return response.destroyed || sendOwn(response, intercept?.status === undefined ? FAILURE : intercept);
+
+    if (response.destroyed) answer.destroy();
+    else if (Buffer.isBuffer(answerBody)) {
+      writeHead(answer, visit);
+      response.end(answerBody);
+    } else if (answer.statusCode === 101 && !answer.socket.destroyed) join(answer, visit);
+    else if (answer.destroyed) cutShort(visit);
+    else stream(answer, visit);
+    if (!whenWritten) return;
+
+    await finished(answer).catch(() => {});
+    await whenWritten();
+    response.end();
+  };
+}

@@ -1,4 +1,0 @@
-import type { TimelineEvent, TrajectoryLine } from '../api/shapes.ts';
-
-export const eventTime = (event: TimelineEvent): number => Date.parse(event.ts);
-export const lineTime = (line: TrajectoryLine): number => Date.parse(line.timestamp_utc);

@@ -1,0 +1,133 @@
+import { LRUCache } from 'lru-cache';
+import { type Env, playOf } from '../api/env.ts';
+import type { Upstream } from '../api/env-document.ts';
+import { deliveryOfStatus } from '../lib/delivery.ts';
+import { createHttpClient } from '../lib/http.ts';
+import type { Bus } from '../store/bus.ts';
+import type { Database } from '../store/database.ts';
+import { type SessionKey, takeSessions } from '../store/envs/remembered.ts';
+import { SESSIONS_ENDED } from '../store/envs/topics.ts';
+import { shorten } from '../triggers/labels.ts';
+import type { Trouble } from '../triggers/problems.ts';
+import { createCards } from './cards.ts';
+import { McpServer } from './mcp-server.ts';
+import { endSession } from './mcp-session.ts';
+import { type Caller, type Catalog, callerHeaders, type World, withRolloutParam } from './world.ts';
+
+/** One that falls out joins its sessions again when it is next used. */
+const MAX_LINKED_ENVS = 20_000;
+
+const callMeta = (env: Env, { role, session, forWorld, idempotencyKey }: Caller): Record<string, unknown> => ({
+  'agentenv.io/role': role,
+  'agentenv.io/session': session,
+  'agentenv.io/env': env.live.dataKey,
+  'agentenv.io/rollout': env.setup.rollout && env.id,
+  'agentenv.io/actor': forWorld ? 'world' : undefined,
+  'agentenv.io/idempotencyKey': idempotencyKey,
+});
+
+function troubleWith(name: string, { listing, failure }: McpServer): Trouble | undefined {
+  if (!listing)
+    return { kind: 'not_served', detail: shorten(`the MCP server ${name} listed no tools: ${failure}`, 300) };
+  if (listing.unusable === 0) return undefined;
+  const detail = `the MCP server ${name} lists ${listing.unusable} tool(s) with no name or no inputSchema, which are left out`;
+  return { kind: 'bad_tool', detail };
+}
+
+function merge(links: [name: string, link: McpServer][]): Catalog {
+  const catalog: Catalog = {
+    servers: [],
+    byName: new Map(),
+    undiscovered: links.flatMap(([name, { listing }]) => (listing ? [] : [name])),
+    troubles: links.flatMap(([name, link]) => troubleWith(name, link) ?? []),
+  };
+  for (const [name, { listing }] of links) {
+    const server = { name, tools: listing?.tools ?? [], abilities: listing?.abilities ?? {} };
+    catalog.servers.push(server);
+    for (const tool of server.tools)
+      if (!catalog.byName.has(tool.name)) catalog.byName.set(tool.name, { tool, server });
+  }
+  return catalog;
+}
+
+export function createWorld({ db, bus }: { db: Database; bus: Bus }): World {
+  const http = createHttpClient();
+  const cards = createCards(http, db);
+  const closeAll = (links: Map<string, McpServer>) => Promise.all([...links.values()].map((link) => link.close()));
+  const linksByEnv = new LRUCache<string, Map<string, McpServer>>({ max: MAX_LINKED_ENVS, dispose: closeAll });
+  const catalogs = new WeakMap<Env, { listings: unknown[]; catalog: Catalog }>();
+  const unsubscribe = bus.subscribe(SESSIONS_ENDED, (ref) => linksByEnv.delete(ref));
+
+  function linkTo(env: Env, upstream: Upstream): McpServer {
+    const key: SessionKey = [env.ref, playOf(env), upstream.url];
+    const name = `${key} ${upstream.controlToken} ${upstream.roleKey}`;
+    if (!linksByEnv.has(env.ref)) linksByEnv.set(env.ref, new Map());
+    const links = linksByEnv.get(env.ref) as Map<string, McpServer>;
+    if (!links.has(name)) links.set(name, new McpServer({ db, http, upstream, key }));
+    return links.get(name) as McpServer;
+  }
+
+  async function catalog(env: Env, fresh = false): Promise<Catalog> {
+    const links = Object.entries(env.setup.servers).map(([name, server]): [string, McpServer] => [
+      name,
+      linkTo(env, server),
+    ]);
+    // A server that is down keeps its last list, so that its tools fail as unreachable and not as unknown.
+    await Promise.all(links.flatMap(([, link]) => (fresh || !link.listing ? [link.list()] : [])));
+    const listings = links.map(([, link]) => link.listing ?? link.failure);
+    const cached = catalogs.get(env);
+    if (cached?.listings.every((listing, index) => listing === listings[index])) return cached.catalog;
+    const merged = merge(links);
+    catalogs.set(env, { listings, catalog: merged });
+    return merged;
+  }
+
+  return {
+    ...cards,
+    catalog,
+
+    async findTool(env, name) {
+      const known = catalogs.get(env)?.catalog;
+      // A tool that is known need not wait for another server that has never answered.
+      let found = known?.undiscovered.length && known.byName.has(name) ? known : await catalog(env);
+      if (!found.byName.has(name)) found = await catalog(env, true);
+      return { offered: found.byName.get(name), undiscovered: found.undiscovered };
+    },
+
+    callTool: (env, { tool, server }, args, caller, timeoutMs, awaitRoom) =>
+      linkTo(env, env.setup.servers[server.name] as Upstream).call(
+        tool.name,
+        args,
+        callMeta(env, caller),
+        timeoutMs,
+        awaitRoom,
+      ),
+
+    async callSite(env, upstream, { method, target, body, caller, control, timeoutMs }) {
+      const headers = callerHeaders(env, upstream, caller);
+      if (control && upstream.controlToken) headers.authorization = `Bearer ${upstream.controlToken}`;
+      if (body !== undefined) headers['content-type'] = 'application/json';
+      const card = upstream.rolloutParam ? await cards.card(upstream) : undefined;
+      const request = { method, headers, body: JSON.stringify(body), timeoutMs };
+      const answer = await http.send(upstream.url, withRolloutParam(env, upstream, card, target), request);
+      const delivery = deliveryOfStatus(answer.status, 'retry-after' in answer.headers);
+      return { status: answer.status, delivery, location: answer.headers.location, text: answer.body.toString() };
+    },
+
+    async endSessions({ ref, setup }) {
+      const servers = Object.values(setup.servers);
+      if (servers.length === 0 && !linksByEnv.has(ref)) return;
+      bus.publish(SESSIONS_ENDED, ref);
+      const endings = (await takeSessions(db, ref)).map(({ url, ...session }) =>
+        endSession(http, servers.find((server) => server.url === url) ?? { url }, session),
+      );
+      await Promise.all(endings);
+    },
+
+    async close() {
+      unsubscribe();
+      await Promise.all([...linksByEnv.values()].map(closeAll));
+      http.close();
+    },
+  };
+}

@@ -1,0 +1,73 @@
+import { randomInt } from 'node:crypto';
+import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
+import type { JSONRPCRequest } from '@modelcontextprotocol/sdk/types.js';
+import type { Upstream } from '../api/env-document.ts';
+import type { HttpClient } from '../lib/http.ts';
+import type { AwaitRoom } from './world.ts';
+
+const LONGEST_CALL_MS = 3600_000;
+
+/** By the `params` of a request whose answer must wait for room before it is parsed. */
+export const roomByParams: WeakMap<object, AwaitRoom> = new WeakMap();
+
+/** The SDK gives `fetch` only the text of a request, which ends with its id. */
+const idOf = (body: string): number => Number(/"id":(\d+)}$/.exec(body.slice(-30))?.[1]);
+
+export const headersFor = ({ controlToken, roleKey }: Upstream): Record<string, string> => ({
+  ...(controlToken && { authorization: `Bearer ${controlToken}` }),
+  ...(roleKey && { 'agentenv-role-key': roleKey }),
+});
+
+/** Every client counts its requests from 0, and a session's ids must not repeat. One that joins counts from elsewhere. */
+function shiftIds(transport: StreamableHTTPClientTransport): void {
+  const shift = randomInt(1, 2 ** 24) * 2 ** 28;
+  const [send, start] = [transport.send.bind(transport), transport.start.bind(transport)];
+  transport.send = (message, options) => {
+    const { id, method, params } = message as JSONRPCRequest;
+    if (method === 'notifications/cancelled')
+      return send({ jsonrpc: '2.0', method, params: { ...params, requestId: Number(params?.requestId) + shift } });
+    return send(
+      method && id !== undefined ? { ...(message as JSONRPCRequest), id: Number(id) + shift } : message,
+      options,
+    );
+  };
+  transport.start = () => {
+    const receive = transport.onmessage;
+    transport.onmessage = (message) =>
+      receive?.('method' in message ? message : { ...message, id: Number(message.id) - shift });
+    return start();
+  };
+}
+
+/** The SDK lets a call whose stream breaks wait out its timeout. Reading each answer whole makes that call fail at once. */
+export function createTransport(
+  upstream: Upstream,
+  http: HttpClient,
+  sessionId?: string,
+): StreamableHTTPClientTransport {
+  const roomById = new Map<unknown, AwaitRoom>();
+
+  async function fetchWhole(to: string | URL, init: RequestInit = {}): Promise<Response> {
+    if (init.method !== 'POST') return fetch(to, init);
+    const [headers, body] = [Object.fromEntries(new Headers(init.headers)), init.body as string];
+    const answer = await http.send(String(to), '', { method: 'POST', headers, body, timeoutMs: LONGEST_CALL_MS });
+    await roomById.get(idOf(body))?.(answer.body.length);
+    return new Response(answer.body.length > 0 ? answer.body : null, {
+      status: answer.status,
+      headers: answer.headers as Record<string, string>,
+    });
+  }
+
+  const options = { requestInit: { headers: headersFor(upstream) }, fetch: fetchWhole, sessionId };
+  const transport = new StreamableHTTPClientTransport(new URL(upstream.url), options);
+  const send = transport.send.bind(transport);
+  transport.send = (message, options) => {
+    const { id, params } = message as JSONRPCRequest;
+    const awaitRoom = params && roomByParams.get(params);
+    if (!awaitRoom) return send(message, options);
+    roomById.set(id, awaitRoom);
+    return send(message, options).finally(() => roomById.delete(id));
+  };
+  if (sessionId !== undefined) shiftIds(transport);
+  return transport;
+}

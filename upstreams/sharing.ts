@@ -1,0 +1,15 @@
+// Which data an env has to itself, and which other envs may write too.
+
+import type { Abilities } from '../api/card.ts';
+import type { Env } from '../api/env.ts';
+import type { Upstream } from '../api/env-document.ts';
+import { serverRoot } from './world.ts';
+
+/** One spelling for an upstream, be it listed as a site or as a server. */
+export const dataAddress = (upstream: Upstream): string =>
+  serverRoot(upstream)
+    .url.replace(/\/$/, '')
+    .replace(/\/\/(localhost|\[::1\]|0\.0\.0\.0)(?=[:/]|$)/i, '//127.0.0.1');
+
+export const hasOwnCopy = ({ setup, live }: Env, upstream: Upstream, abilities: Abilities | undefined): boolean =>
+  Boolean(setup.rollout ? abilities?.rollouts || upstream.rolloutParam : abilities?.envs && live.dataKey);

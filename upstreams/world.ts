@@ -1,0 +1,140 @@
+import { type Abilities, abilitiesOf, type Card } from '../api/card.ts';
+import type { Env } from '../api/env.ts';
+import type { Upstream } from '../api/env-document.ts';
+import type { Delivery } from '../lib/delivery.ts';
+import type { Trouble } from '../triggers/problems.ts';
+
+export interface Tool {
+  name: string;
+  description?: string;
+  inputSchema: { type: 'object'; [keyword: string]: unknown };
+  annotations?: { readOnlyHint?: boolean; idempotentHint?: boolean };
+  _meta?: Record<string, unknown>;
+}
+
+export interface ToolResult {
+  content: { type: string; text?: string }[];
+  isError?: boolean;
+  _meta?: Record<string, unknown>;
+}
+
+/** By these an SDK site says that its store, clock or keys failed it, and which. */
+export const FAULT_HEADER = 'agentenv-fault';
+export const FAULT_META = 'agentenv.io/fault';
+
+export interface ToolAnswer {
+  result: ToolResult;
+  delivery: Delivery;
+}
+
+export const resultText = (result: ToolResult): string =>
+  result.content.flatMap((block) => (block.type === 'text' ? [block.text] : [])).join('\n');
+
+export interface ServerTools {
+  name: string;
+  tools: Tool[];
+  abilities: Abilities;
+}
+
+export interface OfferedTool {
+  tool: Tool;
+  server: ServerTools;
+}
+
+export interface Catalog {
+  servers: ServerTools[];
+  /** Where two servers offer one name, the first has it. */
+  byName: Map<string, OfferedTool>;
+  /** Servers that have not answered yet. */
+  undiscovered: string[];
+  /** Why a server or a tool is missing. */
+  troubles: Trouble[];
+}
+
+/** Who a call to an upstream is from. */
+export interface Caller {
+  role?: string;
+  /** Triggers and executors act for the world; everyone else is the agent. */
+  forWorld: boolean;
+  session?: string;
+  idempotencyKey?: string;
+}
+
+/** Resolves when an answer of this size may be parsed. */
+export type AwaitRoom = (bytes: number) => Promise<void>;
+
+export interface SiteCall {
+  method: string;
+  /** The path and query, encoded. */
+  target: string;
+  body?: unknown;
+  caller: Caller;
+  /** Sends the upstream's control token. */
+  control?: boolean;
+  timeoutMs: number;
+}
+
+export interface SiteAnswer {
+  status: number;
+  delivery: Delivery;
+  location?: string;
+  text: string;
+}
+
+/** An env's sites and MCP servers, as both the gateway and the activities call them. */
+export interface World {
+  /** Null when the upstream has none. Rejects while the card is unreachable and was never read. */
+  card(upstream: Upstream, fresh?: boolean): Promise<Card | null>;
+  /** The card if it has been read, without waiting. */
+  knownCard(upstream: Upstream): Card | null | undefined;
+  /** For an upstream that gives no card now: one that names the paths which may still be the operator's. */
+  formerCard(upstream: Upstream): Card | undefined;
+  callSite(env: Env, upstream: Upstream, call: SiteCall): Promise<SiteAnswer>;
+  /** `fresh` asks the servers again instead of trusting what they listed before. */
+  catalog(env: Env, fresh?: boolean): Promise<Catalog>;
+  /** Asks the servers again before it gives up on a name. */
+  findTool(env: Env, name: string): Promise<{ offered?: OfferedTool; undiscovered: string[] }>;
+  callTool(
+    env: Env,
+    offered: OfferedTool,
+    args: object,
+    caller: Caller,
+    timeoutMs: number,
+    awaitRoom?: AwaitRoom,
+  ): Promise<ToolAnswer>;
+  /** Ends the env's sessions with its servers, in every process. */
+  endSessions(env: Env): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** The headers by which a site learns who is calling. The gateway lets no client send them. */
+export function callerHeaders(env: Env, upstream: Upstream, caller: Caller): Record<string, string> {
+  const headers: Record<string, string> = {};
+  if (caller.role) headers['agentenv-role'] = caller.role;
+  if (upstream.roleKey) headers['agentenv-role-key'] = upstream.roleKey;
+  if (env.live.dataKey) headers['agentenv-env'] = env.live.dataKey;
+  if (env.setup.rollout) headers['agentenv-rollout'] = env.id;
+  if (caller.forWorld) headers['agentenv-actor'] = 'world';
+  if (caller.idempotencyKey) headers['idempotency-key'] = caller.idempotencyKey;
+  return headers;
+}
+
+/** Overwrites the site's `rolloutParam`. Outside rollouts too, or an agent could reach its copy through the parent. */
+export function withRolloutParam(
+  env: Env,
+  { rolloutParam }: Upstream,
+  card: Card | null | undefined,
+  target: string,
+): string {
+  // A site that knows rollouts would take the parameter from the world and not from the agent.
+  if (!rolloutParam || abilitiesOf(card)?.rollouts) return target;
+  const [path, ...query] = target.split('?');
+  const kept = query
+    .join('?')
+    .split('&')
+    .filter((pair) => pair && !new URLSearchParams(pair).has(rolloutParam));
+  return `${path}?${[`${rolloutParam}=${env.setup.rollout ? env.id : 'default'}`, ...kept].join('&')}`;
+}
+
+/** A server's card and control routes sit beside its /mcp endpoint. */
+export const serverRoot = (server: Upstream): Upstream => ({ ...server, url: server.url.replace(/\/mcp\/?$/, '') });
