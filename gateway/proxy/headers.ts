@@ -131,6 +131,17 @@ export function rewriteCookie(cookie: string, mount: Mount): string {
   return hostOnly.replace(/(;\s*path\s*=\s*)(\/[^;]*)/gi, (_, name, path) => name + scoped(path.trim()));
 }
 
+/** Policies that keep a page's path from its own origin, each with one that tells other origins no more. */
+const NAMING_OWN_PAGES = new Map([
+  ['no-referrer', 'same-origin'],
+  ['origin', 'origin-when-cross-origin'],
+  ['strict-origin', 'strict-origin-when-cross-origin'],
+]);
+
+/** Under a prefix, only its Referer says which site a path from the root is meant for. */
+const rewriteReferrerPolicy = (policies: string, { prefix }: Mount): string =>
+  prefix ? policies.replace(/[\w-]+/g, (policy) => NAMING_OWN_PAGES.get(policy.toLowerCase()) ?? policy) : policies;
+
 /** Headers in which a path from the root, too, is the site's. In any other, only an absolute address is. */
 const REWRITERS = new Map<string, (value: string, mount: Mount) => string>([
   ['location', rewriteLocation],
@@ -138,6 +149,7 @@ const REWRITERS = new Map<string, (value: string, mount: Mount) => string>([
   ['hx-redirect', rewriteLocation],
   ['x-inertia-location', rewriteLocation],
   ['set-cookie', rewriteCookie],
+  ['referrer-policy', rewriteReferrerPolicy],
   ['link', (links, mount) => links.replace(/(?<=<)[^>]*(?=>)/g, (target) => rewriteLocation(target, mount))],
   [
     'refresh',

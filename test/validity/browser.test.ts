@@ -4,6 +4,7 @@ import { shop } from '../gateway/shop.ts';
 import { newPage } from '../support/browser.ts';
 import { sendRaw } from '../support/raw.ts';
 import { send, sharedStack, troubles } from '../support/stack.ts';
+import { startSite } from '../support/upstreams.ts';
 
 const serving = (type, text) => (_, res) => res.writeHead(200, { 'content-type': type }).end(text);
 
@@ -42,6 +43,31 @@ describe('an ordinary site', () => {
       403,
     );
     assert.deepEqual(await troubles(rollout), []);
+  });
+
+  it('works under the prefix even if it asks browsers not to name its pages, and still hides them from others', async () => {
+    const elsewhere = await startSite();
+    const { site, env } = await shop({
+      ...ROUTES,
+      'GET /': ({ query }, res) =>
+        res
+          .writeHead(200, { 'content-type': 'text/html', 'referrer-policy': query.policy })
+          .end(`<img src=${elsewhere.url}/a.png><form method=post action=/save><button>Save</button></form>`),
+    });
+    const page = await newPage();
+    const root = `${env.url}/website/shop/`;
+    for (const policy of ['no-referrer', 'origin', 'no-referrer, strict-origin']) {
+      await page.goto(`${root}?policy=${policy}`);
+      await page.click('button');
+      await page.waitForURL(`${root}receipt`);
+    }
+    await page.close();
+    assert.equal(site.at('/save').length, 3);
+    const origin = new URL('/', root).href;
+    assert.deepEqual(
+      elsewhere.requests.map(({ headers }) => headers.referer),
+      [undefined, origin, origin],
+    );
   });
 
   it('has its own address rewritten in every header', async () => {
