@@ -3,8 +3,13 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
-// The framework's gateway imports the Postgres driver even when it has no database.
-const PACKAGES = ['agentenv-framework==0.9.1364', 'agentenv-framework-protocol==0.1.379', 'psycopg2-binary~=2.9'];
+const PACKAGES = [
+  'agentenv-framework==0.9.1364',
+  'agentenv-framework-protocol==0.1.379',
+  // The framework's gateway imports the Postgres driver even when it has no database.
+  'psycopg2-binary~=2.9',
+  'django==5.2.20',
+];
 const VENV = fileURLToPath(new URL('../../.scratch/python', import.meta.url));
 
 /** Installs the pinned Python peers on first use, and gives the virtual environment's bin folder. */
