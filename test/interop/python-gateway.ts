@@ -20,9 +20,12 @@ const listed = (upstreams: Upstreams): string =>
 export async function startPythonGateway({
   servers = {},
   websites = {},
+  services = {},
 }: {
   servers?: Upstreams;
   websites?: Upstreams;
+  /** Served under /svc/. */
+  services?: Upstreams;
 }) {
   const python = join(pythonBin(), 'python');
   const dir = mkdtempSync(join(tmpdir(), 'stagecue-python-gateway-'));
@@ -39,6 +42,7 @@ export async function startPythonGateway({
       MCP_PORT: String(port),
       INTERNAL_MCP_SERVERS: listed(servers),
       WEBSITE_URLS: listed(websites),
+      REST_PROXY_URLS: listed(services),
       GATEWAY_TRAJECTORY_FILE: join(dir, 'trajectory.jsonl'),
     },
   });

@@ -21,10 +21,15 @@ describe('both gateways: registration', () => {
   });
 
   it('accept the same unusual ones', async () => {
+    const steps = [
+      { tool: 'say', bind: 'é' },
+      { tool: 'say', bind: '1' },
+      { tool: 'say', args: { text: '${é} ${1} ${é?}' }, predicate: { exists: true } },
+    ];
     const documents = [
       registering({ id: 'a b/é', barrier: null, description: 'For the reader.' }, { watch_roles: [] }),
       registering({ when: check({ extract: null, bind: null }) }),
-      registering({ when: check({ bind: 'é', args: { text: '${é} ${1} ${a?}' } }) }),
+      registering({ when: { type: 'state', check: { steps } } }),
       registering({ when: onCall('say', { roles: null, where: { 'result[name]': { equals: null } } }) }),
       registering({ when: { type: 'time', at: 'P1DT', unless: null } }),
       registering({ when: { type: 'time', at: '2031-03-03 08:00:00.123456789z' } }),

@@ -22,13 +22,17 @@ async function startWorld() {
     broken: () => {
       throw new Error('out of order');
     },
+    crash: () => {
+      throw Object.assign(new Error('internal error'), { code: -32603 });
+    },
+    buy: { run: () => 'bought', inputSchema: { type: 'object', properties: { qty: { type: 'integer' } } } },
     secret: { run: () => 'found', _meta: { 'agentenv.io/hiddenByDefault': true } },
   });
   world.site = await startSite({
     'POST /items': ({ text }) => ({ count: world.items.push(JSON.parse(text)) }),
     'POST /login': (_, res) => sendJson(res, {}, 401),
   });
-  world.executor = await startExecutor((text) => world.act?.(text));
+  world.executor = await startExecutor((text, message) => world.act?.(text, message));
   return world;
 }
 
@@ -46,8 +50,8 @@ function sideAt(name, url, world) {
   const control = (method, path, body?) => asOperator(url + path, method, body, { 'content-type': 'application/json' });
   const state = async () => (await control('GET', '/triggers/state')).body;
   const lines = async () => (await control('GET', '/trajectory')).body.split('\n').filter(Boolean).map(JSON.parse);
-  const step = (body, role) =>
-    send(`${url}/step`, { body, headers: { 'content-type': 'application/json', ...as(role) } });
+  const step = (body, role?, headers = {}) =>
+    send(`${url}/step`, { body, headers: { 'content-type': 'application/json', ...as(role), ...headers } });
   let earlierLines = 0;
 
   const side = {
@@ -106,29 +110,33 @@ const upstreamsOf = ({ server, site }) => ({
   websites: { shop: { url: site.url } },
 });
 
-async function startPython() {
+async function startPython(upstreams) {
   const world = await startWorld();
-  const gateway = await startPythonGateway(upstreamsOf(world));
+  const { servers, websites } = upstreams(world);
+  const gateway = await startPythonGateway({ servers, websites, services: websites });
   atExit(gateway.stop);
   return sideAt('python', gateway.url, world);
 }
 
-async function startOurs() {
+async function startOurs(upstreams) {
   const world = await startWorld();
   const roles = Object.fromEntries(OPEN_ROLES.map((role) => [role, { open: true }]));
-  return sideAt('stagecue', (await newEnv({ ...upstreamsOf(world), roles })).url, world);
+  return sideAt('stagecue', (await newEnv({ ...upstreams(world), roles })).url, world);
 }
+
+/** `upstreams` gives the env's servers and websites for a world. */
+export const startSides = (upstreams = upstreamsOf) => Promise.all([startPython(upstreams), startOurs(upstreams)]);
 
 let started;
 
 /** Plays the same script on both gateways, each freshly cleared, and gives what it returned on each. */
-export async function onBoth(script) {
-  started ??= Promise.all([startPython(), startOurs()]);
+export async function onBoth(script, sides?) {
+  if (!sides) started ??= startSides();
   const play = async (side) => {
     await side.reset();
     return script(side);
   };
-  const plays = (await started).map(play);
+  const plays = (await (sides ?? started)).map(play);
   await Promise.allSettled(plays);
   const [python, ours] = await Promise.all(plays);
   return { python, ours };

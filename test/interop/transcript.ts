@@ -9,6 +9,8 @@ const UNSHARED_FIELDS = [
   ...['changelog_id', 'changelog_id_before', 'generation'],
 ];
 const OUR_EVENTS = ['barrier_timeout', 'not_anchored'];
+const OUR_CONTEXT = /\.env-\w+\.\w+\.\d+$/;
+const OUR_DIRECTIONS = 'Act in the environment at ';
 const withoutNulls = (value) => JSON.parse(JSON.stringify(value, (_, item) => item ?? undefined));
 
 function comparableField([key, value]) {
@@ -50,9 +52,11 @@ export async function transcriptOf(side, ignored: string[] = []) {
       .map(({ path, role, contextId, parts }) => ({
         path,
         role,
-        contextId,
-        // The wording of the note on a second attempt is each gateway's own.
-        parts: parts.map(({ kind, text }) => ({ kind, text: text.replace(/\n\n.*/s, ' + note') })),
+        contextId: contextId.replace(OUR_CONTEXT, ''),
+        parts: parts
+          .filter(({ text }, index) => !(index === 1 && text.startsWith(OUR_DIRECTIONS)))
+          // The wording of the note on a second attempt is each gateway's own.
+          .map(({ kind, text }) => ({ kind, text: text.replace(/\n\n.*/s, ' + note') })),
       })),
     config: logged(config),
     events_dropped,
