@@ -17,7 +17,7 @@ export const SECRET_KEY = 'a-key-that-the-gateways-share';
 
 export type Running = Awaited<ReturnType<typeof start>>;
 
-/** A gateway or a worker, across its restarts. */
+/** A gateway, a worker or a site, across its restarts. */
 export class Member {
   running!: Running;
   private earlierOutput = '';

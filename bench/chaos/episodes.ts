@@ -43,8 +43,9 @@ function documentOf(env: string, { siteUrl, toolsUrl }: World): object {
   const on = (path: string, repeat: boolean) => ({ type: 'website', app: 'site', path: { equals: path }, repeat });
   const barrier = { at: 'provoking_call', timeout_seconds: 6 };
   return {
-    websites: { site: { url: siteUrl } },
-    servers: { tools: { url: toolsUrl } },
+    // Whatever an env sends there names it, so envs do not get in each other's way.
+    websites: { site: { url: siteUrl, allowShared: true } },
+    servers: { tools: { url: toolsUrl, allowShared: true } },
     clock: { virtual_time: '2030-01-07T09:00:00Z', virtual_seconds_per_real_second: 1 },
     triggers: [
       { id: 'plain', when: on('/plain', true), actions: [act(about('plain', 0)), act(about('plain', 1))] },

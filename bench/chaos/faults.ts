@@ -6,13 +6,19 @@ import type { Trouble, World } from './world.ts';
 
 export interface Fault {
   kind: string;
-  target: string;
+  targets: string[];
   from: number;
   /** Infinite while it lasts. */
   until: number;
 }
 
-type Cause = [target: string, inflict: (ms: number) => Promise<unknown>];
+interface Victims {
+  cluster: Cluster;
+  world: World;
+  sites: Member[];
+}
+
+type Cause = [targets: string[], inflict: (ms: number) => Promise<unknown>];
 
 const GAP_MS = [1000, 6000] as const;
 /** The longest outlasts every lease and heartbeat. */
@@ -31,7 +37,7 @@ function signal(pids: number[], name: NodeJS.Signals): void {
 }
 
 /** Each kind of fault, as a function that chooses its target. */
-function kindsOf(cluster: Cluster, { trouble }: World, random: Random): Record<string, () => Cause> {
+function kindsOf({ cluster, world, sites }: Victims, random: Random): Record<string, () => Cause> {
   const paused = new Set<number[]>();
   atExit(() => signal([...paused].flat(), 'SIGCONT'));
   async function pause(pids: number[], ms: number): Promise<void> {
@@ -63,17 +69,23 @@ function kindsOf(cluster: Cluster, { trouble }: World, random: Random): Record<s
   for (const [name, members] of Object.entries({ gateway: cluster.gateways, worker: cluster.workers })) {
     const onOne = (inflict: (member: Member, ms: number) => Promise<void>) => (): Cause => {
       const member = random.pick(members);
-      return [member.name, (ms) => inflict(member, ms)];
+      return [[member.name], (ms) => inflict(member, ms)];
     };
     kinds[`kill ${name}`] = onOne(restart);
     kinds[`pause ${name}`] = onOne(({ running }, ms) => pause([running.pid as number], ms));
   }
+  kinds['kill every gateway'] = () => [
+    cluster.gateways.map(({ name }) => name),
+    (ms) => Promise.all(cluster.gateways.map((gateway) => restart(gateway, ms))),
+  ];
+  for (const site of sites) kinds[`kill ${site.name}`] = () => [[site.name], (ms) => restart(site, ms)];
   for (const service of ['postgres', 'temporal'] as const) {
-    kinds[`kill ${service}`] = () => [service, (ms) => keepKilling(service, ms)];
-    kinds[`pause ${service}`] = () => [service, (ms) => pause(cluster.pidsOf(service), ms)];
+    kinds[`kill ${service}`] = () => [[service], (ms) => keepKilling(service, ms)];
+    kinds[`pause ${service}`] = () => [[service], (ms) => pause(cluster.pidsOf(service), ms)];
   }
-  for (const [name, state] of Object.entries(trouble)) {
-    for (const how of ['slow', 'cut'] as const) kinds[`${how} ${name}`] = () => [name, (ms) => disturb(state, how, ms)];
+  for (const [name, state] of Object.entries(world.trouble)) {
+    for (const how of ['slow', 'cut'] as const)
+      kinds[`${how} ${name}`] = () => [[name], (ms) => disturb(state, how, ms)];
   }
   return kinds;
 }
@@ -83,25 +95,23 @@ function kindsOf(cluster: Cluster, { trouble }: World, random: Random): Record<s
  * during a round, so the next waits until `hasDone` says that the load has done its share.
  */
 export async function inflictFaults(
-  { cluster, world, faults }: { cluster: Cluster; world: World; faults: Fault[] },
+  { faults, ...victims }: Victims & { faults: Fault[] },
   random: Random,
   { count, hasDone }: { count: number; hasDone(share: number): boolean },
   onFault: (fault: Fault, ms: number) => void,
 ): Promise<void> {
-  const kinds = Object.entries(kindsOf(cluster, world, random));
+  const kinds = Object.entries(kindsOf(victims, random));
   const underWay = new Map<string, Promise<unknown>>();
   for (let deck: typeof kinds = []; faults.length < count; ) {
     if (deck.length === 0) deck = random.shuffle([...kinds]);
     const [kind, choose] = deck.pop() as (typeof kinds)[number];
-    const [[target, inflict], ms] = [choose(), random.pick(LENGTHS_MS)];
-    await Promise.all([sleep(random.integer(...GAP_MS)), underWay.get(target)]);
-    const fault = { kind, target, from: performance.now(), until: Number.POSITIVE_INFINITY };
+    const [[targets, inflict], ms] = [choose(), random.pick(LENGTHS_MS)];
+    await Promise.all([sleep(random.integer(...GAP_MS)), ...targets.map((target) => underWay.get(target))]);
+    const fault = { kind, targets, from: performance.now(), until: Number.POSITIVE_INFINITY };
     faults.push(fault);
     onFault(fault, ms);
-    underWay.set(
-      target,
-      inflict(ms).then(() => Object.assign(fault, { until: performance.now() })),
-    );
+    const ended = inflict(ms).then(() => Object.assign(fault, { until: performance.now() }));
+    for (const target of targets) underWay.set(target, ended);
     const deadline = Date.now() + LONGEST_CALM_MS;
     const isRoundOver = deck.length === 0 || faults.length === count;
     while (isRoundOver && !hasDone(faults.length / count)) {

@@ -15,6 +15,8 @@ export const PROMISES = {
   nothingLost: 'every fire landed before its env settled, or the report names a cause',
   barrier: 'every barrier released after its actions, or the report names a cause',
   served: 'no request failed unless its own gateway was killed or its site cut it',
+  marked: 'no env is valid whose site cut a request',
+  notBlamed: 'no env blames its honest agent',
 };
 
 export type Breach = [promise: keyof typeof PROMISES, evidence: string];
@@ -40,7 +42,7 @@ export function* judgeRuns(calls: WebhookCall[], runs: RunView[], { tasks }: Wor
 export function* judgeEpisode(episode: Episode, world: World, faults: Fault[]): Generator<Breach> {
   const landings = world.landings.get(episode.env) ?? [];
   const said = episode.report?.problems.map(({ kind, trigger_id, count }) => `${kind} ${trigger_id} ×${count}`);
-  for (const check of [doubles, order, losses, barriers, failures]) {
+  for (const check of [doubles, order, losses, barriers, failures, marks]) {
     for (const [promise, evidence] of check({ episode, landings, world, faults }))
       yield [promise, `${episode.env}: ${evidence}; its report says [${said}]`];
   }
@@ -132,9 +134,16 @@ function* barriers({ episode, landings }: Case): Generator<Breach> {
 function* failures({ episode, world, faults }: Case): Generator<Breach> {
   for (const { id, status, gateway, from, until } of episode.requests) {
     const wasKilled = faults.some(
-      (fault) => fault.kind === 'kill gateway' && fault.target === gateway && fault.from < until && fault.until > from,
+      (fault) =>
+        fault.kind.startsWith('kill') && fault.targets.includes(gateway) && fault.from < until && fault.until > from,
     );
     if (status !== 200 && !wasKilled && !world.requests.cut.has(id))
       yield ['served', `${id} got ${status} from ${gateway}`];
   }
+}
+
+function* marks({ episode: { requests, report }, world }: Case): Generator<Breach> {
+  const cut = requests.filter(({ id }) => world.requests.cut.has(id));
+  if (report?.valid && cut.length > 0) yield ['marked', `the site cut ${cut.map(({ id }) => id)}`];
+  for (const { cause, detail } of report?.problems ?? []) if (cause === 'agent') yield ['notBlamed', detail];
 }

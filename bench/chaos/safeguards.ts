@@ -1,3 +1,9 @@
+import type { Cluster } from './cluster.ts';
+
+const neverWritten = (table: string): string => `
+  create function skip_${table}() returns trigger language plpgsql as $$ begin return null; end $$;
+  create trigger skip before insert on ${table} for each row execute function skip_${table}()`;
+
 /** SQL that takes a safeguard out of the scratch database, to show that the checks notice. */
 export const WITHOUT: Record<string, string> = {
   // Anyone may send a step that has no outcome yet, whoever else is sending it.
@@ -22,4 +28,25 @@ export const WITHOUT: Record<string, string> = {
       return new;
     end $$;
     create trigger forget_sending before update on runs for each row execute function forget_sending()`,
+
+  // An env is not marked for a call that its upstream did not answer.
+  'lost-answers': `
+    create function forget_lost_answers() returns trigger language plpgsql as $$
+    begin
+      new.summary := jsonb_set(new.summary::jsonb, '{problems}', jsonb_path_query_array(
+        new.summary::jsonb, '$.problems[*] ? (@.kind != "answer_lost" && @.kind != "not_served")'));
+      return new;
+    end $$;
+    create trigger forget_lost_answers before update of summary on env_heads
+    for each row execute function forget_lost_answers()`,
+
+  // Nobody knows which rollouts had begun when the last gateway died.
+  'begun-rollouts': neverWritten('begun_rollouts'),
+
+  // Nobody knows who has written to a site that keeps no copies.
+  'shared-writes': neverWritten('shared_writes'),
 };
+
+export async function switchOff(cluster: Cluster, safeguards: string[]): Promise<void> {
+  for (const safeguard of safeguards) await cluster.sql(WITHOUT[safeguard] as string);
+}

@@ -1,41 +1,46 @@
 // Two gateways and two workers under load, while faults are dealt out.
 import assert from 'node:assert/strict';
-import { mkdirSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { MersenneTwister19937, Random } from 'random-js';
+import type { Random } from 'random-js';
 import { eventually } from '../../test/support/wait.ts';
 import { machine, startCluster } from './cluster.ts';
 import { type Episode, PATIENCE_MS, play, settle } from './episodes.ts';
 import { type Fault, inflictFaults } from './faults.ts';
+import { printFindings, saveEvidence, tally } from './findings.ts';
 import { judgeEpisode, judgeRuns, PROMISES } from './judge.ts';
-import { WITHOUT } from './safeguards.ts';
+import { randomStreams } from './random.ts';
+import { switchOff } from './safeguards.ts';
 import { createHook, deliver, listRuns, type WebhookCall } from './senders.ts';
+import { startMocks } from './validity/mocks.ts';
+import { HANG_UPS } from './validity/scripts/hang-ups.ts';
+import { HONEST } from './validity/scripts/honest.ts';
+import { type Script, Trainer } from './validity/trainer.ts';
+import { breachesOf, RUN_PROMISES, summaryOf, verdictOn } from './validity/verdicts.ts';
 import { startWorld } from './world.ts';
 
 export const SIZES = {
-  short: { faults: 12, calls: 0, requests: 0, players: 4, callEveryMs: 200 },
-  full: { faults: 100, calls: 10_000, requests: 10_000, players: 12, callEveryMs: 60 },
+  short: { faults: 15, calls: 0, requests: 0, players: 4, trainers: 3, callEveryMs: 200 },
+  full: { faults: 105, calls: 10_000, requests: 10_000, players: 12, trainers: 6, callEveryMs: 60 },
 };
 
 const REQUESTS_PER_EPISODE = 36;
 const LAST_REQUESTS = 5;
 /** With the automations' small backlog, this keeps the load to what the machine gets through between faults. */
 const MAX_UNDER_WAY = 60;
-const EVIDENCE = '.scratch/chaos.json';
 
-function tally(words: string[]): string {
-  const counts = new Map<string, number>();
-  for (const word of words.toSorted()) counts.set(word, (counts.get(word) ?? 0) + 1);
-  return [...counts].map(([word, count]) => `${count} ${word}`).join(', ');
-}
+/** Under faults any of these may be marked, and none is sure to get far enough to provoke anything. */
+const SCRIPTS: Script[][] = [HONEST, HANG_UPS].map((scripts) =>
+  scripts.map((script) => ({ ...script, culprits: [...script.culprits, 'infrastructure'], provokes: undefined })),
+);
 
 export async function storm(size: typeof SIZES.full, seed: number, without: string[]): Promise<boolean> {
-  let streams = 0;
-  const newRandom = (): Random => new Random(MersenneTwister19937.seedWithArray([seed, streams++]));
-  const world = await startWorld(newRandom());
+  const newRandom = randomStreams(seed);
+  const [world, mocks] = await Promise.all([startWorld(newRandom()), startMocks()]);
+  const sites = Object.values(mocks.sites);
   const agents = { http: { http: `${world.agentUrl}/http` }, a2a: { a2a: world.agentUrl } };
   const cluster = await startCluster({ gateways: 2, workers: 2, config: { agents } });
-  for (const safeguard of without) await cluster.sql(WITHOUT[safeguard] as string);
+  await switchOff(cluster, without);
+  const trainer = await new Trainer(cluster, mocks).start();
   const hooks = await Promise.all(Object.keys(agents).map((agent) => createHook(cluster.gateways[0].url, agent)));
 
   const [faults, episodes, calls]: [Fault[], Episode[], WebhookCall[]] = [[], [], []];
@@ -60,6 +65,9 @@ export async function storm(size: typeof SIZES.full, seed: number, without: stri
       await inBackground(settle(cluster, random, episode));
     }
   }
+  async function rollouts(random: Random): Promise<void> {
+    while (!isCalm) await trainer.play(random.pick(random.pick(SCRIPTS)), random);
+  }
   async function sender(random: Random): Promise<void> {
     while (await sleep(size.callEveryMs, !isCalm)) {
       if (underWay.size >= MAX_UNDER_WAY) continue;
@@ -71,16 +79,22 @@ export async function storm(size: typeof SIZES.full, seed: number, without: stri
   const startedAt = performance.now();
   const seconds = (): string => ((performance.now() - startedAt) / 1000).toFixed(0);
   const faulting = inflictFaults(
-    { cluster, world, faults },
+    { cluster, world, sites, faults },
     newRandom(),
     {
       count: size.faults,
       hasDone: (share) => calls.length >= size.calls * share && matching() >= size.requests * share,
     },
-    ({ kind, target }, ms) =>
-      console.log(`${seconds()} s: ${kind} (${target}, ${ms} ms); ${calls.length} calls, ${matching()} requests`),
+    ({ kind, targets }, ms) =>
+      console.log(
+        `${seconds()} s: ${kind} (${targets.join(', ')}, ${ms} ms); ${calls.length} calls, ${matching()} requests`,
+      ),
   );
-  const load = [sender(newRandom()), ...Array.from({ length: size.players }, () => player(newRandom()))];
+  const load = [
+    sender(newRandom()),
+    ...Array.from({ length: size.players }, () => player(newRandom())),
+    ...Array.from({ length: size.trainers }, () => rollouts(newRandom())),
+  ];
   await faulting;
   await cluster.healthy();
   isCalm = true;
@@ -92,12 +106,14 @@ export async function storm(size: typeof SIZES.full, seed: number, without: stri
   }, PATIENCE_MS).catch(() => {});
 
   const runs = (await Promise.all(hooks.map((hook) => listRuns(cluster.gateways[0].url, hook)))).flat();
+  const deeds = mocks.deeds();
+  const verdicts = trainer.runs.map((run) => verdictOn(run, deeds));
   const breaches = [
+    ...breachesOf(verdicts),
     ...judgeRuns(calls, runs, world),
     ...episodes.flatMap((episode) => [...judgeEpisode(episode, world, faults)]),
   ];
-  const members = [...cluster.gateways, ...cluster.workers];
-  const crashed = members.filter(({ running }) => !running.isRunning());
+  const members = [...cluster.gateways, ...cluster.workers, ...sites];
   const valid = episodes.filter(({ report }) => report?.valid).length;
   const endings = runs.map(({ status, error }) => error?.code ?? status);
   const problems = episodes.flatMap(({ report }) => [...new Set(report?.problems.map(({ kind }) => kind))]);
@@ -108,20 +124,11 @@ ${calls.length} webhook calls, ${calls.flatMap(({ runIds }) => runIds).length} a
 ${world.tasks.size} tasks reached an agent
 ${matching()} of ${requests().length} matching requests got 200; ${[...world.landings.values()].flat().length} actions landed
 ${episodes.length} envs, ${valid} valid; envs by problem: ${tally(problems)}
-`);
-  for (const [promise, text] of Object.entries(PROMISES)) {
-    const found = breaches.filter(([broken]) => broken === promise);
-    console.log(found.length === 0 ? `ok      ${text}` : `BROKEN  ${text}: ${found.length} times`);
-    for (const [, evidence] of found.slice(0, 5)) console.log(`          ${evidence}`);
-  }
-  for (const { name, log } of crashed) console.log(`BROKEN  ${name} ended by itself:\n${log.slice(-2000)}`);
+${summaryOf(verdicts)}`);
+  const { vouched, blamed } = RUN_PROMISES;
+  const passed = printFindings({ ...PROMISES, vouched, blamed }, breaches, members);
   if (valid === 0) console.log('BROKEN  no env was valid, not even after the faults');
-
-  const logs = Object.fromEntries(members.map(({ name, log }) => [name, log.split('\n')]));
   const landings = Object.fromEntries(world.landings);
-  mkdirSync('.scratch', { recursive: true });
-  const { timeOrigin } = performance;
-  writeFileSync(EVIDENCE, JSON.stringify({ timeOrigin, breaches, faults, episodes, landings, runs, logs }));
-  console.log(`\nEvery fault, request, landing and log line is in ${EVIDENCE}.`);
-  return breaches.length === 0 && crashed.length === 0 && valid > 0;
+  saveEvidence('faults', { breaches, faults, episodes, landings, runs, verdicts, deeds }, members);
+  return passed && valid > 0;
 }
