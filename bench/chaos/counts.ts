@@ -6,8 +6,8 @@ import { residentMib } from '../soak/probe.ts';
 import { seededWith } from '../speed/library.ts';
 import { latencies, request } from '../speed/measure.ts';
 import { startServer } from '../speed/peers.ts';
+import { MIB } from './post.ts';
 
-const MIB = 2 ** 20;
 const CALLERS = 50;
 
 const repeat = (count: number, call: (n: number) => unknown): Promise<unknown> =>

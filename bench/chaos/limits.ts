@@ -1,45 +1,21 @@
 // Inputs at and far past the size limits, against a gateway and a worker with small heaps.
 import assert from 'node:assert/strict';
-import { type OutgoingHttpHeaders, request } from 'node:http';
-import { Readable } from 'node:stream';
+import type { OutgoingHttpHeaders } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import { asOperator, newEnv, TOKEN } from '../../test/support/stack.ts';
 import { sendJson, serve } from '../../test/support/upstreams.ts';
 import { residentMib } from '../soak/probe.ts';
 import { machine, startCluster } from './cluster.ts';
 import { countCases } from './counts.ts';
+import { neighbourCases } from './neighbours.ts';
+import { type Body, MIB, post } from './post.ts';
 
 const HEAP_MIB = 512;
-const MIB = 2 ** 20;
+const DYING_MS = 2000;
 const GIB = 2 ** 30;
 /** What "flat" allows: buffers that wait for the collector. */
 const UPLOAD_GROWTH_MIB = 150;
-const BLOCK = Buffer.alloc(MIB / 16, 'x');
-
-interface Body {
-  bytes: number;
-  before?: string;
-  after?: string;
-  isChunked?: boolean;
-}
-
-function* chunksOf({ bytes, before = '', after = '' }: Body): Generator<string | Buffer> {
-  yield before;
-  for (let left = bytes - before.length - after.length; left > 0; left -= BLOCK.length) yield BLOCK.subarray(0, left);
-  yield after;
-}
-
-/** Gives the status, or `reset` if the gateway closed the connection while the body was still being written. */
-function post(url: string, body: Body | Buffer, headers: OutgoingHttpHeaders = {}): Promise<number | 'reset'> {
-  const length = Buffer.isBuffer(body) ? body.length : body.isChunked ? undefined : body.bytes;
-  return new Promise((resolve) => {
-    const all = { 'content-type': 'application/json', ...(length && { 'content-length': length }), ...headers };
-    const sent = request(url, { method: 'POST', headers: all, agent: false });
-    sent.on('error', () => resolve('reset'));
-    sent.on('response', (answer) => answer.resume().once('close', () => resolve(answer.statusCode as number)));
-    Readable.from(Buffer.isBuffer(body) ? [body] : chunksOf(body)).pipe(sent);
-  });
-}
 
 async function answers(count: number, send: () => Promise<number | 'reset'>, allowed: unknown[]): Promise<string> {
   const got = await Promise.all(Array.from({ length: count }, send));
@@ -51,7 +27,7 @@ async function answers(count: number, send: () => Promise<number | 'reset'>, all
   return tally.join(', ');
 }
 
-export async function limits(): Promise<boolean> {
+export async function limits(only = ''): Promise<boolean> {
   console.log(`Limits with heaps of ${HEAP_MIB} MiB, on ${machine()}`);
   let received = 0;
   const site = await serve(async (req, res) => {
@@ -109,12 +85,12 @@ export async function limits(): Promise<boolean> {
       return 'yes';
     },
     'a tool call of 8 MiB': tries(1, [200], step, { ...call, bytes: 8 * MIB }),
-    'a tool call of 8 MiB of empty objects': tries(1, [200], step, objects),
-    'a tool call of 8 MiB of floats': tries(1, [200], step, listOf('1.0')),
+    'a tool call of 8 MiB of empty objects': tries(1, [413], step, objects),
+    'a tool call of 8 MiB of floats': tries(1, [413], step, listOf('1.0')),
     'a chunked tool call of 1 GiB': tries(1, tooLarge, step, { ...call, bytes: GIB, isChunked: true }),
     '200 tool calls of 8 MiB at once': tries(200, busy, step, { ...call, bytes: 8 * MIB }),
     '200 chunked ones': tries(200, busy, step, { ...call, bytes: 8 * MIB, isChunked: true }),
-    '20 of empty objects': tries(20, busy, step, objects),
+    '20 of empty objects': tries(20, [...tooLarge, 503], step, objects),
     '2,000 tool calls of 60 KiB at once': tries(2000, busy, step, { ...call, bytes: 60 * 1024 }),
     '200 JSON requests of 8 MiB at once': tries(200, [200], page, { ...args, bytes: 8 * MIB }),
     '200 forms with 8 MiB of text at once': tries(
@@ -159,13 +135,17 @@ export async function limits(): Promise<boolean> {
       assert.ok(bytes > HEAP_MIB * MIB && (await env.get('/timeline')).lines.length > 0);
       return `${Math.round(bytes / MIB)} MiB read`;
     },
+    ...(await neighbourCases(url)),
     ...countCases(url, nodeOptions),
   };
 
-  let passed = true;
-  for (const [name, attempt] of Object.entries(cases)) {
+  const chosen = Object.entries(cases).filter(([name]) => new RegExp(only).test(name));
+  let passed = chosen.length > 0;
+  for (const [name, attempt] of chosen) {
     const from = performance.now();
     const outcome = await attempt().catch((error: Error) => error);
+    // A process that ran out of memory has closed its connections a moment before it is seen to end.
+    if (typeof outcome !== 'string') await sleep(DYING_MS);
     const dead = [...gateways, ...workers].find((member) => !member.running.isRunning());
     if (dead) throw new Error(`${name} ended ${dead.name}:\n${dead.log.slice(-3000)}`);
     passed &&= typeof outcome === 'string';

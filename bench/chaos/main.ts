@@ -21,7 +21,7 @@ program
   .name('npm run chaos --')
   .addArgument(new Argument('[parts...]', 'default: all').choices(Object.keys(PARTS)))
   .option('--short', 'each kind of fault and each try once, without limits and failover')
-  .option('--only <text>', 'of the limits, only the cases whose names hold this')
+  .option('--only <regex>', 'of the limits, only the cases whose names match')
   .option('--calls <number>', 'the least number of webhook calls, and of matching requests', Number)
   .option('--seed <number>', 'chooses the faults, their targets and their lengths', Number, 1)
   .addOption(new Option('--without <safeguards...>', 'the checks should then fail').choices(Object.keys(WITHOUT)))
