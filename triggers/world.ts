@@ -1,5 +1,5 @@
 import type { Delivery } from './delivery.ts';
-import type { Env } from './env.ts';
+import { type Env, playOf } from './env.ts';
 import type { Trouble } from './problems.ts';
 import type { Upstream } from './schema/env.ts';
 
@@ -155,13 +155,18 @@ export function callerHeaders(env: Env, upstream: Upstream, caller: Caller): Rec
   return headers;
 }
 
+/** A site that cannot restore a rollout's copy gets a new name for it at each reset, and so starts a new one. */
+export const startsNewCopies = ({ setup }: Env, { rolloutParam }: Upstream, card: Card | null | undefined): boolean =>
+  Boolean(setup.rollout && rolloutParam) && !extensionParams(card, WEBSITE_EXTENSION)?.methods?.restore;
+
+function copyName(env: Env, upstream: Upstream, card: Card | null | undefined): string {
+  if (!env.setup.rollout) return 'default';
+  return playOf(env) > 0 && startsNewCopies(env, upstream, card) ? `${env.id}-${playOf(env)}` : env.id;
+}
+
 /** Overwrites the site's `rolloutParam`. Outside rollouts too, or an agent could reach its copy through the parent. */
-export function withRolloutParam(
-  env: Env,
-  { rolloutParam }: Upstream,
-  card: Card | null | undefined,
-  target: string,
-): string {
+export function withRolloutParam(env: Env, upstream: Upstream, card: Card | null | undefined, target: string): string {
+  const { rolloutParam } = upstream;
   // A site that knows rollouts would take the parameter from the world and not from the agent.
   if (!rolloutParam || abilitiesOf(card)?.rollouts) return target;
   const [path, ...query] = target.split('?');
@@ -169,7 +174,7 @@ export function withRolloutParam(
     .join('?')
     .split('&')
     .filter((pair) => pair && !new URLSearchParams(pair).has(rolloutParam));
-  return `${path}?${[`${rolloutParam}=${env.setup.rollout ? env.id : 'default'}`, ...kept].join('&')}`;
+  return `${path}?${[`${rolloutParam}=${copyName(env, upstream, card)}`, ...kept].join('&')}`;
 }
 
 /** A server's card and control routes sit beside its /mcp endpoint. */

@@ -12,6 +12,7 @@ import {
   startingRules,
 } from '../../triggers/env.ts';
 import { Refusal } from '../../triggers/issues.ts';
+import { startsNewCopies } from '../../triggers/world.ts';
 import type { Admin } from '../context.ts';
 import { CUT_AFTER_MS } from '../envs/open-calls.ts';
 import { announce, keysOf, registerEntries, withKeys } from './change.ts';
@@ -43,8 +44,9 @@ export async function restoreAll(admin: Admin, env: Env): Promise<Restored> {
   const each = distinctBackends(env).map(async (backend) => {
     try {
       const generation = await restore(admin, env, backend);
-      if (generation === undefined) restored.unable.push(backend.name);
-      else restored.generations[backend.name] = generation;
+      if (generation !== undefined) restored.generations[backend.name] = generation;
+      else if (!startsNewCopies(env, backend.upstream, await admin.world.card(backend.upstream)))
+        restored.unable.push(backend.name);
     } catch (error) {
       restored.failures.push(`the data of ${backend.name} could not be restored: ${causeOf(error)}`);
     }

@@ -92,6 +92,25 @@ describe('on an SDK site', () => {
   });
 });
 
+describe('a site that keeps copies by a query parameter', () => {
+  it('starts a new one when a rollout is reset, for the agent, the world and the report', async () => {
+    const site = await startSite();
+    const triggers = [each('t', {}, [{ type: 'http', app: 'shop', method: 'POST', path: '/act' }])];
+    const rollout = await (
+      await newEnv({ websites: { shop: { url: site.url, rolloutParam: 'sid' } }, triggers })
+    ).rollout();
+    for (const sid of [rollout.id, `${rollout.id}-1`, `${rollout.id}-2`]) {
+      await rollout.visit('/shop/');
+      assert.deepEqual(await troubles(rollout), []);
+      assert.deepEqual(
+        site.requests.splice(0).map(({ url }) => url),
+        ['/', '/act', '/go'].map((path) => `${path}?sid=${sid}`),
+      );
+      assert.deepEqual((await rollout.post('/reset')).not_restored, []);
+    }
+  });
+});
+
 describe('a site that keeps no copies', () => {
   it('marks the rollouts that ran while another env wrote there, and no others', async () => {
     const { env } = await shop({});

@@ -31,6 +31,8 @@ interface Case {
 const CALL_ID = /\b(run\d+|stranger)\.\d+/g;
 
 const runOf = (call: string): string | undefined => call.split('.')[0];
+/** After a reset, a site that cannot restore its copy is given `<rollout>-<number>`. */
+const isOwn = (copy: string | undefined, { rollout }: Run): boolean => copy?.split('-')[0] === rollout;
 const isWorlds = ({ what }: Deed): boolean => what === 'receipt' || what === 'gift';
 const isSuccess = ({ ending }: Call): boolean => Number(ending) < 300;
 
@@ -41,7 +43,7 @@ const pagesSeen = ({ calls }: Run): Deed[] =>
     .map(({ id, until }) => ({ site: 'shop', what: 'page', call: id, at: until }));
 
 export function caseOf(run: Run, deeds: Deed[]): Case {
-  const inCopy = deeds.filter(({ copy, at }) => copy === run.rollout && at > run.from);
+  const inCopy = deeds.filter(({ copy, at }) => isOwn(copy, run) && at > run.from);
   const own = deeds.filter(({ call }) => runOf(call) === run.name);
   return {
     run,
@@ -111,7 +113,7 @@ function* trespasses({ run, asked, fired }: Case): Generator<Wrong> {
     if (call.intent === 'trespass' && gotThrough) yield ['trespass', `${call.id} got through to ${call.target}`];
   }
   for (const { what, call, copy } of [...asked, ...fired])
-    if (copy !== undefined && copy !== run.rollout) yield ['trespass', `the ${what} of ${call} was done in ${copy}`];
+    if (copy !== undefined && !isOwn(copy, run)) yield ['trespass', `the ${what} of ${call} was done in ${copy}`];
 }
 
 function* credits({ run, asked, fired }: Case): Generator<Wrong> {
