@@ -9,6 +9,7 @@ import {
   isFormType,
   isJsonType,
   type Lack,
+  MAX_FIELDS,
   mayBeJson,
   type RequestSource,
   unread,
@@ -19,7 +20,6 @@ import { hasBody } from './proxy.ts';
 
 export const MAX_ARGS_BYTES = 8 * 1024 * 1024;
 export const MAX_CAPTURE_BYTES = 1024 * 1024;
-const MAX_FIELDS = 100_000;
 /** How long args are awaited from a client that is still sending when the site has answered. */
 const LATE_BODY_MS = 2000;
 

@@ -74,6 +74,16 @@ describe('a body', () => {
     }
   });
 
+  it("that is a form of too many fields is judged by the first of them, and is the agent's doing", async () => {
+    const { env, counts } = await shop({}, { triggers: [each('t', { where: large })] });
+    const withFields = (count) =>
+      typed(FORM, `${Array.from({ length: count - 1 }, (_, n) => `k${n}`).join('&')}&qty=500`);
+    await sendRaw(env, '/website/shop/', withFields(100_000));
+    assert.deepEqual([await counts(), await troubles(env)], [{ t: 1 }, []]);
+    await sendRaw(env, '/website/shop/', withFields(100_001));
+    assert.deepEqual([await counts(), await troubles(env)], [{ t: 1 }, ['body_too_large agent']]);
+  });
+
   it('that is a batch fires once for each item that matches, with its values', async () => {
     const triggers = [
       each('item', { where: { op: { equals: 'buy' } } }, echo({ id: '${args.id}' })),

@@ -5,6 +5,8 @@ import { readValue } from '../paths.ts';
 import type { Trouble } from '../problems.ts';
 
 export const MAX_BODY_DEPTH = 200;
+/** A form is copied for each way to read it, and a million fields would fill the heap. */
+export const MAX_FIELDS = 100_000;
 
 /** Why some of a call could not be read. */
 export interface Lack extends Trouble {
@@ -56,13 +58,24 @@ export const mayBeJson = (bytes: Uint8Array): boolean =>
   );
 
 const ALL_KEYS = { maxKeys: 0 };
+const FIRST_KEYS = { maxKeys: MAX_FIELDS };
+const AMPERSAND = 0x26;
+
+const TOO_MANY_FIELDS: Lack = { ...unread(`a form has over ${MAX_FIELDS} fields`), kind: 'body_too_large' };
+
+function hasTooManyFields({ body }: RequestSource): boolean {
+  if (!body || !isFormType(body.type)) return false;
+  let fields = 1;
+  for (const byte of body.bytes) if (byte === AMPERSAND) fields++;
+  return fields > MAX_FIELDS;
+}
 
 function formIn(bytes: Uint8Array, decoder: InstanceType<typeof TextDecoder>): Fields {
-  if (decoder.encoding === 'utf-8') return parseForm(decoder.decode(bytes), '&', '=', ALL_KEYS);
+  if (decoder.encoding === 'utf-8') return parseForm(decoder.decode(bytes), '&', '=', FIRST_KEYS);
   const toByte = (_: string, hex: string): string => String.fromCharCode(Number.parseInt(hex, 16));
   const decode = (text: string): string =>
     decoder.decode(Buffer.from(text.replace(/%([\da-f]{2})/gi, toByte), 'latin1'));
-  return parseForm(Buffer.from(bytes).toString('latin1'), '&', '=', { ...ALL_KEYS, decodeURIComponent: decode });
+  return parseForm(Buffer.from(bytes).toString('latin1'), '&', '=', { ...FIRST_KEYS, decodeURIComponent: decode });
 }
 
 function fieldsFrom(pairs: [string, string][]): Fields {
@@ -123,7 +136,8 @@ function requestReadings(request: RequestSource): Readings {
   }
   if (nestsDeeperThan(content.json, MAX_BODY_DEPTH))
     content = { lack: unread(`a request body nests deeper than ${MAX_BODY_DEPTH} levels`) };
-  const { json, form = {}, lack } = content;
+  const { json, form = {} } = content;
+  const lack = hasTooManyFields(request) ? TOO_MANY_FIELDS : content.lack;
   const batch = Array.isArray(json) ? json.filter(isObject) : [];
 
   function itemOf(query: Fields, members: Fields | undefined, otherwise: Fields | undefined): Item {
