@@ -8,9 +8,9 @@ import { gzipSync } from 'node:zlib';
 import { MAX_CALL_VALUES } from '../../gateway/tools/request.ts';
 import { halfSent } from '../../test/support/raw.ts';
 import { asOperator, newEnv, troubles } from '../../test/support/stack.ts';
-import { sendJson, serve, startMcpServer } from '../../test/support/upstreams.ts';
+import { sendJson, serve } from '../../test/support/upstreams.ts';
 import { latencies, request } from '../speed/measure.ts';
-import { startPeer } from '../speed/peers.ts';
+import { startPeer, startServer } from '../speed/peers.ts';
 import { MIB, post } from './post.ts';
 
 const TARGET_MS = 100;
@@ -25,7 +25,7 @@ const SIGNING_SECRET = 'a-signing-secret';
 const filling = (piece: string, bytes = BULK): string => piece.repeat(Math.floor(bytes / Buffer.byteLength(piece)));
 const numbered = (count: number, item: (n: number) => string, between: string): string =>
   Array.from({ length: count }, (_, n) => item(n)).join(between);
-const toolCall = (args: string): string => `{"action":"call_tool","tool_name":"echo","arguments":${args}}`;
+const toolCall = (args: string): string => `{"action":"call_tool","tool_name":"ping","arguments":${args}}`;
 const ESCAPES = 'é\\n\\u00e9\\"😀';
 
 export async function neighbourCases(gatewayUrl: string): Promise<Record<string, () => Promise<string>>> {
@@ -35,17 +35,17 @@ export async function neighbourCases(gatewayUrl: string): Promise<Record<string,
     serve((req, res) =>
       req.resume().once('end', () => sendJson(res, {}, req.url.startsWith('/.well-known') ? 404 : 200)),
     ),
-    startMcpServer({ echo: () => void server.calls.pop() }),
+    startServer('instant-mcp'),
   ]);
   const other = await newEnv({ websites: { site: { url: bystander.url } } }, gatewayUrl);
   const where = { a: { exists: true } };
   const parent = await newEnv(
     {
       websites: { site: { url: site.url, allowShared: true } },
-      servers: { main: { url: server.url, allowShared: true } },
+      servers: { main: { url: `${server.url}/mcp`, allowShared: true } },
       triggers: [
         { id: 'site', when: { type: 'website', app: 'site', where, repeat: true }, actions: [] },
-        { id: 'tool', when: { type: 'action', tool: 'echo', where, repeat: true }, actions: [] },
+        { id: 'tool', when: { type: 'action', tool: 'ping', where, repeat: true }, actions: [] },
       ],
     },
     gatewayUrl,
@@ -80,6 +80,10 @@ export async function neighbourCases(gatewayUrl: string): Promise<Record<string,
         const { triggers, problems } = await rollout.post('/settle', { timeout_seconds: 600 });
         const fires = triggers.reduce((sum: number, row: { fire_count: number }) => sum + row.fire_count, 0);
         const kinds = [...new Set(problems.map(({ kind }: { kind: string }) => kind))];
+        assert.deepEqual(
+          problems.filter(({ cause }: { cause: string }) => cause !== 'agent'),
+          [],
+        );
         assert.ok(fires + kinds.length > 0, 'it neither fired nor marked its env');
         return `${fires} fired${kinds.length > 0 ? `, ${kinds}` : ''}`;
       });
@@ -88,7 +92,7 @@ export async function neighbourCases(gatewayUrl: string): Promise<Record<string,
   const field = (n: number): string => `--edge\r\nContent-Disposition: form-data; name="${n ? n : 'a'}"\r\n\r\n1\r\n`;
   const values = MAX_CALL_VALUES - 10;
   const mcpCall = (id: number): string =>
-    `{"jsonrpc":"2.0","id":${id},"method":"tools/call","params":{"name":"echo","arguments":{"a":"${filling(ESCAPES, BULK / 101)}"}}}`;
+    `{"jsonrpc":"2.0","id":${id},"method":"tools/call","params":{"name":"ping","arguments":{"a":"${filling(ESCAPES, BULK / 101)}"}}}`;
 
   const cases: Record<string, () => Promise<string>> = {
     nothing: () => longestWait(() => sleep(IDLE_MS, 'idle')),
@@ -98,6 +102,7 @@ export async function neighbourCases(gatewayUrl: string): Promise<Record<string,
     'a form of 1.6 million keys': sending(page, () => `a=1&${numbered(1_600_000, (n) => n.toString(36), '&')}`, {
       'content-type': 'application/x-www-form-urlencoded',
     }),
+    'a JSON object of 800,000 keys': sending(page, () => `{${numbered(800_000, (n) => `"${n.toString(36)}":1`, ',')}}`),
     'a multipart form of 100,000 fields': sending(page, () => `${numbered(100_000, field, '')}--edge--\r\n`, {
       'content-type': 'multipart/form-data; boundary=edge',
     }),
@@ -130,7 +135,7 @@ export async function neighbourCases(gatewayUrl: string): Promise<Record<string,
           Array.from({ length: SILENT_SOCKETS }, (_, n) => halfSent(silent, '/step', 'x', n % 10 ? MIB / 16 : 8 * MIB)),
         );
         const statuses: number[] = [];
-        await latencies(50, async () => statuses.push((await caller.call('echo', { a: 1 })).status));
+        await latencies(50, async () => statuses.push((await caller.call('ping', { a: 1 })).status));
         for (const { hangUp } of sockets) hangUp();
         assert.deepEqual([new Set(statuses), await troubles(caller)], [new Set([200]), []]);
         return `another rollout's ${statuses.length} tool calls were served`;
