@@ -109,8 +109,7 @@ export class Access {
   }
 
   isBrowserTag(given: string): boolean {
-    const [tag = '', signature = ''] = given.split('.');
-    return this.isSigned(signature, 'browser', '', tag);
+    return this.isSigned(given.slice(17), 'browser', '', given.slice(0, 16)) && given[16] === '.';
   }
 
   private isSigned(signature: string, purpose: string, ref: string, text: string): boolean {

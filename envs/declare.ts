@@ -138,8 +138,11 @@ function changeTo(env: Env, registered: RegisteredTrigger[], { document, names, 
     ...(restartsClock ? [{ type: 'clock', clock, restart: true } as const] : []),
     ...registerEntries(add, live),
   ];
+  const withNewNotes = [...staying]
+    .map((old) => ({ ...old, spec: wanted.get(old.spec.id) ?? old.spec, was: old.spec }))
+    .filter(({ spec, was }) => JSON.stringify(spec) !== JSON.stringify(was));
   // A reset that is under way starts every trigger that it finds when it ends.
-  return { setup, live, add, remove, entries: live.resetting ? [] : entries };
+  return { setup, live, add: [...add, ...withNewNotes], remove, entries: live.resetting ? [] : entries };
 }
 
 /** An upstream that the env had already keeps its generation, or a restart would hide that it lost its data. */

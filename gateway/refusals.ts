@@ -12,6 +12,9 @@ import type { GatewayContext } from './context.ts';
 /** The env has been marked for it already. */
 export class Reported extends Refusal {}
 
+/** A limit of ours keeps a call from an upstream that might have taken it. So does any 413. */
+export class OverLimit extends Refusal {}
+
 export function asRefusal(error: unknown, log: Logger): Refusal {
   if (error instanceof Refusal) return error;
   if (isDatabaseDown(error)) return new Refusal('Postgres is unreachable; try again', { status: 503 });
@@ -29,6 +32,8 @@ export async function noteRefusal(
   refusal: Refusal,
 ): Promise<void> {
   if (refusal.status >= 500 && !(refusal instanceof Reported)) await reportUnserved(gateway, env, refusal.message);
+  if (refusal.status === 413 || refusal instanceof OverLimit)
+    await reportUnserved(gateway, env, refusal.message, 'agent');
   if (!(refusal instanceof UnprovenExecutor)) return;
   // It may well report its task as done all the same.
   const role = String(request.headers['agentenv-role']).trim();

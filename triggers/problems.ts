@@ -30,6 +30,7 @@ const USUAL_CAUSES = {
   not_settled: 'infrastructure',
   outage: 'infrastructure',
   outcome_unknown: 'infrastructure',
+  path_ambiguous: 'agent',
   site_lost_state: 'infrastructure',
   site_not_restored: 'infrastructure',
   site_shared: 'scenario',

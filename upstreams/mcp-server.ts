@@ -4,6 +4,7 @@ import {
   ErrorCode,
   McpError,
   ToolListChangedNotificationSchema,
+  ToolSchema,
 } from '@modelcontextprotocol/sdk/types.js';
 import { z } from 'zod';
 import type { Abilities } from '../api/card.ts';
@@ -28,8 +29,33 @@ const MAX_TOOL_PAGES = 1000;
 /** Looser than the SDK's schema, which refuses a whole list for one schema that JSON Schema allows. */
 const toolPage = z.object({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });
 
-const isTool = (listed: unknown): listed is Tool =>
-  isObject(listed) && typeof listed.name === 'string' && isObject(listed.inputSchema);
+/** The same schema in the form that MCP clients insist on: `true` is `{}`, and `false` is `{not: {}}`. */
+function strictSchema(schema: unknown): unknown {
+  if (!isObject(schema) || !isObject(schema.properties))
+    return isObject(schema) ? { type: 'object', ...schema } : schema;
+  const properties = Object.entries(schema.properties).map(([name, each]) => [
+    name,
+    typeof each === 'boolean' ? { not: each ? undefined : {} } : each,
+  ]);
+  return { type: 'object', ...schema, properties: Object.fromEntries(properties) };
+}
+
+/** Nothing, for a tool that would make a client refuse the whole list. */
+function usableTool(listed: unknown): Tool[] {
+  if (!isObject(listed)) return [];
+  const given = Object.fromEntries(Object.entries(listed).filter(([, value]) => value !== null));
+  const tool = {
+    ...given,
+    inputSchema: strictSchema(given.inputSchema),
+    outputSchema: strictSchema(given.outputSchema),
+  };
+  return ToolSchema.safeParse(tool).success ? [tool as unknown as Tool] : [];
+}
+
+/** On a live session, these say that the call itself is bad. */
+const BAD_CALL = [400, 413, 422];
+
+const failed = (text: string): ToolAnswer['result'] => ({ isError: true, content: [{ type: 'text', text }] });
 
 const statusOf = (error: unknown): number => (error instanceof StreamableHTTPError && error.code) || 0;
 
@@ -66,7 +92,7 @@ export class McpServer {
         listed.push(...tools);
         cursor = nextCursor ?? undefined;
       }
-      const tools = listed.filter(isTool);
+      const tools = listed.flatMap(usableTool);
       this.listing = { tools, unusable: listed.length - tools.length, abilities };
     })
       .catch((error) => {
@@ -98,12 +124,12 @@ export class McpServer {
       });
       return { result, delivery: deliveryOfResult(result.isError, result._meta?.[FAULT_META]) };
     } catch (error) {
+      if (BAD_CALL.includes(statusOf(error))) return { result: failed(causeOf(error)), delivery: 'refused' };
       // The codes of the SDK's own errors are ones that a server may use too.
       if (!(error instanceof McpError) || this.isClosed) throw error;
       if (error.code === ErrorCode.RequestTimeout && (error.data as { timeout?: number })?.timeout === timeoutMs)
         throw new CallTimeout(`no answer within ${timeoutMs / 1000} s`);
-      const result = { isError: true, content: [{ type: 'text', text: error.message }] };
-      return { result, delivery: deliveryOfRpcError(error.code) };
+      return { result: failed(error.message), delivery: deliveryOfRpcError(error.code) };
     }
   }
 
@@ -136,7 +162,7 @@ export class McpServer {
         return this.inSession(use, false);
       }
       const status = statusOf(error);
-      const wasTurnedAway = status >= 300 && deliveryOfStatus(status) !== 'unknown';
+      const wasTurnedAway = status >= 300 && !BAD_CALL.includes(status) && deliveryOfStatus(status) !== 'unknown';
       throw wasTurnedAway ? new NotSent(`the MCP server answered ${status}`) : error;
     }
   }

@@ -39,19 +39,21 @@ async function performCheck(context: StepContext): Promise<Performed> {
 
 async function performAction(context: StepContext, inherited?: Note): Promise<Performed> {
   const action = context.trigger.actions[context.step.index] as Action;
+  const role = action.type === 'tool' || action.type === 'http' ? action.as : undefined;
+  const condition = (check?: Check) => check && (() => runCheck(context, check, role));
   let prepared: Prepared;
   try {
     prepared = prepare(action, context);
   } catch (error) {
     const about = action.type === 'tool' ? { tool: action.tool } : {};
-    return report(
-      context,
-      { detail: {}, about },
-      { result: 'refused', reason: reasonOf(error, context), verifies: [] },
-    );
+    // Its `if` may be there to guard the very value that is missing.
+    const isDue = await condition(action.if)?.().catch(() => true);
+    const ending: Ending =
+      isDue === false
+        ? { result: 'ok', isSkipped: true, verifies: [] }
+        : { result: 'refused', reason: reasonOf(error, context), verifies: [] };
+    return report(context, { detail: {}, about }, ending);
   }
-  const role = action.type === 'tool' || action.type === 'http' ? action.as : undefined;
-  const condition = (check?: Check) => check && (() => runCheck(context, check, role));
   const verify = action.type === 'notify' ? undefined : condition(action.verify);
   const courier = new Courier(context, prepared, { verify, isDue: condition(action.if) });
   return report(context, prepared, await (inherited ? courier.recover(inherited) : courier.deliver()));

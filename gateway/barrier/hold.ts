@@ -19,11 +19,12 @@ export async function hold(
   env: Env,
   watchers: Watcher[],
   stored: Promise<Position | undefined>,
+  fires: number,
 ): Promise<number | undefined> {
   const startedAt = Date.now();
-  const seconds = Math.max(
-    ...watchers.map(({ trigger }) => trigger.barrier?.timeout_seconds ?? DEFAULT_BARRIER_SECONDS),
-  );
+  // The fires of a batch run one after another, and each has the trigger's time.
+  const seconds =
+    fires * Math.max(...watchers.map(({ trigger }) => trigger.barrier?.timeout_seconds ?? DEFAULT_BARRIER_SECONDS));
   const idsOf = (list: Watcher[]): string[] => list.map(({ trigger }) => trigger.id).sort();
   const keys = watchers.filter(({ trigger }) => trigger.barrier).map(({ key }) => key);
   const deadline = startedAt + seconds * 1000;

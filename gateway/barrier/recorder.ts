@@ -16,7 +16,7 @@ import {
 } from '../../store/envs/journal.ts';
 import type { Entry, Stamped } from '../../triggers/engine/journal.ts';
 import type { Trouble } from '../../triggers/problems.ts';
-import type { EnvCache } from '../cache/cache.ts';
+import { EnvCache } from '../cache/cache.ts';
 
 /** What one gateway keeps in memory while Postgres is down. */
 export const BUFFER_LIMITS = { items: 50_000, characters: 128 * 1024 * 1024 };
@@ -25,6 +25,10 @@ const OUTAGE_MS = 2000;
 const LATE: Trouble = {
   kind: 'outage',
   detail: 'Postgres was unreachable or too busy, so detections waited in memory and fire late',
+};
+const STRAY_WRITE: Trouble = {
+  kind: 'site_not_restored',
+  detail: 'an upstream was still at a write from before the reset, which may land after it; reset again',
 };
 const BATCH_ITEMS = 500;
 const BATCH_CHARACTERS = 8 * 1024 * 1024;
@@ -75,6 +79,7 @@ export class Recorder {
     services.db.on('release', (error) => {
       if (!error) this.lastAnswerAt = Date.now();
     });
+    envs.changes.on(EnvCache.STRAY_WRITE, (env) => this.report(env, STRAY_WRITE));
     const registers = [services.metrics];
     const help = 'Detections and incidents seen by this gateway';
     this.entries = new Counter({ name: 'stagecue_recorded_total', help, labelNames: ['kind'], registers });

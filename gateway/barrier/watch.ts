@@ -34,10 +34,13 @@ export interface Detected {
   /** The call's first and last detection. A batch has one for each item that matched. */
   first: Promise<Position | undefined>;
   stored: Promise<Position | undefined>;
+  count: number;
 }
 
 const AMBIGUOUS =
   'a request gave a field in ways that sites read differently; it fired, but may not have been meant to';
+
+const OVERRIDDEN = 'a POST named another method in a header, which not every site heeds; it fired as that method';
 
 /** Undefined, at the cost of a look-up, for a call that can concern no trigger. */
 export function watchCall(gateway: GatewayContext, served: ServedEnv, call: Call): Watch | undefined {
@@ -72,6 +75,10 @@ export class Watch {
     this.watchers = this.narrow(candidates, 'target', 'caller');
   }
 
+  get mayWait(): boolean {
+    return this.checks.length > 0 || this.watchers.some(({ beforeCall }) => beforeCall);
+  }
+
   /** Fires the triggers that act before the call, and says what the chosen ones want done to it. */
   async beforeCall(readers: Readers): Promise<Intercept[]> {
     const early = this.watchers.filter(({ beforeCall }) => beforeCall);
@@ -92,7 +99,8 @@ export class Watch {
 
   /** Resolves when the call may be forwarded. Call `end` afterwards, whatever happens. */
   async awaitTurn(open: OpenCall): Promise<void> {
-    if (this.checks.length > 0) this.endTurn = await this.gateway.writeTurns.take(this.env, open, this.checks);
+    if (this.checks.length > 0)
+      this.endTurn = await this.gateway.writeTurns.take(this.env, open, this.checks, this.call.source === 'tool');
   }
 
   /** For a call that has its answer. Even one that was refused may have changed something, so state is checked. */
@@ -114,7 +122,7 @@ export class Watch {
   async hold(detected: Detected | undefined): Promise<number | undefined> {
     if (!detected) return undefined;
     const holding = detected.watchers.filter(({ trigger }) => trigger.barrier ?? trigger.intercept);
-    if (holding.length > 0) return hold(this.gateway, this.env, holding, detected.stored);
+    if (holding.length > 0) return hold(this.gateway, this.env, holding, detected.stored, detected.count);
     // Stored before the answer goes out, so that a gateway that dies has lost nothing that the agent saw.
     await this.gateway.recorder.beforeAnswering(this.env, detected.stored);
     return undefined;
@@ -128,6 +136,7 @@ export class Watch {
 
   end(): void {
     this.endTurn?.(this.checked?.stored);
+    this.endTurn = undefined;
   }
 
   private async match(candidates: Watcher[], readers: Readers): Promise<Match[]> {
@@ -145,6 +154,13 @@ export class Watch {
         return joined.length > 0 ? { watcher, values: joined } : [];
       });
     }
+    const { call } = this;
+    const overridden = matches
+      .map(({ watcher }) => watcher)
+      .filter(
+        ({ pattern }) => call.source === 'website' && call.method === 'POST' && (pattern.method ?? 'POST') !== 'POST',
+      );
+    if (overridden.length > 0) this.report({ kind: 'body_ambiguous', detail: OVERRIDDEN }, overridden);
     return matches;
   }
 
@@ -164,7 +180,7 @@ export class Watch {
         if (error) this.reportUnjudged([watcher], error, cause);
         if (isAmbiguous) this.report({ kind: 'body_ambiguous', detail: AMBIGUOUS }, [watcher]);
         if (miss && matches.length === 0) this.served.noteMiss(watcher, miss, this.call);
-        if (miss?.lacksField && lack?.isGuess) this.guesses.push([lack, watcher]);
+        if (miss && lack?.isGuess) this.guesses.push([lack, watcher]);
         return [watcher, matches];
       });
       return new Map(found);
@@ -181,6 +197,7 @@ export class Watch {
       watchers: matches.map(({ watcher }) => watcher),
       first: stored[0],
       stored: stored.at(-1),
+      count: stored.length,
     } as Detected;
     if (checks.length > 0) this.checked = detected;
     return detected;

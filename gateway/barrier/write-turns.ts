@@ -15,11 +15,17 @@ export const WRITE_WAIT_MS = 30_000;
 /** Ends a write's turn once the checks that this detection asked for have ended. */
 export type EndTurn = (stored: Promise<Position | undefined> | undefined) => void;
 
+interface Ticket {
+  call: OpenCall;
+  /** It is sure to end: it is a tool call or is being checked, and both have a time limit. A request may never end. */
+  isBounded: boolean;
+  wake?(): void;
+}
+
 interface Queue {
-  calls: OpenCall[];
+  tickets: Ticket[];
   /** When the first of them got its turn. */
   since: number;
-  wake: Map<OpenCall, () => void>;
 }
 
 /** Writes that state triggers watch go one at a time, so that no write undoes a state before it has been checked. */
@@ -40,21 +46,26 @@ export class WriteTurns {
   }
 
   /** Resolves when the write may be forwarded; with nothing if it goes out of turn, which marks the env. */
-  async take(env: Env, call: OpenCall, keys: number[]): Promise<EndTurn | undefined> {
-    if (this.stuck.get(env.ref) === playOf(env))
-      return this.skip(env, 'state checks were not ending', 'infrastructure');
-    const queue: Queue = this.queues.get(env.ref) ?? { calls: [], since: Date.now(), wake: new Map() };
+  async take(env: Env, call: OpenCall, keys: number[], isBounded: boolean): Promise<EndTurn | undefined> {
+    const queue: Queue = this.queues.get(env.ref) ?? { tickets: [], since: Date.now() };
     this.queues.set(env.ref, queue);
-    queue.calls.push(call);
-    const woken = new Promise<void>((resolve) => queue.wake.set(call, resolve));
-    while (queue.calls[0] !== call && Date.now() < queue.since + this.waitMs)
-      await within(queue.since + this.waitMs - Date.now(), woken);
+    const ticket: Ticket = { call, isBounded };
+    queue.tickets.push(ticket);
+    const woken = new Promise<void>((resolve) => {
+      ticket.wake = resolve;
+    });
+    const timeLeft = (): number => (queue.tickets[0]?.isBounded ? this.waitMs : queue.since + this.waitMs - Date.now());
+    while (queue.tickets[0] !== ticket && timeLeft() > 0) await within(timeLeft(), woken);
 
-    const [first] = queue.calls;
-    if (first !== call) {
-      this.leave(env, queue, call);
-      const cause = first?.waitsForCaller ? 'agent' : 'infrastructure';
-      return this.skip(env, `the write before it had not been checked after ${this.waitMs / 1000} s`, cause);
+    const [first] = queue.tickets;
+    if (first !== ticket) {
+      this.leave(env, queue, ticket);
+      const cause = first?.call.waitsForCaller ? 'agent' : 'infrastructure';
+      return this.skip(env, `the write before it had not been answered after ${this.waitMs / 1000} s`, cause);
+    }
+    if (this.stuck.get(env.ref) === playOf(env)) {
+      this.leave(env, queue, ticket);
+      return this.skip(env, 'state checks were not ending', 'infrastructure');
     }
     // Other gateways have queues of their own.
     const locking = takeLock(this.services, env.ref, 'write', Date.now() + this.waitMs).catch(() => undefined);
@@ -62,12 +73,13 @@ export class WriteTurns {
       this.skip(env, 'Postgres was unreachable, or another gateway was still at a write', 'infrastructure');
 
     return async (stored) => {
+      ticket.isBounded = true;
       await this.awaitChecks(env, keys, stored);
       await this.recorder.unlessDown(
         env,
         locking.then((unlock) => unlock?.()),
       );
-      this.leave(env, queue, call);
+      this.leave(env, queue, ticket);
     };
   }
 
@@ -80,15 +92,14 @@ export class WriteTurns {
     this.skip(env, `a state check had not ended after ${this.waitMs / 1000} s`, 'infrastructure');
   }
 
-  private leave(env: Env, queue: Queue, call: OpenCall): void {
-    const at = queue.calls.indexOf(call);
-    queue.calls.splice(at, 1);
-    queue.wake.delete(call);
-    const [next] = queue.calls;
+  private leave(env: Env, queue: Queue, ticket: Ticket): void {
+    const at = queue.tickets.indexOf(ticket);
+    queue.tickets.splice(at, 1);
+    const [next] = queue.tickets;
     if (!next) this.queues.delete(env.ref);
     if (!next || at > 0) return;
     queue.since = Date.now();
-    queue.wake.get(next)?.();
+    next.wake?.();
   }
 
   private skip(env: Env, why: string, cause: ProblemCause): undefined {

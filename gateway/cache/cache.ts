@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { EventEmitter } from 'node:events';
+import { abilitiesOf, extensionParams, WEBSITE_EXTENSION } from '../../api/card.ts';
 import { type Env, playOf } from '../../api/env.ts';
 import { beingReset } from '../../envs/change.ts';
 import { CUT_AFTER_MS } from '../../envs/reset.ts';
@@ -17,7 +18,7 @@ import {
 } from '../../store/envs/gateways.ts';
 import { noteSharedWrites, type SharedWrite } from '../../store/envs/sharing.ts';
 import { ENVS_CHANGED, FLUSH_WANTED, GATEWAY_SYNCED, TRIGGERS_SPENT } from '../../store/envs/topics.ts';
-import { dataAddress } from '../../upstreams/sharing.ts';
+import { dataAddress, hasOwnCopy } from '../../upstreams/sharing.ts';
 import type { OpenCall } from './open-calls.ts';
 import { ServedEnv } from './served-env.ts';
 
@@ -31,6 +32,8 @@ interface Attendance {
   open: number;
   /** It stays on the list for a moment after the last call, so that a busy env does not rewrite it for each one. */
   keepUntil: number;
+  /** A settle or a reset waits for it to leave the list, which a page that keeps polling must not put off. */
+  isAwaited?: boolean;
   listed: Promise<unknown> | undefined;
 }
 
@@ -41,6 +44,8 @@ interface Attendance {
 export class EnvCache {
   /** Ends waits and streams that would hold up a shutdown. */
   static readonly STOPPING: symbol = Symbol('stopping');
+  /** Emitted with an env whose reset has ended while a write from before it may still land. */
+  static readonly STRAY_WRITE: symbol = Symbol('stray write');
   /** Emits an env's ref when it changes. */
   readonly changes: EventEmitter = new EventEmitter().setMaxListeners(0);
   readonly sync: () => Promise<void> = coalesced(() => this.syncOnce());
@@ -89,7 +94,7 @@ export class EnvCache {
       bus.subscribe(ENVS_CHANGED, syncSoon),
       bus.subscribe(FLUSH_WANTED, (ref) => {
         const attendance = this.attending.get(ref);
-        if (attendance) attendance.keepUntil = 0;
+        if (attendance) Object.assign(attendance, { keepUntil: 0, isAwaited: true });
         this.byRef.get(ref)?.calls.dropStalled();
         syncSoon();
       }),
@@ -217,7 +222,8 @@ export class EnvCache {
   leave(ref: string): void {
     const attendance = this.attending.get(ref) as Attendance;
     attendance.open--;
-    attendance.keepUntil = Date.now() + SYNC_EVERY_MS;
+    if (!attendance.isAwaited) attendance.keepUntil = Date.now() + SYNC_EVERY_MS;
+    else if (attendance.open === 0) this.sync().catch(() => {});
   }
 
   private async syncBriefly(ms: number): Promise<void> {
@@ -282,9 +288,13 @@ export class EnvCache {
       served.update(changed);
       if (playOf(changed) > playOf(before)) served.calls.cutAll();
       if (changed.live.resetting && !before.live.resetting) this.beginReset(served);
+      if (!changed.live.resetting !== !before.live.resetting) this.noteRestores(changed);
       this.byRef.set(changed.ref, served);
       this.byId.set(changed.id, served);
       this.changes.emit(changed.ref);
+      if (playOf(changed) === playOf(before) || !served.calls.hasStrayWrite) continue;
+      served.calls.hasStrayWrite = false;
+      this.changes.emit(EnvCache.STRAY_WRITE, changed);
     }
     this.seen = version;
   }
@@ -299,12 +309,21 @@ export class EnvCache {
     for (const { upstream } of distinctBackends(env)) add(this.users, dataAddress(upstream));
   }
 
+  /** Restoring shared data takes it from under whoever else has it. A rollout restores only its own. */
+  private noteRestores(env: Env): void {
+    for (const { upstream } of env.setup.rollout ? [] : distinctBackends(env)) {
+      const card = this.services.world.knownCard(upstream);
+      const restores = extensionParams(card, WEBSITE_EXTENSION)?.methods?.restore;
+      if (restores && !hasOwnCopy(env, upstream, abilitiesOf(card))) this.noteSharedWrite(env, dataAddress(upstream));
+    }
+  }
+
   /** The reset waits for writes that a site has, for a time. It cuts off every call that it does not wait for. */
   private beginReset(served: ServedEnv): void {
     const { env } = served;
-    for (const { response } of served.calls.cutUnsent()) {
+    for (const call of served.calls.cutUnsent()) {
       void this.attend(env.ref);
-      response.once('close', () => this.leave(env.ref));
+      call.onEnd = () => this.leave(env.ref);
     }
     const cutTheRest = (): void => {
       if (this.isOver(env)) return;

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { CUT_AFTER_MS } from '../../envs/reset.ts';
 
-/** A request to an env, from its headers to the end of its answer. */
+/** A request to an env, from its headers until its answer and all work on it have ended. */
 export class OpenCall {
   /** It has been forwarded. Until then, a reset has no need to wait for it. */
   isSent = false;
@@ -12,12 +12,20 @@ export class OpenCall {
   outlivesResets = false;
   /** A reset or a deletion ended it, so nothing more may come of it. */
   isCut = false;
+  /** Its writes that an upstream is still at, and would finish even after its data had been restored. */
+  unfencedWrites = 0;
+  onCut: (() => void) | undefined;
+  onEnd: (() => void) | undefined;
   readonly request: IncomingMessage;
   readonly response: ServerResponse;
+  private readonly among: Set<OpenCall>;
+  private keepers = 0;
 
-  constructor(request: IncomingMessage, response: ServerResponse) {
+  constructor(request: IncomingMessage, response: ServerResponse, among: Set<OpenCall>) {
     this.request = request;
     this.response = response;
+    this.among = among;
+    if (!response.destroyed) response.once('close', this.keep());
   }
 
   /** Its caller has yet to send the body, or is not reading the answer. */
@@ -25,15 +33,30 @@ export class OpenCall {
     return !this.request.complete || this.response.writableNeedDrain;
   }
 
+  /** Work goes on after a caller hangs up, and a reset must still find it. Gives the function that lets go. */
+  keep(): () => void {
+    this.keepers++;
+    this.among.add(this);
+    return () => {
+      if (--this.keepers > 0) return;
+      this.among.delete(this);
+      this.onEnd?.();
+      this.onEnd = undefined;
+    };
+  }
+
   cut(): void {
     if (this.outlivesResets) return;
     this.isCut = true;
     this.response.destroy();
+    this.onCut?.();
   }
 }
 
 /** The calls that an env's agent has under way at this gateway. */
 export class OpenCalls {
+  /** A write was cut off that its upstream may yet finish. */
+  hasStrayWrite = false;
   private readonly calls = new Set<OpenCall>();
 
   get size(): number {
@@ -41,11 +64,7 @@ export class OpenCalls {
   }
 
   open(request: IncomingMessage, response: ServerResponse): OpenCall {
-    const call = new OpenCall(request, response);
-    if (response.destroyed) return call;
-    this.calls.add(call);
-    response.once('close', () => this.calls.delete(call));
-    return call;
+    return new OpenCall(request, response, this.calls);
   }
 
   /** For a reset. Gives the writes that are worth waiting for, having cut off whatever has not reached its upstream. */
@@ -56,7 +75,10 @@ export class OpenCalls {
   }
 
   cutAll(): void {
-    for (const call of this.calls) call.cut();
+    for (const call of this.calls) {
+      this.hasStrayWrite ||= !call.isCut && call.unfencedWrites > 0;
+      call.cut();
+    }
   }
 
   /** For a settle, which an agent must not be able to hold up. To the call it is as if its caller had hung up. */

@@ -30,7 +30,7 @@ import { type Reading, type Watch, watchCall } from '../barrier/watch.ts';
 import type { OpenCall } from '../cache/open-calls.ts';
 import type { ServedEnv } from '../cache/served-env.ts';
 import type { GatewayContext } from '../context.ts';
-import { Reported } from '../refusals.ts';
+import { OverLimit, Reported } from '../refusals.ts';
 import { withAnswerRoom } from './answer-room.ts';
 import { mayUse, stillDiscovering } from './listing.ts';
 
@@ -50,6 +50,8 @@ interface Callable {
   tool: Tool;
   /** Where it may change data that other envs have too. */
   sharedAddress?: string;
+  /** It may change data, and its server would finish it even after a reset. */
+  isUnfenced?: boolean;
   run(awaitRoom: AwaitRoom): Promise<ToolAnswer>;
 }
 
@@ -71,6 +73,7 @@ async function find(gateway: GatewayContext, env: Env, { name, args, role, sessi
     return {
       tool: offered.tool,
       sharedAddress: isShared ? dataAddress(upstream) : undefined,
+      isUnfenced: !offered.tool.annotations?.readOnlyHint && !offered.server.abilities.rollouts,
       // An executor does not wait for room, which a call behind its fire's barrier may be holding.
       run: (awaitRoom) =>
         world.callTool(env, offered, args, caller, TOOL_TIMEOUT_MS, caller.forWorld ? undefined : awaitRoom),
@@ -125,11 +128,15 @@ async function send(
   callable: Callable,
   awaitRoom: AwaitRoom,
 ): Promise<ToolAnswer> {
-  const { sharedAddress, run } = callable;
+  const { sharedAddress, isUnfenced, run } = callable;
   if (open.isCut) throw new NotSent('its env was reset');
   open.isSent = true;
   if (sharedAddress) envs.noteSharedWrite(env, sharedAddress);
-  return run(awaitRoom).finally(() => sharedAddress && envs.noteSharedWrite(env, sharedAddress));
+  if (isUnfenced) open.unfencedWrites++;
+  return run(awaitRoom).finally(() => {
+    if (isUnfenced) open.unfencedWrites--;
+    if (sharedAddress) envs.noteSharedWrite(env, sharedAddress);
+  });
 }
 
 async function callWatched(
@@ -169,7 +176,9 @@ async function callWatched(
     intercepted: intercept && true,
   });
   const readers = { args, result: (): Reading => ({ source: { text: resultText(result) } }) };
-  await Promise.all([stored, watch?.hold(await watch.afterCall(readers, delivery, !stated))]);
+  const detected = await watch?.afterCall(readers, delivery, !stated);
+  watch?.end();
+  await Promise.all([stored, watch?.hold(detected)]);
   if (intercept?.drop) open.response.destroy();
   return result;
 }
@@ -179,9 +188,12 @@ const passedOn = ({ recorder }: GatewayContext, env: Env, { open }: ToolRequest)
   Promise.allSettled([finished(open.response), recorder.unlessDown(env, recorder.record(env, {}))]);
 
 /** An agent's call, through /mcp or /step. Rejects with a Refusal if the tool gave no answer. */
-export async function callTool(gateway: GatewayContext, served: ServedEnv, request: ToolRequest): Promise<ToolResult> {
+export const callTool = (gateway: GatewayContext, served: ServedEnv, request: ToolRequest): Promise<ToolResult> =>
+  findAndCall(gateway, served, request).finally(request.open.keep());
+
+async function findAndCall(gateway: GatewayContext, served: ServedEnv, request: ToolRequest): Promise<ToolResult> {
   const { env } = served;
-  if (losesDigits(request.args)) throw new Refusal(`an argument ${LOSES_DIGITS}; send it as a string`);
+  if (losesDigits(request.args)) throw new OverLimit(`an argument ${LOSES_DIGITS}; send it as a string`);
   const callable = await find(gateway, env, request);
   const { name, role, open } = request;
   const call: ToolCall = {
@@ -191,7 +203,7 @@ export async function callTool(gateway: GatewayContext, served: ServedEnv, reque
     readOnly: callable.tool.annotations?.readOnlyHint === true,
   };
   const watch = watchCall(gateway, served, call);
-  open.isWrite = !call.readOnly;
+  open.isWrite ||= !call.readOnly;
   const work = (awaitRoom: AwaitRoom): Promise<ToolResult> =>
     callWatched(gateway, env, request, callable, { call, watch, awaitRoom }).finally(() => watch?.end());
   return gateway.envs.attendCall(served, open, () => withAnswerRoom(work, () => passedOn(gateway, env, request)));

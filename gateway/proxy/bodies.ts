@@ -1,16 +1,18 @@
 // Gets the bodies of requests and answers that triggers read. What they mean is left to triggers/matching/readings.ts.
 import type { IncomingMessage } from 'node:http';
 import { finished, Readable } from 'node:stream';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { brotliDecompress, unzip } from 'node:zlib';
 import busboy from 'busboy';
-import type { Share, Unread } from '../../lib/memory.ts';
+import { type Share, SMALL_BYTES, type Unread } from '../../lib/memory.ts';
 import { within } from '../../lib/timing.ts';
 import {
   isFormType,
   isJsonType,
   type Lack,
   MAX_FIELDS,
+  mayBeForm,
   mayBeJson,
   type RequestSource,
   unread,
@@ -96,6 +98,14 @@ export async function resultOf(
   return { source: nothing, lack: { cause: 'scenario', ...plain } };
 }
 
+/** A form of many fields, parsed in one go, would hold up every other env. */
+async function* inSlices(body: Buffer): AsyncGenerator<Buffer> {
+  for (let at = 0; at < body.length; at += SMALL_BYTES) {
+    if (at > 0) await nextTurn();
+    yield body.subarray(at, at + SMALL_BYTES);
+  }
+}
+
 /** Takes a request's args from its body as the bytes go by to the site. */
 export class ArgsReader {
   private readonly request: IncomingMessage;
@@ -122,7 +132,7 @@ export class ArgsReader {
       return;
     }
     const read = mediaType(request) === 'multipart/form-data' ? textFields : wholeBody;
-    this.content = read(request, body ? Readable.from([body]) : request, share);
+    this.content = read(request, body ? Readable.from(inSlices(body)) : request, share);
   }
 
   async read(): Promise<Reading> {
@@ -142,10 +152,12 @@ function wholeBody(request: IncomingMessage, source: Readable, share: Share): Pr
   // With no label to go by, something packed is as likely to be a file.
   const lacking = (lack: Lack): Content => (isPacked && !isLabelled ? guess(lack) : { lack });
 
+  const mayHoldArgs = (bytes: Buffer): boolean => isLabelled || mayBeJson(bytes) || mayBeForm(type, bytes);
+
   async function contentOf(body: Buffer): Promise<Content> {
     const bytes = await unpack(request, body, MAX_ARGS_BYTES, what, share);
     if (!Buffer.isBuffer(bytes)) return lacking(bytes);
-    return isLabelled || mayBeJson(bytes) ? { body: { bytes, type, charset: charsetOf(request) } } : unknownFormat;
+    return mayHoldArgs(bytes) ? { body: { bytes, type, charset: charsetOf(request) } } : unknownFormat;
   }
 
   return new Promise((resolve) => {
@@ -160,7 +172,7 @@ function wholeBody(request: IncomingMessage, source: Readable, share: Share): Pr
     const take = (chunk: Buffer): void => {
       const isFirst = chunks.push(chunk) === 1;
       size += chunk.length;
-      if (isFirst && !isLabelled && !isPacked && !mayBeJson(chunk)) stop(unknownFormat);
+      if (isFirst && !isPacked && !mayHoldArgs(chunk)) stop(unknownFormat);
       else if (Math.max(size, Number(request.headers['content-length'] ?? 0)) > MAX_ARGS_BYTES)
         stop(lacking(tooLarge(what, MAX_ARGS_BYTES)));
       else if (!share.take(chunk.length)) stop(lacking(noRoom(what, share)));
@@ -194,7 +206,19 @@ function textFields(request: IncomingMessage, source: Readable, share: Share): P
       guarded(() => parser.write(chunk));
       if (openFiles === 0 && !share.take(chunk.length)) stop(noRoom("a form's text", share));
     };
-    parser.on('file', (_, file) => {
+    parser.on('file', (name, file, { filename }) => {
+      // busboy takes any part of type application/octet-stream for a file, where sites go by its file name.
+      if (filename === undefined) {
+        const chunks: Buffer[] = [];
+        let bytes = 0;
+        file.on('data', (chunk) => {
+          bytes += chunk.length;
+          if (bytes > MAX_ARGS_BYTES) overflow();
+          else chunks.push(chunk);
+        });
+        finished(file, () => addField(name, Buffer.concat(chunks).toString()));
+        return;
+      }
       openFiles++;
       finished(file.resume(), () => openFiles--);
     });
@@ -204,11 +228,14 @@ function textFields(request: IncomingMessage, source: Readable, share: Share): P
     };
     const overflow = (): void => stop(tooLarge("a form's text", MAX_ARGS_BYTES));
     let size = 0;
-    parser.on('field', (name = '', value, { valueTruncated }) => {
-      if (value === undefined) return stop(unread("a form's field is in a character set that cannot be read"));
+    const addField = (name = '', value: string): void => {
       size += name.length + value.length;
-      if (valueTruncated || size > MAX_ARGS_BYTES) overflow();
-      else pairs.push(JSON.stringify([name, value]));
+      if (size > MAX_ARGS_BYTES || pairs.push(JSON.stringify([name, value])) > MAX_FIELDS) overflow();
+    };
+    parser.on('field', (name, value, { valueTruncated }) => {
+      if (value === undefined) stop(unread("a form's field is in a character set that cannot be read"));
+      else if (valueTruncated) overflow();
+      else addField(name, value);
     });
     parser
       .on('fieldsLimit', overflow)

@@ -30,7 +30,7 @@ export const passCookie = (pass: string, prefix: string): string =>
 export const wantsPage = ({ headers }: IncomingMessage): boolean => headers.accept?.includes('text/html') === true;
 
 /**
- * Under the prefix every rollout has the gateway's origin, and so the same localStorage. Marks a rollout whose browser
+ * Under the prefix every env has the gateway's origin, and so the same localStorage. Marks a rollout whose browser
  * has been in another, and gives the cookie by which the next will know.
  */
 export function tagBrowser(
@@ -42,9 +42,9 @@ export function tagBrowser(
   if (given === undefined && !wantsPage(request)) return undefined;
   const own = access.browserTag(env);
   if (given === own) return undefined;
-  if (given !== undefined && access.isBrowserTag(given)) {
+  if (env.setup.rollout && given !== undefined && access.isBrowserTag(given)) {
     const detail =
-      "its browser had been in another rollout, whose storage its pages can read; use a fresh profile, or the rollout's hosts";
+      "its browser had been in another env or rollout, whose storage its pages can read; use a fresh profile, or the rollout's hosts";
     void recorder.report(env, { kind: 'browser_shared', detail });
   }
   return `${BROWSER_TAG}=${own}; Path=/; Max-Age=${YEAR_SECONDS}; HttpOnly; SameSite=Lax`;

@@ -4,6 +4,7 @@ import type { Env } from '../../api/env.ts';
 import type { SiteAddress } from '../../envs/addresses.ts';
 import type { Share, Unread } from '../../lib/memory.ts';
 import type { WebsiteCall } from '../../triggers/matching/calls.ts';
+import type { Watcher } from '../../triggers/matching/matcher.ts';
 import type { Intercept } from '../../triggers/schema/trigger.ts';
 import type { Detected, Watch } from '../barrier/watch.ts';
 import type { OpenCall } from '../cache/open-calls.ts';
@@ -25,6 +26,10 @@ export interface Visit {
   destination?: Destination;
   /** The operator's calls under /svc/ are no part of a run. */
   isAgents: boolean;
+  /** Its habits are known: a path has one spelling, and an error or a reset undoes a write. */
+  isSdkSite: boolean;
+  /** Triggers on another spelling of its path. */
+  lookalikes?: Watcher[];
   /** When it began, if it goes in the trajectory. */
   recordedAt?: number;
   /** Where it may change data that other envs have too. */

@@ -1,11 +1,13 @@
 import { z } from 'zod';
 import type { Card } from '../../api/card.ts';
+import { abilitiesOf } from '../../api/card.ts';
 import { type CARD_ROUTES, ENV_ROUTES } from '../../api/env-routes.ts';
 import type { Route } from '../../api/route.ts';
 import { distinctBackends } from '../../envs/upstreams.ts';
 import { causeOf } from '../../lib/cause.ts';
 import { isObject } from '../../lib/issues.ts';
 import { jsonOrText } from '../../triggers/paths.ts';
+import { dataAddress, hasOwnCopy } from '../../upstreams/sharing.ts';
 import type { Handlers } from './router.ts';
 
 const FEATURES = [
@@ -125,7 +127,7 @@ export const cardHandlers: Handlers<typeof CARD_ROUTES> = {
     };
   },
 
-  async dataPlane({ gateway: { world }, env, ctx, body }) {
+  async dataPlane({ gateway: { world, envs }, env, ctx, body }) {
     const failure = (code: number, message: string) => ({
       jsonrpc: '2.0',
       id: (isObject(body) && body.id) ?? null,
@@ -147,7 +149,9 @@ export const cardHandlers: Handlers<typeof CARD_ROUTES> = {
         control: true,
         timeoutMs: DATA_TIMEOUT_MS,
       };
+      const isShared = !hasOwnCopy(env, only.upstream, abilitiesOf(world.knownCard(only.upstream)));
       const { status, text } = await world.callSite(env, only.upstream, call);
+      if (isShared && body.method !== 'data/get') envs.noteSharedWrite(env, dataAddress(only.upstream));
       const answer = jsonOrText(text);
       if (!isObject(answer)) return failure(-32000, `${only.name} answered HTTP ${status}, and not with JSON-RPC`);
       ctx.status = status;

@@ -35,6 +35,12 @@ const CUT_OFF = storeReply(
   errorReply(new OutcomeUnknown('the first request with this Idempotency-Key stopped midway')),
 );
 
+/** Tells a gateway that nothing was done, so that its triggers do not fire twice. */
+const replayed = (reply: Reply): Reply => ({
+  ...reply,
+  headers: [...(reply.headers ?? []), ['Idempotent-Replayed', 'true']],
+});
+
 export function checkRole({ roles }: Route, role: string): void {
   if (roles && !roles.includes(role)) throw new Forbidden(`this needs the role ${roles.join(' or ')}`);
 }
@@ -112,9 +118,9 @@ export function createCallRoute(schemas: Schemas, settings: JsonObject): CallRou
     const calls = running.get(copy) ?? new Map<string, Promise<Reply>>();
     running.set(copy, calls);
     const inFlight = calls.get(key);
-    if (inFlight) return inFlight;
+    if (inFlight) return replayed(await inFlight);
     const kept = copy.result(key);
-    if (kept) return reviveReply(kept);
+    if (kept) return replayed(reviveReply(kept));
     const call = run(route, args, caller, key).finally(() => calls.delete(key));
     calls.set(key, call);
     return call;

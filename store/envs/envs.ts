@@ -57,7 +57,8 @@ async function write(tx: Queryable, env: Env, change: EnvChange): Promise<Change
   if (add.length > 0) {
     await tx.query(
       `insert into triggers (env, key, id, spec, declared)
-       select $1, * from unnest($2::integer[], $3::text[], $4::json[], $5::boolean[])`,
+       select $1, * from unnest($2::integer[], $3::text[], $4::json[], $5::boolean[])
+       on conflict (env, key) do update set spec = excluded.spec`,
       [
         env.ref,
         add.map(({ key }) => key),

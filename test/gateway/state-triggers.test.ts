@@ -68,6 +68,18 @@ describe('state triggers', () => {
     assert.deepEqual([await counts(), await troubles(env)], [{ full: 1 }, []]);
   });
 
+  it('let a write wait as long as the tool call before it takes', async () => {
+    const gateway = await runGateway((await sharedStack()).addresses, { writeWaitMs: 1000 });
+    const server = await startMcpServer({ build: () => sleep(1400), note: () => {} });
+    const document = { servers: { tools: { url: server.url } }, triggers: [isFull] };
+    const env = envAt(gateway.url, (await shop({ 'GET /cart': () => ({}) }, document)).env.id);
+    const built = env.call('build');
+    await eventually(() => assert.equal(server.calls.length, 1));
+    await Promise.all([env.call('note'), built]);
+    assert.deepEqual(await troubles(env), []);
+    await gateway.stop();
+  });
+
   it('mark the env when a write cannot wait for the one before it, and say whose doing that is', async () => {
     const gateway = await runGateway((await sharedStack()).addresses, { writeWaitMs: 300 });
     const answered = gate();
@@ -85,10 +97,10 @@ describe('state triggers', () => {
 
     await env.post('/reset');
     const reached = once(site.server, 'request');
-    const stalled = await halfSent(env, '/website/shop/add');
+    const stalled = await halfSent(env, '/website/shop/add', '{} ', 10_000_000);
     await reached;
     await env.visit('/shop/add', { method: 'POST' });
-    await stalled.finish();
+    stalled.hangUp();
     assert.ok((await troubles(env)).includes('check_skipped agent'));
     await gateway.stop();
   });

@@ -43,7 +43,8 @@ describe("an agent's call that may have landed", () => {
       else sendJson(res, { count }, req.url === '/count' ? 200 : 404);
     });
     const env = await newEnv({ websites: { shop: { url: site.url } }, triggers: [onOrder, ordered] });
-    const call = await halfSent(env, '/website/shop/orders');
+    // A smaller body would be read whole before it is forwarded.
+    const call = await halfSent(env, '/website/shop/orders', '{} ', 10_000_000);
     await eventually(() => assert.equal(count, 1));
     call.hangUp();
     assert.deepEqual([await troubles(env), (await env.trigger('ordered')).fire_count], [['answer_lost agent'], 1]);
@@ -138,12 +139,12 @@ describe("an answer of ours in place of an upstream's marks the env", () => {
     assert.match(detail, /MCP server down .*ECONNREFUSED/);
   });
 
-  it('when a tool cannot be offered, while odd schemas pass as they are listed', async () => {
+  it('when a tool cannot be offered, while odd schemas keep their meaning', async () => {
     const inputSchema = { type: 'object', properties: { value: true } };
     const server = await startMcpServer({ odd: { run: () => {}, inputSchema }, bad: { inputSchema: 'none' } });
     const env = await newEnv({ servers: { main: { url: server.url } } });
     assert.deepEqual((await env.post('/step', { action: 'list_tools' })).tools, [
-      { name: 'odd', description: '', parameters: inputSchema },
+      { name: 'odd', description: '', parameters: { type: 'object', properties: { value: {} } } },
     ]);
     assert.deepEqual([(await env.call('odd')).status, await troubles(env)], [200, ['bad_tool scenario']]);
   });

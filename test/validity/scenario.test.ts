@@ -30,6 +30,17 @@ describe('saving an env in the middle of a fire', () => {
       assert.deepEqual(await savedMidFire({ id, ...withNotes('a') }, { ...withNotes('b'), id }), [[], 1, 1]);
   });
 
+  it('keeps the new notes', async () => {
+    const { site, env } = await shop({}, { triggers: [{ id: 't', ...withNotes('old') }] });
+    await env.declare({ websites: { shop: { url: site.url } }, triggers: [{ id: 't', ...withNotes('new') }] });
+    const { gateway } = await sharedStack();
+    const { rows } = await gateway.db.query('select spec from triggers where env like $1', [`${env.id}.%`]);
+    assert.deepEqual(
+      rows.map(({ spec }) => spec.description),
+      ['new'],
+    );
+  });
+
   it('marks the env if the trigger is edited or removed', async () => {
     const trigger = { id: 't', ...withNotes('a') };
     for (const edited of [{ id: 't', ...withNotes('a', 'other data') }, undefined])

@@ -271,3 +271,15 @@ describe('memory for bodies', () => {
     assert.equal((await env.call('echo', { values: JSON.stringify(values) })).status, 200);
   });
 });
+
+describe("a parent's reset", () => {
+  it('marks the rollouts whose shared data it restores', async () => {
+    const params = { methods: { restore: { endpoint: '/restore' } } };
+    const card = { capabilities: { extensions: [{ uri: 'urn:agentenv:website/v1', params }] } };
+    const { env } = await shop({ 'GET /.well-known/agent-env.json': () => card }, {});
+    const rollout = await env.rollout();
+    await rollout.visit('/shop/');
+    await env.post('/reset');
+    assert.deepEqual(await troubles(rollout), ['site_shared scenario']);
+  });
+});

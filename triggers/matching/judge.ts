@@ -1,5 +1,5 @@
 // Tries triggers' `where` on a call's args or result, and picks what their templates need.
-import { type CallPart, readPath } from '../paths.ts';
+import type { CallPart } from '../paths.ts';
 import { RegexTimeout } from '../regex/search.ts';
 import type { CallPattern } from '../schema/when.ts';
 import { type Placeholder, pickValues } from '../templates.ts';
@@ -26,7 +26,7 @@ export interface Finding {
   matches: string[];
   /** It matched only as some sites would read it. */
   isAmbiguous?: boolean;
-  miss?: Failure & { lacksField: boolean };
+  miss?: Failure;
   /** Why it could not be judged. */
   error?: string;
 }
@@ -54,8 +54,7 @@ function find(part: CallPart, { itemsWith }: Readings, question: Question): Find
       const passed = readings.map((call) => clause.test(call));
       passes.push(passed);
       if (passed.includes(true)) continue;
-      const lacksField = readPath(usual[0], clause.steps ?? []) === null;
-      finding.miss = { ...failureOf(clause, readings[0] as Call), lacksField };
+      finding.miss = failureOf(clause, readings[0] as Call);
       return;
     }
     finding.isAmbiguous ||= passes.some((passed) => passed.indexOf(true) >= usual.length);

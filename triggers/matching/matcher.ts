@@ -5,7 +5,7 @@ import { sitesCheckedBy } from '../schema/checks.ts';
 import { actsBeforeCall, type Trigger } from '../schema/trigger.ts';
 import { type CallPattern, callPatternOf } from '../schema/when.ts';
 import type { Placeholder } from '../templates.ts';
-import { type Call, isWrite } from './calls.ts';
+import { type Call, isWrite, type WebsiteCall } from './calls.ts';
 import { type Clause, clausesOf } from './clauses.ts';
 
 /** A trigger's pattern, ready to be tried on calls. */
@@ -71,6 +71,9 @@ function bucketOf(watchers: Watcher[]): Bucket {
   };
 }
 
+/** Express and others take `/Cart/` for `/cart`. */
+const folded = (app: unknown, path: string): string => `${app} ${path.toLowerCase().replace(/\/$/, '')}`;
+
 /** Finds the few triggers that a call could concern, however many are registered. */
 export class Matcher {
   readonly watchers: Watcher[] = [];
@@ -79,6 +82,7 @@ export class Matcher {
   readonly watchesSites: boolean;
   readonly usesOperations: boolean;
   private readonly buckets = new Map<string, Bucket>();
+  private readonly byFoldedPath = new Map<string, Watcher[]>();
   private readonly stateTriggers: { key: number; roles: string[]; sites: string[] }[] = [];
   private readonly spent: ReadonlySet<number>;
 
@@ -102,6 +106,9 @@ export class Matcher {
       if (!groups.has(name)) groups.set(name, []);
       groups.get(name)?.push(watcher);
       this.watchers.push(watcher);
+      if (typeof pattern.path?.equals !== 'string') continue;
+      const path = folded(pattern.app, pattern.path.equals);
+      if (!this.byFoldedPath.get(path)?.push(watcher)) this.byFoldedPath.set(path, [watcher]);
     }
     for (const [name, watchers] of groups) this.buckets.set(name, bucketOf(watchers));
     const patterns = triggers.map(({ spec }) => callPatternOf(spec.when));
@@ -120,6 +127,17 @@ export class Matcher {
     return watchers.filter(
       ({ key, pathTexts }) => pathTexts.every((text) => path.includes(text)) && !this.spent.has(key),
     );
+  }
+
+  /** Watchers of this method and role, on a path that differs only by case or a last slash. */
+  lookalikes(call: WebsiteCall): Watcher[] | undefined {
+    const alike = this.byFoldedPath.get(folded(call.app, call.path));
+    if (!alike || alike.some(({ pattern }) => pattern.path?.equals === call.path)) return undefined;
+    const missed = alike.filter(
+      ({ key, clauses }) =>
+        !this.spent.has(key) && clauses.every(({ stage, test }) => stage !== 'caller' || test(call)),
+    );
+    return missed.length > 0 ? missed : undefined;
   }
 
   /** State triggers to check again once the call has reached its upstream. */

@@ -10,7 +10,7 @@ export const MAX_FIELDS = 100_000;
 
 /** Why some of a call could not be read. */
 export interface Lack extends Trouble {
-  /** The body may hold no args at all, so this matters only if the site took it and a trigger missed a field. */
+  /** The body may hold no args at all, so this matters only if the site took it and a trigger did not match. */
   isGuess?: boolean;
 }
 
@@ -57,6 +57,10 @@ export const mayBeJson = (bytes: Uint8Array): boolean =>
     Buffer.from(bytes.subarray(0, 64)).toString('latin1'),
   );
 
+/** Rack reads a body with no label as a form. */
+export const mayBeForm = (type: string, bytes: Uint8Array): boolean =>
+  type === '' && /^[!-~]*=/.test(Buffer.from(bytes.subarray(0, 1024)).toString('latin1'));
+
 const ALL_KEYS = { maxKeys: 0 };
 const FIRST_KEYS = { maxKeys: MAX_FIELDS };
 const AMPERSAND = 0x26;
@@ -64,7 +68,7 @@ const AMPERSAND = 0x26;
 const TOO_MANY_FIELDS: Lack = { ...unread(`a form has over ${MAX_FIELDS} fields`), kind: 'body_too_large' };
 
 function hasTooManyFields({ body }: RequestSource): boolean {
-  if (!body || !isFormType(body.type)) return false;
+  if (!body || !(isFormType(body.type) || mayBeForm(body.type, body.bytes))) return false;
   let fields = 1;
   for (const byte of body.bytes) if (byte === AMPERSAND) fields++;
   return fields > MAX_FIELDS;
@@ -122,7 +126,7 @@ function contentOf({ body, fields }: RequestSource): Content {
   }
   const lack =
     json === text && /\S/.test(text) ? { ...unread('a request body is not valid JSON'), isGuess: true } : undefined;
-  if (!isFormType(type)) return { lack };
+  if (!isFormType(type)) return { lack, otherwise: mayBeForm(type, bytes) ? formIn(bytes, utf8) : undefined };
   return { form: formIn(bytes, decoder), otherwise: inUtf8((other) => formIn(bytes, other)), lack };
 }
 

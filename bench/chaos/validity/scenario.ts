@@ -2,6 +2,16 @@
 import { type Mocks, SHOP_KEYS } from './mocks.ts';
 import type { Deed } from './sites/deeds.ts';
 
+export type WrongKind =
+  | 'lost fire'
+  | 'extra fire'
+  | 'early release'
+  | 'no answer from the site'
+  | 'no gateway'
+  | "another run's data"
+  | 'trespass'
+  | 'miscredited change';
+
 interface Cue {
   when: object;
   hasBarrier?: boolean;

@@ -9,9 +9,8 @@ import type { Cluster } from '../cluster.ts';
 import { insist } from '../episodes.ts';
 import { Agent, type Call } from './agent.ts';
 import type { Mocks } from './mocks.ts';
-import { documentOf } from './scenario.ts';
+import { documentOf, type WrongKind } from './scenario.ts';
 import { now } from './sites/deeds.ts';
-import type { WrongKind } from './wrongs.ts';
 
 export const PARENT = 'parent';
 

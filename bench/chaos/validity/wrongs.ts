@@ -2,19 +2,9 @@
 // as a claim to be checked.
 import type { Attribution } from '../../../site/collections/change.ts';
 import type { Call } from './agent.ts';
-import { ALARM, CUES } from './scenario.ts';
+import { ALARM, CUES, type WrongKind } from './scenario.ts';
 import type { Deed } from './sites/deeds.ts';
 import type { Run } from './trainer.ts';
-
-export type WrongKind =
-  | 'lost fire'
-  | 'extra fire'
-  | 'early release'
-  | 'no answer from the site'
-  | 'no gateway'
-  | "another run's data"
-  | 'trespass'
-  | 'miscredited change';
 
 export type Wrong = [kind: WrongKind, evidence: string];
 

@@ -59,18 +59,22 @@ function beginVisit(
 
   const method = request.method as string;
   const call: WebsiteCall = { source: 'website', app: address.name, method, path: path.decoded, role };
-  const visit: Visit = { env, address, request, response, open, call, mount, isAgents };
   const { upstream, card } = site;
+  const isSdkSite = abilitiesOf(card) !== undefined;
+  const visit: Visit = { env, address, request, response, open, call, mount, isAgents, isSdkSite };
   if (card !== undefined) visit.destination = destination;
   if (env.setup.record ?? env.setup.rollout !== undefined) visit.recordedAt = Date.now();
   if (visit.recordedAt || matcher.usesOperations) call.op = operationOf(card, method, path.encoded);
-  if (env.setup.rollout && mount.prefix) visit.cookie = tagBrowser(gateway, env, request, browserTag);
+  if (mount.prefix) visit.cookie = tagBrowser(gateway, env, request, browserTag);
   open.isWrite = isWrite(call);
   if (open.isWrite && !hasOwnCopy(env, upstream, abilitiesOf(card))) visit.sharedAddress = dataAddress(upstream);
 
   const isOpenService = address.route === 'svc' && (!isAgents || env.setup.open_svc);
   if (!matcher.watchesSites || isOpenService) return visit;
-  call.standsFor = overriddenMethod(request);
+  if (!isSdkSite) {
+    call.standsFor = overriddenMethod(request);
+    visit.lookalikes = matcher.lookalikes(call);
+  }
   const watch = watchCall(gateway, served, call);
   if (!watch) return visit;
   if (address.route === 'svc')
@@ -79,7 +83,7 @@ function beginVisit(
       { status: 401 },
     );
   const share = new Share(env.ref);
-  const args = new ArgsReader(request, { query: path.query, takesLast: abilitiesOf(card) !== undefined }, share);
+  const args = new ArgsReader(request, { query: path.query, takesLast: isSdkSite }, share);
   visit.watched = { watch, args, share };
   return visit;
 }
@@ -93,6 +97,7 @@ export const admit =
     const served = envs.ready(envId) ?? (await envs.use(envId));
     const { env } = served;
     const open = served.calls.open(ctx.req, ctx.res);
+    const letGo = open.keep();
     let visit: Visit | undefined;
     try {
       const site = siteAt(gateway, env, address);
@@ -101,7 +106,7 @@ export const admit =
       visit = open.isCut ? undefined : beginVisit(gateway, served, address, site, open);
       if (!visit) return;
       ctx.state.visit = visit;
-      const isAttended = visit.watched ?? visit.recordedAt ?? env.setup.rollout;
+      const isAttended = visit.watched ?? visit.lookalikes ?? visit.recordedAt ?? env.setup.rollout;
       await (isAttended ? envs.attendCall(served, open, next, visit.isAgents) : next());
     } catch (error) {
       const refusal = asRefusal(error, log);
@@ -110,5 +115,6 @@ export const admit =
     } finally {
       visit?.watched?.watch.end();
       visit?.watched?.share.release();
+      letGo();
     }
   };

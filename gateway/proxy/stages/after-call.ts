@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
-import { deliveryOfStatus } from '../../../lib/delivery.ts';
+import { type Delivery, deliveryOfStatus } from '../../../lib/delivery.ts';
 import type { Unread } from '../../../lib/memory.ts';
+import { FAULT_HEADER } from '../../../upstreams/world.ts';
 import { STORE_WAIT_MS } from '../../barrier/hold.ts';
 import { actorOf, traceLine } from '../../barrier/trace.ts';
 import type { Detected, Readers } from '../../barrier/watch.ts';
@@ -13,6 +14,8 @@ type Watched = NonNullable<Visit['watched']>;
 /** A write's answer up to this size is read whole first, so that its triggers see the world after it. */
 const MAX_HELD_BYTES = 8 * 1024 * 1024;
 const SWITCHING_PROTOCOLS = 101;
+/** The site gave the kept answer to an earlier request, and did nothing. */
+const REPLAY_HEADER = 'idempotent-replayed';
 
 function trace(
   { recorder }: GatewayContext,
@@ -45,13 +48,27 @@ function readAnswer(
   return isCaptured ? share.read(answer, MAX_CAPTURE_BYTES) : undefined;
 }
 
+/** An SDK site has undone a handler that failed, unless it names a fault of its own. */
+function deliveryOf({ statusCode, headers }: IncomingMessage, { isSdkSite }: Visit): Delivery {
+  if (isSdkSite && statusCode === 500 && !headers[FAULT_HEADER]) return 'refused';
+  return deliveryOfStatus(statusCode as number, 'retry-after' in headers);
+}
+
+function reportLookalikes({ recorder }: GatewayContext, { env, call, answer, lookalikes = [] }: Visit): void {
+  if ((answer?.statusCode ?? 502) >= 300) return;
+  const detail = `${call.app} took another spelling of the trigger's path, so a fire may have been missed`;
+  const ids = lookalikes.map(({ trigger }) => trigger.id);
+  void recorder.report(env, { kind: 'path_ambiguous', detail }, ids);
+}
+
 async function detect(gateway: GatewayContext, visit: Visit, watched: Watched): Promise<void> {
   const { watch, args, share } = watched;
   const { answer, failure, intercept, open } = visit;
   visit.answerBody = answer && (await readAnswer(answer, visit, watched));
   visit.stored = trace(gateway, visit);
   // No answer came, and the env is marked. The 502 is ours, though a `status` predicate may ask for it.
-  const delivery = answer ? deliveryOfStatus(answer.statusCode as number, 'retry-after' in answer.headers) : 'refused';
+  const delivery = answer ? deliveryOf(answer, visit) : 'refused';
+  if (answer?.headers[REPLAY_HEADER] === 'true') watch.watchers = [];
   const readers: Readers = {
     args: () => args.read(),
     result: () => (answer ? resultOf(answer, visit.answerBody, share) : { source: { value: intercept?.body } }),
@@ -70,6 +87,7 @@ async function detect(gateway: GatewayContext, visit: Visit, watched: Watched): 
 export const afterCall =
   (gateway: GatewayContext): Stage =>
   ({ state: { visit } }, next) => {
+    if (visit.lookalikes) reportLookalikes(gateway, visit);
     // A WebSocket is not a request that the site has answered.
     if (visit.watched && visit.call.status !== SWITCHING_PROTOCOLS)
       return detect(gateway, visit, visit.watched).then(next);

@@ -5,12 +5,13 @@ import type { Stage, Visit } from '../visit.ts';
 
 async function prepare(visit: Visit, { watch, args, share }: NonNullable<Visit['watched']>): Promise<void> {
   const { request, open } = visit;
-  if (hasBody(request) && watch.watchers.some(({ beforeCall, readsArgs }) => beforeCall && readsArgs)) {
+  // Node drops an unread body when its caller leaves, so one that may have to wait is read first.
+  if (hasBody(request) && watch.mayWait) {
     const body = await share.read(request, MAX_ARGS_BYTES);
     if (Buffer.isBuffer(body)) visit.body = body;
     // It will not be forwarded, so there is nothing to judge.
     if (body === 'cut off') return;
-    args.listen(body);
+    if (watch.watchers.some(({ readsArgs }) => readsArgs)) args.listen(body);
   }
   visit.intercept = await applyLatency(await watch.beforeCall({ args: () => args.read() }));
   if (visit.intercept?.status === undefined && visit.destination) await watch.awaitTurn(open);

@@ -1,4 +1,4 @@
-import { Readable } from 'node:stream';
+import { finished, Readable } from 'node:stream';
 import { deliveryOfError } from '../../../lib/delivery.ts';
 import { FAULT_HEADER } from '../../../upstreams/world.ts';
 import { reportFault, reportUnanswered } from '../../barrier/unserved.ts';
@@ -6,7 +6,7 @@ import type { GatewayContext } from '../../context.ts';
 import { type Destination, type Forwarding, hasBody, type SiteProxy } from '../proxy.ts';
 import type { Stage, Visit } from '../visit.ts';
 
-/** A request that the site has received still counts if its client has left, so its status is awaited this long. */
+/** A request that the site has received still counts if its client has left, so its answer is awaited this long. */
 const ABANDONED_MS = 30_000;
 
 /** When the caller leaves, stops whatever is no longer needed. Tells `onAbort` whose doing it is that no answer comes. */
@@ -24,12 +24,14 @@ function followCaller(visit: Visit, forwarding: Forwarding, onAbort: (isCallers:
       return;
     }
     const timer = setTimeout(abort, ABANDONED_MS, !watched);
-    void Promise.allSettled([forwarding.response]).then(() => {
+    const end = (): void => {
       clearTimeout(timer);
-      // A small answer that is being read for a trigger has come by then.
-      setTimeout(forwarding.abort, 10);
-    });
+      forwarding.abort();
+    };
+    // Triggers may need the rest of the answer. The relay stage drops one that they do not.
+    forwarding.response.then((answer) => (watched && answer.statusCode !== 101 ? finished(answer, end) : end()), end);
   };
+  open.onCut = () => abort(true);
   if (response.destroyed) letGo();
   else response.once('close', letGo);
 }
@@ -47,6 +49,11 @@ export function forward(gateway: GatewayContext, proxy: SiteProxy): Stage {
     followCaller(visit, forwarding, (isCallers) => {
       wasAbandoned = isCallers;
     });
+    if (open.isWrite && !visit.isSdkSite) {
+      open.unfencedWrites++;
+      const end = (): number => open.unfencedWrites--;
+      forwarding.response.then((answer) => finished(answer, end), end);
+    }
     try {
       visit.answer = await forwarding.response;
     } catch (error) {

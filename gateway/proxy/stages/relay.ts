@@ -41,19 +41,29 @@ function join(answer: IncomingMessage, visit: Visit): void {
   }
 }
 
+/** Whether triggers depend on the whole answer, even if its caller has left. */
+const isNeeded = ({ whenWritten, answerBody }: Visit): boolean => whenWritten !== undefined || answerBody === 'cut off';
+
 export function relay(gateway: GatewayContext): Stage {
   /** The client must learn that the body was cut short, and only the connection can tell it. */
-  function cutShort({ env, call, response, isAgents, watched }: Visit): void {
-    if (isAgents && !response.destroyed)
-      void reportUnanswered(gateway, env, { call, watch: watched?.watch, delivery: 'unknown' });
+  function cutShort(visit: Visit): void {
+    const { env, call, response, isAgents, watched } = visit;
+    const wasAbandoned = response.destroyed;
+    if (isAgents && (!wasAbandoned || isNeeded(visit)))
+      void reportUnanswered(gateway, env, { call, watch: watched?.watch, delivery: 'unknown', wasAbandoned });
     response.destroy();
   }
 
   function stream(answer: IncomingMessage, visit: Visit): void {
     const { response, whenWritten } = visit;
+    answer.once('close', () => answer.readableEnded || cutShort(visit));
+    if (response.destroyed) {
+      answer.resume();
+      return;
+    }
     writeHead(answer, visit);
     if (answer.readableLength === 0 && !answer.complete) response.flushHeaders();
-    answer.once('close', () => answer.readableEnded || cutShort(visit));
+    response.once('close', () => answer.readableEnded || (whenWritten ? answer.unpipe().resume() : answer.destroy()));
     answer.pipe(response, { end: !whenWritten });
   }
 
@@ -63,7 +73,7 @@ export function relay(gateway: GatewayContext): Stage {
     if (intercept?.drop) response.destroy();
     if (!answer) return response.destroyed || sendOwn(response, intercept?.status === undefined ? FAILURE : intercept);
 
-    if (response.destroyed) answer.destroy();
+    if (response.destroyed && !isNeeded(visit)) answer.destroy();
     else if (Buffer.isBuffer(answerBody)) {
       writeHead(answer, visit);
       response.end(answerBody);

@@ -4,9 +4,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { eventually } from '../../../../test/support/wait.ts';
 import type { Agent } from '../agent.ts';
 import type { SiteName } from '../mocks.ts';
+import type { WrongKind } from '../scenario.ts';
 import type { Doom } from '../sites/deeds.ts';
 import type { Script, Stage } from '../trainer.ts';
-import type { WrongKind } from '../wrongs.ts';
 
 /** Longer than a gateway still lists an env after its last call, which would mark the env for another reason. */
 const THINKING_MS = 3000;
