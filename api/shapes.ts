@@ -48,6 +48,7 @@ export const triggerState = z.object({
 export const hold = z.object({ started_at: text, held_ms: count, released: z.boolean(), trigger_ids: z.array(text) });
 
 export const timelineEvent = firingEvent.extend({
+  workflow_run_id: z.string().optional(),
   timing: z.object({ started_at: count.describe('Epoch milliseconds'), duration_ms: count }).optional(),
   action: anyObject.optional().describe('What the step did, if it succeeded'),
   hold: hold.optional(),

@@ -7,7 +7,7 @@ import { readHead } from '../store/envs/logs.ts';
 import { openedTopic, progressTopic, waitFor } from '../store/envs/topics.ts';
 import type { Release } from '../triggers/engine/state.ts';
 import type { GatewayServices } from './services.ts';
-import { type Appended, appendedSignal, ENV_WORKFLOW, releaseQuery, TASK_TIMEOUT_MS } from './workflow-messages.ts';
+import { type Appended, ENV_WORKFLOW, releaseQuery, signalName, TASK_TIMEOUT_MS } from './workflow-messages.ts';
 
 /** Temporal counts as down once a signal has failed for this long. The sweeper takes over from there. */
 const GIVE_UP_MS = 2000;
@@ -125,7 +125,7 @@ export class WorkflowLink {
     const handle = temporal.workflow.getHandle(envWorkflowId(ref));
     await temporal
       .withDeadline(Date.now() + GIVE_UP_MS, () =>
-        handle.signal(appendedSignal, { head: Number.MAX_SAFE_INTEGER, entries: [] }),
+        handle.signal('the env was deleted', { head: Number.MAX_SAFE_INTEGER, entries: [] }),
       )
       .catch((error) => {
         if (error.name !== 'WorkflowNotFoundError') throw error;
@@ -164,7 +164,7 @@ export class WorkflowLink {
         await temporal.withDeadline(askedAt + QUERY_TIMEOUT_MS, () =>
           temporal.workflow.signalWithStart(ENV_WORKFLOW, {
             ...startOptions(ref, taskQueue),
-            signal: appendedSignal,
+            signal: signalName({ head, entries }),
             signalArgs: [appended],
           }),
         );

@@ -1,11 +1,13 @@
-import { defineQuery, defineSignal } from '@temporalio/workflow';
+import { defineQuery } from '@temporalio/workflow';
 import type { Entry } from '../triggers/engine/journal.ts';
 import type { Release } from '../triggers/engine/state.ts';
+import { temporalName } from '../triggers/labels.ts';
 
 export const ENV_WORKFLOW = 'envWorkflow';
 /** How long a dead worker's open task holds an env up. */
 export const TASK_TIMEOUT_MS = 2000;
 
+/** Sent as a signal, since the entries are stored already and the sender needs no answer. */
 export interface Appended {
   /** The journal has at least this many entries. */
   head: number;
@@ -13,8 +15,13 @@ export interface Appended {
   entries: Entry[];
 }
 
-/** A signal, since the entries are stored already and the sender needs no answer. */
-export const appendedSignal = defineSignal<[Appended]>('appended');
+/** The Temporal UI's timeline shows only a signal's name, so that says what happened. */
+export function signalName({ entries }: Appended): string {
+  const [first] = entries;
+  if (!first) return 'the env changed';
+  const name = first.type === 'detection' ? first.label : first.type === 'incident' ? first.kind : first.type;
+  return `${temporalName(name)}${entries.length > 1 ? ` (and ${entries.length - 1} more)` : ''}`;
+}
 
 export interface ReleaseAnswer extends Release {
   /** This run is about to continue as new. */

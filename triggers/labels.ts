@@ -80,6 +80,9 @@ export const shorten = (text: string, length: number): string =>
 export const fireLabel = (triggerId: string, call: string, actions: string[]): string =>
   `${triggerId}: ${call}${actions.length > 0 ? ` → ${actions.join(', ')}` : ''}`;
 
+/** For a signal or a local activity. Temporal keeps names that begin with `__temporal_` for itself. */
+export const temporalName = (text: string): string => shorten(text.replace(/^_+|\p{Cc}/gu, ' '), 160);
+
 /** The Temporal UI shows a summary as one line of Markdown, of at most 200 bytes. A path must not become a link. */
 export function temporalSummary(text: string): string {
   let summary = shorten(

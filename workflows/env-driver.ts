@@ -1,11 +1,18 @@
-import { condition, proxyActivities, proxyLocalActivities, workflowInfo } from '@temporalio/workflow';
-import type { EnvActivities, Turn, TurnResult } from '../activities/actions/index.ts';
+import {
+  condition,
+  proxyLocalActivities,
+  scheduleActivity,
+  scheduleLocalActivity,
+  workflowInfo,
+} from '@temporalio/workflow';
+import type { EnvActivities, Opened, Work, WorkResult } from '../activities/actions/index.ts';
 import type { Appended } from '../envs/workflow-messages.ts';
 import { Engine } from '../triggers/engine/engine.ts';
 import { type Entry, type Step, stepId } from '../triggers/engine/journal.ts';
-import { type Effects, initialState, type Release } from '../triggers/engine/state.ts';
-import { temporalSummary } from '../triggers/labels.ts';
+import { initialState, type Job, type Release } from '../triggers/engine/state.ts';
+import { temporalName, temporalSummary } from '../triggers/labels.ts';
 import { Alarm } from './env-alarm.ts';
+import { namesOf, showDetails, showTags, withFirings } from './env-story.ts';
 
 /** A replay must fit in one task, at up to 10 ms an event on a busy machine. An idle run ends earlier. */
 const EVENTS_WHEN_IDLE = 60;
@@ -19,13 +26,17 @@ const MAX_WATCHED = 100;
 const TASK_BUDGET_MS = 100;
 
 const retry = { initialInterval: '100ms', maximumInterval: '1s' } as const;
-const local = proxyLocalActivities<EnvActivities>({ startToCloseTimeout: '1 minute', retry });
-const ordinary = proxyActivities<EnvActivities>({ startToCloseTimeout: '5s', retry });
-const patient = proxyActivities<EnvActivities>({ startToCloseTimeout: '30 days', heartbeatTimeout: '2s', retry });
+const LOCAL = { startToCloseTimeout: '1 minute', retry } as const;
+const QUICK = { startToCloseTimeout: '5s', retry } as const;
+const PATIENT = { startToCloseTimeout: '30 days', heartbeatTimeout: '2s', retry } as const;
+const { saveCheckpoint } = proxyLocalActivities<EnvActivities>(LOCAL);
 
 /** Feeds an env's journal to the engine, and has activities carry out what the engine decides. */
 export class EnvDriver {
   release: Release = { applied: 0, open: {} };
+  recent: string[];
+  /** Of a rollout. Undefined in a history of format 1, which must replay with the activities that it had. */
+  private parent: string | null | undefined;
   private engine = new Engine(initialState());
   private readonly ref: string;
   private readonly heard = new Map<number, Entry>();
@@ -43,8 +54,13 @@ export class EnvDriver {
   private historyLength = 0;
   private isTooLarge = false;
 
-  constructor(ref: string) {
+  constructor(ref: string, recent: string[]) {
     this.ref = ref;
+    this.recent = recent;
+  }
+
+  private get isFormat1(): boolean {
+    return this.parent === undefined;
   }
 
   get isLong(): boolean {
@@ -57,18 +73,20 @@ export class EnvDriver {
   }
 
   async run(): Promise<'env is gone' | 'history is long'> {
-    const { state, page } = await local.openEnv(this.ref);
+    const name = this.recent.length > 0 ? temporalName(`Before this run: ${this.recent.at(-1)}`) : 'openEnv';
+    const { state, page, parent } = await scheduleLocalActivity<Opened>(name, [{ open: this.ref }], LOCAL);
+    this.parent = parent;
     this.engine = new Engine(state);
     this.release = this.engine.release();
     this.take({ page, tookMs: 0 });
     while (!this.isGone) {
-      if (this.hasWork()) await this.turn();
+      if (this.hasWork()) await this.work();
       else await this.rest();
       // Temporal discards a task that ends the run while a signal comes in, so end it in one that has done nothing else.
       if ((this.isLong || this.hasBeenIdle()) && this.spentMs === 0 && !this.isGone) {
         // A timer that fired now would discard it too.
         for (const alarm of [this.idle, this.nextEvent]) alarm.set(null);
-        await local.saveCheckpoint(this.ref, this.engine.snapshot());
+        await saveCheckpoint(this.ref, this.engine.snapshot());
         return 'history is long';
       }
     }
@@ -85,6 +103,7 @@ export class EnvDriver {
 
   private async rest(): Promise<void> {
     this.watchSlowSteps();
+    showDetails(this.engine, this.recent);
     this.nextEvent.set(this.engine.summary().wakeAtMs);
     if (this.idle.rungFor !== undefined) this.idle.set(null);
     if (this.isLong) this.idle.set(Date.now() + LAST_QUERY_MS);
@@ -96,25 +115,34 @@ export class EnvDriver {
     this.spentMs = 0;
   }
 
-  private async turn(): Promise<void> {
+  private async work(): Promise<void> {
     const { ref, engine, heard } = this;
     if (this.spentMs >= TASK_BUDGET_MS) {
       // An ordinary activity lets the task end.
       this.watchSlowSteps();
-      this.take(await ordinary.takeTurn({ ref, after: engine.applied, reads: true }));
+      showDetails(engine, this.recent);
+      const read: Work = { ref, after: engine.applied, reads: true };
+      this.take(await scheduleActivity(this.isFormat1 ? 'takeTurn' : 'readJournal', [read], QUICK));
       this.spentMs = 0;
       return;
     }
 
     const before = engine.applied;
     let resetAt: number | undefined;
+    let hasDetection = false;
     for (let entry = heard.get(before + 1); entry; entry = heard.get(engine.applied + 1)) {
       heard.delete(entry.seq);
       engine.apply(entry);
+      hasDetection ||= entry.type === 'detection';
       if (entry.type === 'clear' && entry.forgetProblems) resetAt = entry.seq;
     }
     const effects = engine.applied > before ? engine.takeEffects() : undefined;
-    const turn: Turn = {
+    const room = this.isFormat1 ? 0 : MAX_WATCHED - this.watched.size;
+    const slow = effects?.jobs.filter(({ isSlow }) => isSlow).slice(0, room) ?? [];
+    if (effects) effects.jobs = effects.jobs.filter((job) => !slow.includes(job));
+    const names = effects ? namesOf(effects, hasDetection && engine.applied > before + 1) : ['read the journal'];
+    this.recent = withFirings(this.recent, effects?.headlines.splice(0) ?? []);
+    const work: Work = {
       ref,
       effects,
       reset: resetAt === undefined ? undefined : { seq: resetAt, state: engine.snapshot() },
@@ -123,43 +151,42 @@ export class EnvDriver {
       reads: this.mustRead || this.head > engine.applied,
     };
     this.mustRead = false;
-    if (turn.tickAt !== undefined) this.nextEvent.set(null);
-    this.take(await local.takeTurn.executeWithOptions({ summary: summarise(effects) }, [turn]));
+    if (work.tickAt !== undefined) this.nextEvent.set(null);
+    // One activity does the work, since each costs a commit. Those before it show what else has ended or begun.
+    const shown = (this.isFormat1 ? ['takeTurn'] : names).map((name, at, { length }) =>
+      scheduleLocalActivity<WorkResult>(name, at === length - 1 ? [work] : [], LOCAL),
+    );
+    this.take((await Promise.all(shown)).at(-1) as WorkResult);
+    for (const job of slow) this.watch(job);
+    showTags(this.parent ?? null, this.engine.isValid);
     this.release = this.engine.release();
     ({ historyLength: this.historyLength, continueAsNewSuggested: this.isTooLarge } = workflowInfo());
   }
 
-  private take({ page, tookMs }: TurnResult): void {
+  private take({ page, tookMs }: WorkResult): void {
     this.spentMs += tookMs + 1;
     if (page?.state) this.engine = new Engine(page.state);
     if (page === null) this.isGone = true;
     else if (page) this.hear(page);
   }
 
-  /** A step that outlasted its turn gets an ordinary activity, which also takes it over if its worker dies. */
   private watchSlowSteps(): void {
-    for (const { label, steps } of this.engine.runningJobs()) {
-      const step = steps[0] as Step;
-      const id = stepId(step);
-      if (this.watched.has(id) || this.watched.size >= MAX_WATCHED) continue;
-      this.watched.add(id);
-      void patient.awaitStep
-        .executeWithOptions({ summary: temporalSummary(label) }, [this.ref, step])
-        // Whatever became of the activity, a step that is still running is watched again.
-        .catch(() => {})
-        .then(() => {
-          this.watched.delete(id);
-          this.mustRead = true;
-        });
-    }
+    for (const job of this.engine.runningJobs()) this.watch(job);
   }
-}
 
-function summarise(effects: Effects | undefined): string {
-  if (!effects) return 'read the journal';
-  const logged = effects.events
-    .slice(-5)
-    .map(({ fields }) => [fields.trigger_id, fields.kind].filter(Boolean).join(': '));
-  const labels = effects.jobs.length > 0 ? effects.jobs.slice(0, 5).map(({ label }) => label) : logged;
-  return temporalSummary(labels.join('; ') || 'nothing fired');
+  /** An ordinary activity runs a slow step. It waits for one that is under way, and takes it over if its worker dies. */
+  private watch({ label, steps }: Job): void {
+    const step = steps[0] as Step;
+    const id = stepId(step);
+    if (this.watched.has(id) || this.watched.size >= MAX_WATCHED) return;
+    this.watched.add(id);
+    const options = { ...PATIENT, summary: temporalSummary(label) };
+    void scheduleActivity(this.isFormat1 ? 'awaitStep' : 'runAction', [this.ref, step], options)
+      // Whatever became of the activity, the journal has the outcome, and a step that is still running is watched again.
+      .catch(() => {})
+      .then(() => {
+        this.watched.delete(id);
+        this.mustRead = true;
+      });
+  }
 }

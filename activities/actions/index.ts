@@ -1,4 +1,6 @@
-import { Context } from '@temporalio/activity';
+import { ApplicationFailure, Context } from '@temporalio/activity';
+import { readEnv } from '../../store/envs/envs.ts';
+import { readOutcome } from '../../store/envs/intents.ts';
 import {
   appendEntry,
   commitEffects,
@@ -10,33 +12,44 @@ import {
   saveCheckpoint,
 } from '../../store/envs/journal.ts';
 import { openedTopic, progressTopic, TRIGGERS_SPENT } from '../../store/envs/topics.ts';
-import type { Step } from '../../triggers/engine/journal.ts';
+import { failureLabel } from '../../triggers/engine/fires.ts';
+import { CHECK_INDEX, type Step } from '../../triggers/engine/journal.ts';
 import { type Effects, type EngineState, initialState } from '../../triggers/engine/state.ts';
 import { type RunnerServices, StepRunner } from './runner.ts';
 
 /** All that the workflow needs done at one point, since each local activity costs a millisecond and a history event. */
-export interface Turn {
+export interface Work {
   ref: string;
   effects?: Effects;
   /** The effects include a reset, which ended at entry `seq`. Nothing before it is needed once `state` is stored. */
   reset?: { seq: number; state: EngineState };
   /** The workflow's timer for this wall time has ended. */
   tickAt?: number;
-  /** Entries after this one are wanted if `reads` is set, or if the turn adds any. */
+  /** Entries after this one are wanted if `reads` is set, or if the work adds any. */
   after: number;
   reads: boolean;
 }
 
-export interface TurnResult {
+export interface WorkResult {
   /** Null if the env is gone. */
   page?: JournalPage | null;
   tookMs: number;
 }
 
+export interface Opened {
+  state: EngineState;
+  page: JournalPage | null;
+  /** The id of a rollout's env. */
+  parent: string | null;
+}
+
 export interface EnvActivities {
-  openEnv(ref: string): Promise<{ state: EngineState; page: JournalPage | null }>;
-  takeTurn(turn: Turn): Promise<TurnResult>;
-  awaitStep(ref: string, step: Step): Promise<void>;
+  /** Serves every name that is not below, so that a local activity can be named for what it does. */
+  default(asked?: Work | { open: string }): Promise<WorkResult | Opened | undefined>;
+  /** Fails if the action does, with its cause. */
+  runAction(ref: string, step: Step): Promise<void>;
+  /** The name that histories of format 1 have for `runAction`. */
+  awaitStep: EnvActivities['runAction'];
   saveCheckpoint(ref: string, state: EngineState): Promise<void>;
 }
 
@@ -58,33 +71,43 @@ export function createEnvActivities(services: RunnerServices): { activities: Env
     return isWhole && entries.length <= PAGE_ENTRIES ? { entries, head: applied + entries.length } : undefined;
   }
 
+  async function open(ref: string): Promise<Opened> {
+    bus.publish(openedTopic(ref));
+    const [state = initialState(), env] = await Promise.all([readCheckpoint(db, ref), readEnv(db, ref)]);
+    return { state, page: await readJournal(db, ref, state.applied), parent: env?.setup.rollout?.parent ?? null };
+  }
+
+  async function work({ ref, effects, reset, tickAt, after, reads }: Work): Promise<WorkResult> {
+    const startedAt = Date.now();
+    const runId = Context.current().info.workflowExecution?.runId;
+    for (const { fields } of effects?.events ?? [])
+      if (fields.kind === 'fired' || fields.kind === 'failed') fields.workflow_run_id = runId;
+    if (effects && !(await commitEffects(db, ref, effects))) return { page: null, tookMs: 0 };
+    if (reset) await saveCheckpoint(db, ref, reset.state).then(() => pruneJournal(db, ref, reset.seq));
+    const written = effects && (await carryOut(ref, effects));
+    // Never earlier than the timer was set for, whatever this machine's clock says.
+    if (tickAt !== undefined) await appendEntry(db, ref, { type: 'tick', at: Math.max(Date.now(), tickAt) });
+    const mustRead = reads || tickAt !== undefined || (!written && Boolean(effects?.jobs.length));
+    const page = mustRead ? await readJournal(db, ref, after) : written;
+    return { page, tookMs: Date.now() - startedAt };
+  }
+
+  async function runAction(ref: string, step: Step): Promise<void> {
+    const context = Context.current();
+    const heartbeat = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
+    await Promise.race([runner.finish(ref, step, context.cancellationSignal), context.cancelled]).finally(() =>
+      clearInterval(heartbeat),
+    );
+    const outcome = step.index === CHECK_INDEX ? undefined : await readOutcome(db, ref, step);
+    if (!outcome || outcome.result === 'ok') return;
+    const message = `the action ${failureLabel(outcome)}`;
+    throw ApplicationFailure.create({ message, nonRetryable: true, category: 'BENIGN' });
+  }
+
   const activities: EnvActivities = {
-    async openEnv(ref) {
-      bus.publish(openedTopic(ref));
-      const state = (await readCheckpoint(db, ref)) ?? initialState();
-      return { state, page: await readJournal(db, ref, state.applied) };
-    },
-
-    async takeTurn({ ref, effects, reset, tickAt, after, reads }) {
-      const startedAt = Date.now();
-      if (effects && !(await commitEffects(db, ref, effects))) return { page: null, tookMs: 0 };
-      if (reset) await saveCheckpoint(db, ref, reset.state).then(() => pruneJournal(db, ref, reset.seq));
-      const written = effects && (await carryOut(ref, effects));
-      // Never earlier than the timer was set for, whatever this machine's clock says.
-      if (tickAt !== undefined) await appendEntry(db, ref, { type: 'tick', at: Math.max(Date.now(), tickAt) });
-      const mustRead = reads || tickAt !== undefined || (!written && Boolean(effects?.jobs.length));
-      const page = mustRead ? await readJournal(db, ref, after) : written;
-      return { page, tookMs: Date.now() - startedAt };
-    },
-
-    async awaitStep(ref, step) {
-      const context = Context.current();
-      const heartbeat = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
-      await Promise.race([runner.finish(ref, step, context.cancellationSignal), context.cancelled]).finally(() =>
-        clearInterval(heartbeat),
-      );
-    },
-
+    default: async (asked) => asked && ('open' in asked ? open(asked.open) : work(asked)),
+    runAction,
+    awaitStep: runAction,
     saveCheckpoint: (ref, state) => saveCheckpoint(db, ref, state),
   };
   return { activities, drain: () => runner.drain() };

@@ -93,5 +93,12 @@ function report(
       ...NO_CHANGELOG,
     };
   }
-  return { result, canResume, events, traced: action.traced?.kind, details };
+  return {
+    result,
+    canResume,
+    status: result === 'ok' ? undefined : status,
+    events,
+    traced: action.traced?.kind,
+    details,
+  };
 }

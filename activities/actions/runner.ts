@@ -31,7 +31,7 @@ export interface RunnerServices {
   metrics: Registry;
 }
 
-/** A turn stops waiting once no step has ended for this long. It is all that a slow action adds to other barriers. */
+/** A local activity stops waiting once no step has ended for this long. It is all that a slow action adds to other barriers. */
 const SLOW_STEP_MS = 40;
 /** How long steps follow each other without the workflow, which has barriers to release. */
 const CHAIN_MS = 80;
@@ -71,12 +71,12 @@ export class StepRunner {
    */
   runJobs(ref: string, jobs: Job[]): Promise<Entry[] | undefined> {
     const entries: Entry[] = [];
-    const turnEnds = performance.now() + CHAIN_MS;
+    const chainEnds = performance.now() + CHAIN_MS;
     return new Promise((resolve) => {
       const patience = setTimeout(() => resolve(undefined), SLOW_STEP_MS);
       const onStored = (entry: Entry): void => {
         entries.push(entry);
-        if (performance.now() < turnEnds) patience.refresh();
+        if (performance.now() < chainEnds) patience.refresh();
       };
       void Promise.allSettled(jobs.map(({ steps }) => this.start(ref, steps, false, onStored))).then((claims) => {
         clearTimeout(patience);
@@ -102,7 +102,7 @@ export class StepRunner {
     this.stopping.abort();
   }
 
-  /** Runs the steps in order for as long as they succeed and the turn lasts, unless someone else has the first. */
+  /** Runs the steps in order for as long as they succeed and `CHAIN_MS` lasts, unless someone else has the first. */
   private start(ref: string, steps: Step[], takeOver: boolean, onStored?: (entry: Entry) => void): Promise<Claim> {
     const run = this.run(ref, steps, takeOver, onStored).finally(() => this.running.delete(run));
     this.running.add(run);

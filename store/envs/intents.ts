@@ -55,6 +55,10 @@ export async function finishStep(
   return rows[0];
 }
 
+export async function readOutcome(db: Queryable, ref: string, step: Step): Promise<Outcome | undefined> {
+  return (await db.query('select entry from journal where env = $1 and uid = $2', [ref, stepId(step)])).rows[0]?.entry;
+}
+
 /** False once the step is another's, or its trigger is gone. */
 export async function renewLease(db: Queryable, ref: string, owner: string): Promise<boolean> {
   const { rows } = await db.query(

@@ -67,9 +67,10 @@ async function selectEvents(db: Queryable, ref: string, after: number, through: 
      where env = $1 and number > log_base + $2 and number <= log_base + $3 order by number`,
     [ref, after, through],
   );
-  return rows.map((row) => ({
+  return rows.map(({ fields: { workflow_run_id, ...fields }, ...row }) => ({
     ...row,
-    event: complete({ seq: row.seq, ...row.fields }, row.fields.kind, row.details),
+    workflow_run_id,
+    event: complete({ seq: row.seq, ...fields }, fields.kind, row.details),
   }));
 }
 
@@ -92,8 +93,9 @@ export async function readTimedEvents(
     through,
     ', (select fields from holds where env = $1 and seq = source) as hold',
   );
-  return rows.map(({ event, details, hold }) => ({
+  return rows.map(({ event, details, hold, workflow_run_id }) => ({
     ...event,
+    workflow_run_id,
     timing: details?.timing,
     action: details?.action_ok?.detail,
     hold: hold?.trigger_ids.includes(event.trigger_id) ? hold : undefined,

@@ -73,16 +73,6 @@ describe('the demo, as `npm start` runs it', function () {
     });
   });
 
-  it('shows the firing in the Temporal UI', () =>
-    eventually(async () => {
-      const { executions } = await fromTemporalUi('');
-      const { workflowId } = executions.find(({ execution }) => /^env:default\b/.test(execution.workflowId)).execution;
-      const { history } = await fromTemporalUi(`/${encodeURIComponent(workflowId)}/history`);
-      const summaries = history.events.flatMap(({ userMetadata }) => userMetadata?.summary ?? []);
-      const texts = summaries.map((summary) => (summary.data ? atob(summary.data) : summary));
-      assert.match(texts.join('\n'), /host-cancels: GET booking \//);
-    }));
-
   it('runs the scripted agent for the printed curl line', async () => {
     assert.deepEqual(await paste(up, 'Automation guest-message'), { queued: 1 });
     const { result, workflowId } = await succeededRun(up);
@@ -120,6 +110,62 @@ describe('the demo, as `npm start` runs it', function () {
     assert.ok(!existsSync(join(cwd, '.stagecue/instance.json')));
     await startDemo();
     assert.deepEqual([await stay(), await statuses(up)], ['confirmed', { 'host-cancels': 'armed' }]);
+  });
+
+  it('tells in the Temporal UI what fired, on what, and how it ended', async () => {
+    const viewport = { width: 1280, height: 800 };
+    for (const _ of [1, 2, 3]) {
+      await paste(up, 'Play again');
+      await openSite();
+    }
+    const failing = {
+      id: 'host-replies',
+      when: { type: 'website', app: 'booking', path: { equals: '/api/stays/2' } },
+      barrier: { at: 'provoking_call' },
+      actions: [{ type: 'http', app: 'booking', method: 'POST', path: '/api/stays/99/cancel', as: 'host', body: {} }],
+    };
+    const headers = { authorization: `Bearer ${readFileSync(join(cwd, '.stagecue/token'), 'utf8')}` };
+    await send(`${up.url}/triggers/register`, { body: { triggers: [failing] }, headers });
+    await send(`${up.printed['Site booking']}api/stays/2`);
+
+    const page = await newPage({ viewport });
+    page.setDefaultTimeout(20_000);
+    await page.goto(up.printed.Console);
+    await page.getByRole('link', { name: 'default' }).first().click();
+    const linkOf = (id) => page.locator('[data-kind=fire]', { hasText: id }).getByRole('link').getAttribute('href');
+    const [fired, failed] = [await linkOf('host-cancels'), await linkOf('host-replies')];
+    const shows = (text) => page.getByText(text).first().waitFor();
+
+    await page.goto(fired);
+    await shows('host-cancels: GET booking / → POST booking /api/stays/1/cancel');
+    await shows('host-cancels: verified POST booking /api/stays/1/cancel');
+    await shows('host-cancels: fired');
+    await page.goto(failed);
+    await shows(/FAILED host-replies: action 0 \(POST booking \/api\/stays\/99\/cancel\) was refused \(HTTP 4\d\d\)/);
+    if (process.env.SCREENSHOT) {
+      await page.getByText(/^FAILED/).scrollIntoViewIfNeeded();
+      await page.mouse.wheel(0, 200);
+      await page.screenshot({ path: process.env.SCREENSHOT });
+    }
+
+    // The newest run tells the story too, however little of it is in its own history.
+    const workflow = failed.split('/').slice(0, -2).join('/');
+    await page.goto(workflow);
+    await page.getByRole('tab', { name: 'User Metadata' }).click();
+    const details = page.frameLocator('iframe').last();
+    await details
+      .getByText(/host-cancels: GET booking \/ → POST .*: fired/)
+      .first()
+      .waitFor();
+    await details.getByText('host-replies: armed (fires: 0, failures: 1)').waitFor();
+
+    await page.goto(
+      `${workflow.replace(/\/[^/]+$/, '')}?query=${encodeURIComponent('TemporalChangeVersion = "failed"')}`,
+    );
+    await shows(/^env:default\./);
+    await page.close();
+    await send(`${up.url}/triggers/remove`, { body: { ids: ['host-replies'] }, headers });
+    await paste(up, 'Play again');
   });
 
   it('shows the old world without the barrier, and the new one with it, when the host is slow', async () => {

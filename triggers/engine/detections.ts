@@ -119,7 +119,7 @@ export function applyCheckOutcome(ledger: Ledger, trigger: TriggerState, outcome
     const detail = 'its check could not be run, so a fire may have been missed';
     const blamed = outcome.result === 'unavailable' ? 'infrastructure' : 'scenario';
     ledger.problem({ kind: 'eval_error', cause: blamed, detail }, trigger.plan.id);
-  }
+  } else ledger.tell(trigger, outcome.result === 'ok' ? 'check passed' : 'check not met');
   if (outcome.result === 'ok') queueFire(ledger, trigger, cause, 0);
   else if (again) startCheck(ledger, trigger, again);
 }

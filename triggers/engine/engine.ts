@@ -65,6 +65,15 @@ export class Engine {
     return runningJobs(this.ledger);
   }
 
+  get isValid(): boolean {
+    return this.ledger.state.problems.length === 0;
+  }
+
+  /** In order of registration. */
+  get triggers(): ReadonlyMap<number, Readonly<TriggerState>> {
+    return this.ledger.triggers;
+  }
+
   snapshot(): EngineState {
     return { ...this.ledger.state, triggers: [...this.ledger.triggers.values()] };
   }

@@ -7,6 +7,8 @@ import { anchorDependents, reportUnanchored } from './marks.ts';
 import type { Fire, TriggerState } from './state.ts';
 
 const MAX_JOB_STEPS = 100;
+/** Beside an action this slow, an ordinary activity's own cost is small. */
+const SLOW_ACTION_MS = 250;
 export const MAX_OVERLAPPING_FIRES = 100;
 
 const FAILURES = {
@@ -16,6 +18,13 @@ const FAILURES = {
   unverified: ['verify_failed', 'scenario', 'did not pass its verify'],
   unknown: ['outcome_unknown', 'infrastructure', 'was cut off or its upstream failed, and may or may not have landed'],
 } as const;
+
+/** "was refused (HTTP 404)". */
+export const failureLabel = ({ result, status }: Pick<Outcome, 'result' | 'status'>): string =>
+  `${FAILURES[result as keyof typeof FAILURES][2]}${status && result !== 'unverified' ? ` (HTTP ${status})` : ''}`;
+
+const isSlow = ({ plan, slowActions }: TriggerState, index: number): boolean =>
+  plan.actions[index]?.executor !== undefined || slowActions?.includes(index) === true;
 
 export const actionAt = (trigger: TriggerState, fire: Fire): ActionPlan | undefined =>
   trigger.plan.actions[fire.index ?? trigger.resume?.index ?? 0];
@@ -68,7 +77,10 @@ export function advance(ledger: Ledger, trigger: TriggerState, fire: Fire): void
   }
   const resumesAt = endOfDelay(ledger, trigger, fire, action) ?? startOfHours(ledger, trigger, fire, action);
   if (resumesAt === undefined) dispatch(ledger, trigger, fire, action);
-  else Object.assign(fire, { resumesAt, dueAt: resumesAt });
+  else {
+    Object.assign(fire, { resumesAt, dueAt: resumesAt });
+    ledger.tell(trigger, `${action.label} waits until ${formatInstant(resumesAt)}`);
+  }
 }
 
 const aboutAction = (fire: Fire, { executor }: ActionPlan): object => ({
@@ -104,8 +116,13 @@ function dispatch(ledger: Ledger, trigger: TriggerState, fire: Fire, action: Act
     const { role } = action.executor;
     ledger.state.depths = [...ledger.state.depths.filter(([other]) => other !== role), [role, fire.depth ?? 0]];
   }
-  const steps = [stepOf(trigger, fire, index), ...(action.executor ? [] : followingSteps(ledger, trigger, fire))];
-  ledger.pending.jobs.push({ label: labelOf(trigger, fire, actions.slice(index)), steps });
+  const slow = isSlow(trigger, index);
+  const steps = [stepOf(trigger, fire, index), ...(slow ? [] : followingSteps(ledger, trigger, fire))];
+  ledger.pending.jobs.push({
+    label: labelOf(trigger, fire, actions.slice(index, index + steps.length)),
+    steps,
+    isSlow: slow,
+  });
 }
 
 /** Steps that need no decision of ours in between, so that a queue drains without a round trip for each. */
@@ -115,15 +132,19 @@ function followingSteps(ledger: Ledger, trigger: TriggerState, head: Fire): Step
   const steps: Step[] = [];
   for (const fire of serial ? trigger.fires.slice(0, MAX_JOB_STEPS) : [head]) {
     for (let index = fire === head ? (head.index as number) + 1 : 0; index < trigger.plan.actions.length; index++) {
-      const { delay, executor } = trigger.plan.actions[index] as ActionPlan;
-      if (delay || executor || steps.length >= MAX_JOB_STEPS) return steps;
+      if (trigger.plan.actions[index]?.delay || isSlow(trigger, index) || steps.length >= MAX_JOB_STEPS) return steps;
       steps.push(stepOf(trigger, fire, index));
     }
   }
   return steps;
 }
 
-export function applyOutcome(ledger: Ledger, trigger: TriggerState, outcome: Outcome, seq: number): void {
+export function applyOutcome(
+  ledger: Ledger,
+  trigger: TriggerState,
+  outcome: Outcome & { at: number },
+  seq: number,
+): void {
   const fire = trigger.fires.find(({ number }) => number === outcome.fire);
   if (!fire) return;
   const { id, actions } = trigger.plan;
@@ -131,9 +152,12 @@ export function applyOutcome(ledger: Ledger, trigger: TriggerState, outcome: Out
   for (const kind of outcome.events) ledger.log(kind, id, { action_index: outcome.index }, seq);
   if (!trigger.plan.isHeld) ledger.noteDelay(id, fire.runningSince, outcome.startedAt);
   fire.runningSince = undefined;
+  const others = trigger.slowActions?.filter((index) => index !== outcome.index);
+  trigger.slowActions = outcome.at - outcome.startedAt > SLOW_ACTION_MS ? [...(others ?? []), outcome.index] : others;
   ledger.touch(trigger);
+  tellOutcome(ledger, trigger, outcome);
   if (outcome.result !== 'ok') {
-    fail(ledger, trigger, fire, outcome.result, outcome.canResume);
+    fail(ledger, trigger, fire, outcome);
     return;
   }
   fire.index = outcome.index + 1;
@@ -144,12 +168,24 @@ export function applyOutcome(ledger: Ledger, trigger: TriggerState, outcome: Out
   if (next.index === outcome.next?.index) next.runningSince = ledger.state.wallMs;
 }
 
+function tellOutcome(ledger: Ledger, trigger: TriggerState, { events, index }: Outcome): void {
+  const { actions } = trigger.plan;
+  const label = actions[index]?.label;
+  for (const event of events) {
+    if (event === 'verify_ok') ledger.tell(trigger, `verified ${label}`);
+    if (event === 'action_skipped') ledger.tell(trigger, `skipped ${label}, as its 'if' did not hold`);
+    // A fire of one action says as much by ending.
+    if (event === 'action_ok' && actions.length > 1) ledger.tell(trigger, `did ${label}`);
+  }
+}
+
 function succeed(ledger: Ledger, trigger: TriggerState, fire: Fire): void {
   trigger.fireCount++;
   trigger.firedAt = ledger.state.wallMs;
   trigger.resume = undefined;
   const mark = fire.mark && { mark: formatInstant(fire.mark.at), capped: fire.mark.capped };
   ledger.log('fired', trigger.plan.id, { fire_count: trigger.fireCount, ...mark });
+  ledger.tell(trigger, 'fired', `${labelOf(trigger, fire, trigger.plan.actions)}: fired`);
   end(ledger, trigger, fire);
   if (trigger.fires.length === 0) {
     ledger.setStatus(trigger, trigger.plan.repeat || trigger.nextMark !== undefined ? 'armed' : 'fired');
@@ -157,19 +193,15 @@ function succeed(ledger: Ledger, trigger: TriggerState, fire: Fire): void {
   anchorDependents(ledger, trigger);
 }
 
-function fail(
-  ledger: Ledger,
-  trigger: TriggerState,
-  fire: Fire,
-  result: keyof typeof FAILURES,
-  canResume = false,
-): void {
+function fail(ledger: Ledger, trigger: TriggerState, fire: Fire, outcome: Outcome): void {
+  const { result, canResume = false } = outcome;
   const { id, repeat, schedule } = trigger.plan;
   const index = fire.index as number;
-  const [kind, cause, what] = FAILURES[result];
+  const [kind, cause] = FAILURES[result as keyof typeof FAILURES];
   ledger.countFailure(trigger);
   ledger.log('failed', id, { action_index: index, ...(result === 'unknown' && { detail: 'outcome unknown' }) });
-  ledger.problem({ kind, cause, detail: `action ${index} (${actionAt(trigger, fire)?.label}) ${what}` }, id);
+  const detail = `action ${index} (${actionAt(trigger, fire)?.label}) ${failureLabel(outcome)}`;
+  ledger.problem({ kind, cause, detail }, id, labelOf(trigger, fire, []));
   end(ledger, trigger, fire);
 
   const isPassing = result === 'unavailable' || result === 'unknown';

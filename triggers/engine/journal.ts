@@ -73,6 +73,8 @@ export interface StepResult {
   result: 'ok' | 'refused' | 'unavailable' | 'unverified' | 'unknown' | 'unexpected';
   /** Though it may have landed, a later fire cannot double it: it has a verify, or is idempotent. */
   canResume?: boolean;
+  /** The HTTP status of an action that failed. */
+  status?: number;
   events: StepEvent[];
   /** The kind of trajectory line that the step leaves, if any. */
   traced?: 'internal_tool_call' | 'internal_http_call';

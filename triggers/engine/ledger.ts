@@ -8,7 +8,9 @@ import { type Effects, type EngineState, SPENT, type Status, type TriggerState }
 export const MAX_PROBLEMS = 100;
 const LATE_AFTER_SECONDS = 10;
 
-type Pending = Pick<Effects, 'events' | 'trajectory' | 'forget' | 'spent' | 'jobs'> & { changed: Set<TriggerState> };
+type Pending = Pick<Effects, 'events' | 'trajectory' | 'forget' | 'spent' | 'jobs' | 'headlines'> & {
+  changed: Set<TriggerState>;
+};
 
 const nothingPending = (): Pending => ({
   events: [],
@@ -16,6 +18,7 @@ const nothingPending = (): Pending => ({
   forget: [],
   spent: [],
   jobs: [],
+  headlines: [],
   changed: new Set(),
 });
 
@@ -90,6 +93,10 @@ export class Ledger {
     this.pending.trajectory.push({ entry: applied, source, fields: { ...stamp, source: 'trigger_engine', ...extra } });
   }
 
+  tell({ plan }: TriggerState, what: string, story?: string): void {
+    this.pending.headlines.push({ text: `${plan.id}: ${what}`, story });
+  }
+
   countFailure(trigger: TriggerState): void {
     trigger.failureCount++;
     trigger.lastFailureAt = this.state.wallMs;
@@ -97,8 +104,11 @@ export class Ledger {
   }
 
   /** Anything recorded here makes the run unfit for grading, until the env is reset. */
-  problem(trouble: Trouble, triggerId: string | null): void {
+  problem(trouble: Trouble, triggerId: string | null, fire?: string): void {
     const { problems, wallMs } = this.state;
+    const failed = (subject: string): string => `FAILED ${subject}: ${trouble.detail}`;
+    const subject = triggerId ?? trouble.kind;
+    this.pending.headlines.push({ text: failed(subject), isFailure: true, story: failed(fire ?? subject) });
     const added = problemOf(trouble, triggerId, wallMs);
     const same = problems.find(
       (old) => old.kind === added.kind && old.trigger_id === triggerId && problemCause(old) === added.cause,

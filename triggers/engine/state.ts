@@ -46,6 +46,8 @@ export interface TriggerState {
   matches?: number;
   /** Where a one-shot that failed picks up. */
   resume?: { index: number; verifyFirst: boolean; firstFire?: number };
+  /** The actions that were slow when they last ran. */
+  slowActions?: number[];
   checksBegun?: number;
   /** `again` is a write that came during the check. */
   check?: { cause: number; label: string; since: number; again?: { cause: number; label: string } };
@@ -120,6 +122,16 @@ export interface LogLine {
 export interface Job {
   label: string;
   steps: Step[];
+  /** It is one action that is expected to be slow. */
+  isSlow?: boolean;
+}
+
+/** What has happened, in a few words, for the Temporal UI. */
+export interface Headline {
+  text: string;
+  isFailure?: boolean;
+  /** For the end of a fire and for a failure: the whole of it in one line. */
+  story?: string;
 }
 
 /** What applying some entries gave rise to. */
@@ -133,6 +145,7 @@ export interface Effects {
   /** Triggers that can never fire again, which gateways can stop matching. */
   spent: number[];
   jobs: Job[];
+  headlines: Headline[];
   summary: Summary;
 }
 

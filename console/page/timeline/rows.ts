@@ -14,6 +14,8 @@ export interface Row {
   /** Absent for what takes no time, or is not timed. */
   ms?: number;
   hasFailed: boolean;
+  /** For a fire: the run of the env's workflow that holds it. */
+  runId?: string;
   /** What the logs say, for the opened row. */
   entry: unknown;
 }
@@ -42,7 +44,8 @@ const KINDS: Record<string, string> = {
   barrier_timeout: 'barrier',
 };
 
-const FAILURE = /failed$|error$|timeout$|lost$|^outage$|^not_anchored$|^chain_stopped$|^body_|_not_/;
+const FAILURE =
+  /failed$|error$|timeout$|lost$|^outage$|^not_anchored$|^chain_stopped$|^body_|_not_|^not_served$|^check_skipped$|^bad_tool$|shared$|refused$|ambiguous$|_lost_/;
 
 const lineFailed = ({ event_type, status, tool_call_result }: TrajectoryLine): boolean =>
   FAILURE.test(event_type) || Number(status) >= 400 || (tool_call_result as { isError?: boolean })?.isError === true;
@@ -83,6 +86,7 @@ function eventRow(event: TimelineEvent): Row {
     start: timing?.started_at ?? eventTime(event),
     ms: timing?.duration_ms,
     hasFailed: FAILURE.test(event.kind),
+    runId: event.workflow_run_id,
     entry: event,
   };
 }

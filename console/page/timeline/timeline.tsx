@@ -3,6 +3,7 @@ import type { EnvDetail } from '../../../api/shapes.ts';
 import { type Answer, get, PAST_THE_END, path } from '../api.ts';
 import { asText, dateAndTime, duration, plural, timeOfDay } from '../format.ts';
 import { useResource } from '../resource.ts';
+import { WorkflowLink } from '../ui/links.tsx';
 import { Badge } from '../ui/page.tsx';
 import { Pager, usePaging } from '../ui/pager.tsx';
 import { Empty, Loaded } from '../ui/states.tsx';
@@ -32,7 +33,7 @@ async function read(id: string, end?: Position, last?: Reading): Promise<Reading
   return { page: pageOf(await timeline(queryBefore(end)), end), head, since, isSettled };
 }
 
-function TimelineRow({ row, burst }: { row: Row; burst: Burst }) {
+function TimelineRow({ row, burst, workflowId }: { row: Row; burst: Burst; workflowId: string }) {
   const [isOpen, setOpen] = useState(false);
   const percent = (ms: number) => `${(100 * ms) / Math.max(burst.end - burst.start, 1)}%`;
   const mark = { left: percent(row.start - burst.start), width: percent(row.ms ?? 0) };
@@ -51,6 +52,7 @@ function TimelineRow({ row, burst }: { row: Row; burst: Burst }) {
           <span class="label mono">
             {row.trigger && <b>{row.trigger}</b>} {row.label}
           </span>
+          {row.runId && <WorkflowLink id={workflowId} runId={row.runId} />}
         </span>
         <span class="track">
           <span class={row.ms === undefined ? 'instant' : 'span'} style={mark} />
@@ -62,7 +64,7 @@ function TimelineRow({ row, burst }: { row: Row; burst: Burst }) {
   );
 }
 
-const BurstRows = ({ burst }: { burst: Burst }) => (
+const BurstRows = ({ burst, workflowId }: { burst: Burst; workflowId: string }) => (
   <div class="burst">
     <div class="scale">
       <span>{dateAndTime(burst.start)}</span>
@@ -74,7 +76,7 @@ const BurstRows = ({ burst }: { burst: Burst }) => (
       )}
     </div>
     {burst.rows.map((row) => (
-      <TimelineRow key={row.key} row={row} burst={burst} />
+      <TimelineRow key={row.key} row={row} burst={burst} workflowId={workflowId} />
     ))}
   </div>
 );
@@ -117,7 +119,11 @@ export function Timeline({ env }: { env: EnvDetail }) {
               <div>
                 {bursts.map((burst, index) => (
                   // The oldest burst loses its first rows as new ones come.
-                  <BurstRows key={index === 0 && page?.older ? 'cut' : burst.rows[0]?.key} burst={burst} />
+                  <BurstRows
+                    key={index === 0 && page?.older ? 'cut' : burst.rows[0]?.key}
+                    burst={burst}
+                    workflowId={env.workflow_id}
+                  />
                 ))}
               </div>
             </div>

@@ -16,9 +16,10 @@ export const ExternalLink = ({ to, children }: { to: string; children: Component
   </a>
 );
 
-export function WorkflowLink({ id }: { id: string }) {
+export function WorkflowLink({ id, runId }: { id: string; runId?: string }) {
   const { temporalUi, namespace } = settings;
   if (!temporalUi) return null;
   const to = temporalUi.replace(/\/+$/, '') + path`/namespaces/${namespace}/workflows/${id}`;
+  if (runId) return <ExternalLink to={to + path`/${runId}/timeline`}>In Temporal</ExternalLink>;
   return <ExternalLink to={to}>Workflow in Temporal</ExternalLink>;
 }

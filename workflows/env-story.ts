@@ -1,0 +1,65 @@
+// What a person reads about an env in the Temporal UI.
+import { deprecatePatch, setCurrentDetails, workflowInfo } from '@temporalio/workflow';
+import type { Engine } from '../triggers/engine/engine.ts';
+import type { Effects, Headline } from '../triggers/engine/state.ts';
+import { temporalName, temporalSummary } from '../triggers/labels.ts';
+
+/** Each name is an event in history, so more than this are summed up in one. */
+const MAX_NAMES = 8;
+const RECENT_FIRINGS = 10;
+const LISTED_TRIGGERS = 20;
+const TAGS = { name: 'TemporalChangeVersion', type: 'KEYWORD_LIST' } as const;
+
+/** Names for what some entries led to, oldest first: what has ended, and then what begins. */
+export function namesOf({ headlines, jobs, events }: Effects, isBatch: boolean): string[] {
+  const names = [...headlines.map(({ text }) => text), ...jobs.map(({ label }) => label)];
+  if (names.length === 0) {
+    const logged = events.slice(0, 3).map(({ fields }) => `${fields.trigger_id}: ${fields.kind}`);
+    return [temporalName(logged.join('; ') || 'nothing to fire')];
+  }
+  if (names.length === 1 || (names.length <= MAX_NAMES && !isBatch)) return names.map(temporalName);
+  const first = headlines.find(({ isFailure }) => isFailure)?.text ?? names.at(-1);
+  return [`${temporalName(first as string)} (and ${names.length - 1} more)`];
+}
+
+export function withFirings(recent: string[], headlines: Headline[]): string[] {
+  const time = new Date().toISOString().slice(11, 19);
+  const lines = headlines.flatMap(({ story }) => (story ? `${time} ${story}` : []));
+  return [...recent, ...lines].slice(-RECENT_FIRINGS);
+}
+
+/** Shown under User Metadata. It is answered by a query, and adds nothing to history. */
+export function showDetails({ triggers, isValid }: Engine, recent: string[]): void {
+  const statuses: string[] = [];
+  for (const { plan, status, fireCount, failureCount } of triggers.values()) {
+    if (statuses.push(`${plan.id}: ${status} (fires: ${fireCount}, failures: ${failureCount})`) === LISTED_TRIGGERS)
+      break;
+  }
+  if (triggers.size > statuses.length) statuses.push(`and ${triggers.size - statuses.length} more`);
+  const list = (title: string, lines: string[]): string =>
+    `**${title}**\n\n${lines.map((line) => `- ${temporalSummary(line)}\n`).join('') || 'None.\n'}`;
+  const warning = isValid ? [] : ['**This run is not valid.** Its settle report lists the problems.\n'];
+  setCurrentDetails(
+    [...warning, list('Last firings (UTC)', recent.toReversed()), list('Triggers', statuses)].join('\n'),
+  );
+}
+
+/**
+ * Lets the list of workflows be narrowed to an env's rollouts, and to those with a problem. Every server indexes a run's
+ * patch ids, so nobody needs the right to add a search attribute. A deprecated patch is one that a replay may leave out.
+ */
+export function showTags(parent: string | null, isValid: boolean): void {
+  const tags = [...(parent === null ? [] : [`rollout-of-${parent}`]), ...(isValid ? [] : ['failed'])];
+  // A run has the tags of the one before it, until it sets any of its own.
+  const inherited = workflowInfo().typedSearchAttributes.get(TAGS) ?? [];
+  if (
+    tags.join() ===
+    inherited
+      .filter((tag) => tag !== 'reset')
+      .sort()
+      .reverse()
+      .join()
+  )
+    return;
+  for (const tag of tags.length > 0 ? tags : ['reset']) deprecatePatch(tag);
+}
