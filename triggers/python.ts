@@ -71,6 +71,9 @@ function serialise(value: unknown, scalar: (value: unknown) => string): string {
   return `{${members.join(', ')}}`;
 }
 
+/** JSON that keeps each number's spelling, for `pythonLoads` to read back. */
+export const speltJson = (value: unknown): string => serialise(value, JSON.stringify);
+
 /** `json.dumps`: spaces after separators, and non-ASCII escaped. */
 export const pythonJson = (value: unknown): string =>
   serialise(value, (scalar) =>

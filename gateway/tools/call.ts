@@ -7,7 +7,7 @@ import { type Env, isExecutorRole } from '../../triggers/env.ts';
 import { LOSES_DIGITS, losesDigits, Refusal } from '../../triggers/issues.ts';
 import { shorten } from '../../triggers/labels.ts';
 import type { ToolCall } from '../../triggers/matching/calls.ts';
-import { pythonJson } from '../../triggers/python.ts';
+import { speltJson } from '../../triggers/python.ts';
 import type { Upstream } from '../../triggers/schema/env.ts';
 import { dataAddress, hasOwnCopy } from '../../triggers/sharing.ts';
 import {
@@ -114,7 +114,7 @@ async function traceCall({ db, recorder }: GatewayContext, env: Env, { name, arg
 function argsOf({ args, open }: ToolRequest, tool: Tool): Reading {
   const value = coerceArgs(args, tool.inputSchema);
   const isSmall = Number(open.request.headers['content-length']) <= INLINE_BYTES;
-  return { source: isSmall ? { value } : { text: pythonJson(value) } };
+  return { source: isSmall ? { value } : { text: speltJson(value) } };
 }
 
 async function send(
