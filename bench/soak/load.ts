@@ -21,6 +21,8 @@ export async function prepareLoad(gatewayUrl: string, siteUrl: string): Promise<
     servers: { counter: { url: `${siteUrl}/mcp` } },
     clock: { virtual_time: '2030-01-07T09:00:00Z', virtual_seconds_per_real_second: 1 },
     triggers,
+    // It is played while it has rollouts.
+    open: true,
   };
   const env = await newEnv(document, gatewayUrl);
   const { body: created } = await asOperator(`${gatewayUrl}/api/automations`, 'POST', {

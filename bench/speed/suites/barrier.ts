@@ -103,7 +103,9 @@ async function withoutBarrier(ours: Ours, site: Peer): Promise<void> {
 }
 
 async function throughput(ours: Ours, floor: Peer, site: Peer): Promise<void> {
-  const env = await ours.newEnv({ websites: { shop: { url: site.url } }, triggers: [{ ...held, actions: [action] }] });
+  // The site keeps nothing, so its rollouts may all write there.
+  const websites = { shop: { url: site.url, allowShared: true } };
+  const env = await ours.newEnv({ websites, triggers: [{ ...held, actions: [action] }] });
   let fires = 0;
   const onOne = await rate(64, 10, () => request(`${env.url}/website/shop/held`).then(() => fires++));
   await requireFires(env, 'held', fires);

@@ -30,7 +30,10 @@ async function grow(
 
 export async function run(): Promise<void> {
   const [site, mcp, ours] = await Promise.all([startInstantSite(), startServer('instant-mcp'), startOurs()]);
-  const upstreams = { websites: { shop: { url: site.url } }, servers: { main: { url: `${mcp.url}/mcp` } } };
+  const upstreams = {
+    websites: { shop: { url: site.url, allowShared: true } },
+    servers: { main: { url: `${mcp.url}/mcp`, allowShared: true } },
+  };
   const action = { type: 'http', app: 'shop', method: 'POST', path: '/act' };
 
   await grow('Registering # triggers', 1000, async (count) => {
@@ -79,13 +82,16 @@ export async function run(): Promise<void> {
     ...upstreams,
     triggers: [{ when: { ...onPath('/sink'), where: { never: { exists: true } } }, actions: [] }],
   });
-  const rows = (kilobytes: number) => ({ rows: list(kilobytes * 10, (id) => ({ id, text: 'x'.repeat(78) })) });
+  const rows = (count: number, length: number) => ({
+    rows: list(count, (id) => ({ id, text: 'x'.repeat(length - 22) })),
+  });
   const fiveTimes = (url: string, call: ReturnType<typeof post>) => timed(() => latencies(5, () => request(url, call)));
   await grow('Reading args from five bodies of # kB', 800, (size) =>
-    fiveTimes(`${reading.url}/website/shop/sink`, post(rows(size))),
+    fiveTimes(`${reading.url}/website/shop/sink`, post(rows(size * 10, 100))),
   );
+  // Long rows, since a call holds at most 20,000 values.
   await grow('Five tool calls with # kB of arguments', 800, (size) =>
-    fiveTimes(`${reading.url}/step`, post({ action: 'call_tool', tool_name: 'ping', arguments: rows(size) })),
+    fiveTimes(`${reading.url}/step`, post({ action: 'call_tool', tool_name: 'ping', arguments: rows(size / 2, 2000) })),
   );
   await grow(
     'Memory of an SDK site with # records',
