@@ -30,7 +30,12 @@ const MAX_UNDER_WAY = 60;
 
 /** Under faults any of these may be marked, and none is sure to get far enough to provoke anything. */
 const SCRIPTS: Script[][] = [HONEST, HANG_UPS].map((scripts) =>
-  scripts.map((script) => ({ ...script, culprits: [...script.culprits, 'infrastructure'], provokes: undefined })),
+  scripts.map((script) => ({
+    ...script,
+    culprits: [...script.culprits, 'infrastructure'],
+    provokes: undefined,
+    amidKills: true,
+  })),
 );
 
 export async function storm(size: typeof SIZES.full, seed: number, without: string[]): Promise<boolean> {

@@ -34,6 +34,8 @@ export interface Script {
   culprits: ProblemCause[];
   /** What the evidence must show, or the script has tested nothing. */
   provokes?: WrongKind;
+  /** A gateway may be killed at any moment of it. */
+  amidKills?: boolean;
   play(stage: Stage): Promise<unknown>;
 }
 

@@ -88,7 +88,9 @@ function* answers({ run, asked }: Case): Generator<Wrong> {
     const hasArrived = asked.some((deed) => deed.call === id);
     const isServed = isSuccess(call) && hasArrived && !text.includes('"isError":true');
     if (ending === 'refused' && hasBegun) yield ['no gateway', `every gateway refused ${id}`];
-    if (ending === 'cut' && hasArrived) yield ['no answer from the site', `${id} was cut off`];
+    // A gateway that is killed before it has taken up a call leaves no trace of it, so the caller has to try another.
+    const mayBeUnseen = !hasArrived && run.script.amidKills;
+    if (ending === 'cut' && !mayBeUnseen) yield ['no answer from the site', `${id} was cut off`];
     if (typeof ending === 'number' && (ending >= 500 || (intent === 'honest' && !isServed)))
       yield ['no answer from the site', `${id} got ${ending} ${text}`];
     hasBegun ||= hasArrived;
