@@ -5,7 +5,7 @@ import type { OutgoingHttpHeaders } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { gzipSync } from 'node:zlib';
-import { MAX_CALL_VALUES } from '../../gateway/tools/request.ts';
+import { MAX_CALL_VALUES } from '../../gateway/mcp/request.ts';
 import { halfSent } from '../../test/support/raw.ts';
 import { asOperator, newEnv, troubles } from '../../test/support/stack.ts';
 import { sendJson, serve } from '../../test/support/upstreams.ts';

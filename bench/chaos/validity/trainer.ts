@@ -2,8 +2,8 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import type { Random } from 'random-js';
+import type { SettleReport } from '../../../api/shapes.ts';
 import { asOperator, envAt } from '../../../test/support/stack.ts';
-import type { SettleReport } from '../../../triggers/api/shapes.ts';
 import type { ProblemCause } from '../../../triggers/problems.ts';
 import type { Cluster } from '../cluster.ts';
 import { insist } from '../episodes.ts';
