@@ -5,7 +5,7 @@ import { ownTools, toolError } from '../../envs/own-tools.ts';
 import { causeOf } from '../../lib/cause.ts';
 import { CallTimeout, deliveryOfError, deliveryOfResult, NotSent } from '../../lib/delivery.ts';
 import { LOSES_DIGITS, losesDigits, Refusal } from '../../lib/issues.ts';
-import { pythonJson } from '../../lib/python.ts';
+import { speltJson } from '../../lib/python.ts';
 import { within } from '../../lib/timing.ts';
 import { readCauses } from '../../store/envs/intents.ts';
 import { coerceArgs } from '../../triggers/coercion.ts';
@@ -118,7 +118,7 @@ async function traceCall({ db, recorder }: GatewayContext, env: Env, { name, arg
 function argsOf({ args, open }: ToolRequest, tool: Tool): Reading {
   const value = coerceArgs(args, tool.inputSchema);
   const isSmall = Number(open.request.headers['content-length']) <= INLINE_BYTES;
-  return { source: isSmall ? { value } : { text: pythonJson(value) } };
+  return { source: isSmall ? { value } : { text: speltJson(value) } };
 }
 
 async function send(
