@@ -1,19 +1,20 @@
 import type { RequestListener } from 'node:http';
 import Koa, { type Middleware } from 'koa';
 import { ENV_ROUTES } from '../api/env-routes.ts';
+import { asRefusal } from '../api/errors.ts';
+import { createRouter } from '../api/router.ts';
 import { Denied } from '../envs/access.ts';
-import { Refusal } from '../lib/issues.ts';
 import type { GatewayContext } from './context.ts';
 import { prefixOfReferer } from './proxy/browsers.ts';
 import { siteStages } from './proxy/index.ts';
 import type { SiteProxy } from './proxy/proxy.ts';
-import { asRefusal, sendRefusal } from './refusals.ts';
+import { sendRefusal } from './refusals.ts';
 import { cardHandlers } from './routes/card.ts';
 import { clockHandlers } from './routes/clock.ts';
 import { lifecycleHandlers } from './routes/lifecycle.ts';
 import { logHandlers } from './routes/logs.ts';
 import { operationHandlers } from './routes/operations.ts';
-import { routeTable } from './routes/router.ts';
+import { serveEnvRoutes } from './routes/router.ts';
 import { toolHandlers } from './routes/tools.ts';
 import { triggerHandlers } from './routes/triggers.ts';
 
@@ -33,18 +34,13 @@ const PLAIN_ERRORS = /^(\/envs\/[^/]*)?\/(step$|tools\/)/;
 /** The routes that are not sites. The console serves these on its own port. */
 export function controlRoutes(gateway: GatewayContext, mounted: Middleware): Middleware {
   const { access, addresses, log } = gateway;
-  const routes = routeTable(gateway, ENV_ROUTES, HANDLERS);
   const notOurs = `this route takes the env's control token, if it is the gateway's. A site whose pages ask for paths from the root has a host name of its own: <app>--<env>${addresses.hostSuffix}`;
+  const routes = createRouter(ENV_ROUTES, HANDLERS, serveEnvRoutes(gateway), (ctx) => {
+    if (!access.hasToken(ctx.req)) throw new Denied(notOurs, { status: 401 });
+  });
   return async (ctx) => {
     try {
-      await mounted(ctx, async () => {
-        await routes(ctx, async () => {
-          if (!access.hasToken(ctx.req)) throw new Denied(notOurs, { status: 401 });
-        });
-        if (ctx.body !== undefined || ctx.respond === false || ctx.status < 400) return;
-        const why = ctx.status === 404 ? 'no such route' : `this route takes ${ctx.response.get('allow')}`;
-        throw new Refusal(why, { status: ctx.status === 404 ? 404 : 405 });
-      });
+      await mounted(ctx, () => routes(ctx));
     } catch (error) {
       ctx.respond = false;
       ctx.remove('content-length');

@@ -1,25 +1,14 @@
 // The answers that the gateway gives in place of the one that was asked for.
 import { type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
-import type { Logger } from 'pino';
 import type { Env } from '../api/env.ts';
 import { Denied, UnprovenExecutor } from '../envs/access.ts';
 import { Refusal } from '../lib/issues.ts';
-import { isDatabaseDown } from '../store/database.ts';
 import { readCauses } from '../store/envs/intents.ts';
 import { reportUnserved } from './barrier/unserved.ts';
 import type { GatewayContext } from './context.ts';
 
 /** The env has been marked for it already. */
 export class Reported extends Refusal {}
-
-export function asRefusal(error: unknown, log: Logger): Refusal {
-  if (error instanceof Refusal) return error;
-  if (isDatabaseDown(error)) return new Refusal('Postgres is unreachable; try again', { status: 503 });
-  // Not the message, which might quote a request.
-  const { name, stack = '', code } = error as NodeJS.ErrnoException;
-  log.error({ name, code, frames: stack.split('\n').filter((line) => /^\s+at /.test(line)) }, 'A request failed');
-  return new Refusal('the gateway failed; its log has the cause', { status: 500 });
-}
 
 /** Marks the env if an agent's call is refused for a reason of ours, or an executor's for want of its key. */
 export async function noteRefusal(

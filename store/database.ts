@@ -86,15 +86,6 @@ export async function transaction<T>(db: Database, work: (tx: Queryable) => Prom
   }
 }
 
-/** Whether a query failed because Postgres could not be reached, and not because of the query. */
-export function isDatabaseDown(error: unknown): boolean {
-  const { code = '', message = '' } = error as NodeJS.ErrnoException;
-  return (
-    /^(E[A-Z_]+$|08|25006|25P03|53|57P|58)/.test(String(code)) ||
-    /Connection terminated|not queryable|timeout/i.test(message)
-  );
-}
-
 /** Each database has its own queue, so several installations can share a Temporal namespace. */
 export async function readTaskQueue(db: Database): Promise<string> {
   const { rows } = await db.query('select id from installation');

@@ -1,9 +1,9 @@
 import { isUtf8 } from 'node:buffer';
 import type { Context } from 'koa';
 import { MAX_SIGNED_BODY_BYTES, MAX_WEBHOOK_BODY_BYTES } from '../api/automations/addresses.ts';
+import { ApiError, tooLarge } from '../api/errors.ts';
 import type { Delivery } from '../store/automations/deliveries.ts';
 import { type Call, presentedSecret, readCall } from './call.ts';
-import { ApiError } from './errors.ts';
 import type { Sender } from './senders/sender.ts';
 
 /** How an address knows its caller. */
@@ -38,7 +38,7 @@ export function admissionOf(ctx: Context): (guard: Guard) => Promise<Admitted | 
     const limit = sender ? MAX_SIGNED_BODY_BYTES : MAX_WEBHOOK_BODY_BYTES;
     reading ??= readCall(ctx, limit);
     const call = await reading;
-    if (!call || call.body.length > limit) return tooLarge(ctx, limit, sender);
+    if (!call || call.body.length > limit) return oversized(ctx, limit, sender);
     if (sender && !sender.verify(call, secret)) return undefined;
 
     const window = sender?.replayWindow?.(call);
@@ -54,8 +54,9 @@ export function admissionOf(ctx: Context): (guard: Guard) => Promise<Admitted | 
   };
 }
 
-function tooLarge(ctx: Context, limit: number, sender?: Sender): TurnedAway {
-  const message = `the body is over ${limit} bytes`;
+function oversized(ctx: Context, limit: number, sender?: Sender): TurnedAway {
+  const answer = tooLarge(limit);
+  const { message } = answer;
   const { length } = ctx.request;
   return {
     delivery: {
@@ -63,13 +64,14 @@ function tooLarge(ctx: Context, limit: number, sender?: Sender): TurnedAway {
       detail: sender ? `${message}, so its signature was not checked` : message,
       payloadBytes: length > 0 && length <= MAX_RECORDED_BYTES ? length : undefined,
     },
-    answer: new ApiError('request-too-large', message),
+    answer,
   };
 }
 
 /** Gives the outcome, for the metric. */
 export function sendAway(ctx: Context, { delivery, answer }: TurnedAway): string {
   if (answer instanceof ApiError) throw answer;
+  ctx.status = 200;
   ctx.body = answer;
   return delivery.reason;
 }

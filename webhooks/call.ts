@@ -2,10 +2,10 @@ import type { IncomingHttpHeaders } from 'node:http';
 import { finished } from 'node:stream';
 import type { Context } from 'koa';
 import { IDEMPOTENCY_KEY_HEADER, WEBHOOK_TOKEN_QUERY } from '../api/automations/addresses.ts';
+import { ApiError } from '../api/errors.ts';
 import { NO_ROOM, Share } from '../lib/memory.ts';
 import { bearerToken, matchesHash } from '../lib/secrets.ts';
 import { jsonOrText } from '../triggers/paths.ts';
-import { ApiError } from './errors.ts';
 
 /** A request to a webhook address, with its whole body. */
 export class Call {

@@ -1,5 +1,6 @@
 import type { RouterContext } from '@koa/router';
 import { locationAt, webhookRunPath } from '../api/automations/addresses.ts';
+import { ApiError, backlogFull } from '../api/errors.ts';
 import { readAccounts } from '../store/automations/accounts.ts';
 import { type Automation, type GithubEvent, matchGithubEvent } from '../store/automations/automations.ts';
 import { recordDelivery } from '../store/automations/deliveries.ts';
@@ -10,7 +11,6 @@ import { type Admitted, admissionOf, noRun, sendAway, type TurnedAway } from './
 import { batchedById } from './batches.ts';
 import { type Call, withoutSecret } from './call.ts';
 import type { Parts } from './context.ts';
-import { ApiError, backlogFull } from './errors.ts';
 import { senders } from './senders/index.ts';
 import { textAt } from './senders/sender.ts';
 

@@ -1,4 +1,3 @@
-import type { Middleware } from 'koa';
 import type { ConfiguredAutomations } from '../api/automations/schema.ts';
 import { repeat } from '../lib/repeat.ts';
 import { addScheduleChores, prunePayloads } from '../store/automations/chores.ts';
@@ -7,7 +6,7 @@ import { doChores } from './chores.ts';
 import { type AppliedAutomation, applyConfig } from './config.ts';
 import type { Parts, WebhookOptions } from './context.ts';
 import { createDispatcher } from './dispatcher.ts';
-import { managementEndpoints, middlewareOf, webhookEndpoints } from './router.ts';
+import { createMiddlewares, type Middlewares } from './middleware.ts';
 import { openVault } from './vault.ts';
 
 export { type Agents, agentsSchema } from '../api/automations/agents.ts';
@@ -16,11 +15,7 @@ export { automationsSchema, type ConfiguredAutomations } from '../api/automation
 export type { AppliedAutomation } from './config.ts';
 export type { WebhookOptions } from './context.ts';
 
-export interface Webhooks {
-  /** For the gateway's port: management and the webhook addresses. */
-  middleware: Middleware;
-  /** For the webhook port: the webhook addresses only. */
-  publicMiddleware: Middleware;
+export interface Webhooks extends Middlewares {
   applyConfig(automations?: ConfiguredAutomations): Promise<AppliedAutomation[]>;
   stop(): Promise<void>;
 }
@@ -37,10 +32,8 @@ export async function startWebhooks(options: WebhookOptions): Promise<Webhooks> 
     repeat('prune old payloads', 5000, log, () => prunePayloads(db)),
   ];
   const parts: Parts = { ...options, dispatcher, vault: openVault(secretKey, log), hurryChores: chores.hurry };
-  const addresses = webhookEndpoints(parts);
   return {
-    middleware: middlewareOf([...addresses, ...managementEndpoints(parts)], parts),
-    publicMiddleware: middlewareOf(addresses, parts),
+    ...createMiddlewares(parts),
     applyConfig: (automations) => applyConfig(parts, automations),
     async stop() {
       unsubscribe();

@@ -3,7 +3,9 @@ import { automationPath, githubPath, locationAt, urlAt } from '../api/automation
 import type { managementRoutes } from '../api/automations/routes.ts';
 import { newAccountSchema } from '../api/automations/schema.ts';
 import type { AutomationView, RunView } from '../api/automations/views.ts';
-import type { BodyOf, QueryOf, ResponseOf } from '../api/route.ts';
+import { ApiError, backlogFull } from '../api/errors.ts';
+import type { ResponseOf } from '../api/route.ts';
+import type { Handler } from '../api/router.ts';
 import { newSecret } from '../lib/secrets.ts';
 import { type Account, createAccount, rotateAccountToken, setGithubSecret } from '../store/automations/accounts.ts';
 import {
@@ -20,7 +22,6 @@ import { announceRun } from '../store/automations/topics.ts';
 import { type Queryable, transaction } from '../store/database.ts';
 import { idempotencyKey } from './call.ts';
 import type { Parts } from './context.ts';
-import { ApiError, backlogFull } from './errors.ts';
 import {
   addressOf,
   checkNames,
@@ -40,11 +41,7 @@ interface Caller {
   account: Account;
 }
 
-export type Handlers = {
-  [Name in keyof Routes]: (
-    request: Caller & { body: BodyOf<Routes[Name]>; query: QueryOf<Routes[Name]> },
-  ) => Promise<ResponseOf<Routes[Name]>>;
-};
+type Handlers = { [Name in keyof Routes]: Handler<Routes[Name], Caller> };
 
 export function managementHandlers(parts: Parts): Handlers {
   const { db, bus, vault, dispatcher, publicUrl } = parts;
@@ -141,7 +138,6 @@ export function managementHandlers(parts: Parts): Handlers {
         await remove(tx, id);
       });
       parts.hurryChores();
-      return undefined;
     },
     rotateWebhookSecret: (caller) =>
       change(caller, (before) => {

@@ -4,6 +4,7 @@ import { locationAt, webhookRunPath } from '../api/automations/addresses.ts';
 import { compileFilter, type Judge } from '../api/automations/filter.ts';
 import { webhookRoutes } from '../api/automations/routes.ts';
 import type { RunView, SharedRunView } from '../api/automations/views.ts';
+import { ApiError, backlogFull } from '../api/errors.ts';
 import { parseOrRefuse } from '../lib/issues.ts';
 import { sha256 } from '../lib/secrets.ts';
 import { readAccounts } from '../store/automations/accounts.ts';
@@ -17,7 +18,6 @@ import { type Admitted, admissionOf, type Guard, noRun, sendAway, type TurnedAwa
 import { batchedById } from './batches.ts';
 import { idempotencyKey, presentedSecret, withoutSecret } from './call.ts';
 import type { Parts } from './context.ts';
-import { ApiError, backlogFull } from './errors.ts';
 import { senders } from './senders/index.ts';
 
 /** What a call needs of its automation. Every use of it is checked against `version` in Postgres. */
@@ -29,7 +29,7 @@ interface Hook extends Pick<Automation, 'id' | 'version' | 'paused'> {
 export interface Receiver {
   /** Gives the outcome, for the metric. */
   callWebhook(ctx: RouterContext): Promise<string>;
-  getWebhookRun(ctx: RouterContext): Promise<void>;
+  getWebhookRun(input: { ctx: RouterContext }): Promise<{ run: SharedRunView }>;
 }
 
 export function createReceiver({ db, bus, vault, dispatcher, publicUrl }: Parts): Receiver {
@@ -109,7 +109,7 @@ export function createReceiver({ db, bus, vault, dispatcher, publicUrl }: Parts)
       }
     },
 
-    async getWebhookRun(ctx) {
+    async getWebhookRun({ ctx }) {
       const { id, runId } = ctx.params as { id: string; runId: string };
       const automation = isId(id) ? await readAutomation(id) : undefined;
       if (!automation || !presentedSecret(ctx, await secretHashOf(automation))) throw new ApiError('invalid-token');
@@ -117,10 +117,8 @@ export function createReceiver({ db, bus, vault, dispatcher, publicUrl }: Parts)
       for (;;) {
         const run = await readRun(db, id, runId);
         if (!run) throw new ApiError('not-found', 'there is no such run');
-        if (run.finishedAt || Date.now() >= deadline || !ctx.writable) {
-          ctx.body = { run: sharedView(run, automation.shareResult) };
-          return;
-        }
+        if (run.finishedAt || Date.now() >= deadline || !ctx.writable)
+          return { run: sharedView(run, automation.shareResult) };
         await bus.next(runTopic(runId), Math.min(deadline - Date.now(), 1000));
       }
     },

@@ -1,6 +1,7 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { githubPath, urlAt, webhookUrl } from '../api/automations/addresses.ts';
 import { type AutomationChange, DEFAULT_LIMITS, type NewAutomation } from '../api/automations/schema.ts';
+import { ApiError } from '../api/errors.ts';
 import { Refusal, sentence, suggestion } from '../lib/issues.ts';
 import { newSecret, sha256 } from '../lib/secrets.ts';
 import { type Account, setGithubSecret } from '../store/automations/accounts.ts';
@@ -13,7 +14,6 @@ import {
 import { addChore } from '../store/automations/chores.ts';
 import type { Queryable } from '../store/database.ts';
 import type { Parts } from './context.ts';
-import { ApiError } from './errors.ts';
 import { senders } from './senders/index.ts';
 import type { Vault } from './vault.ts';
 

@@ -1,6 +1,6 @@
 import { createCipheriv, createDecipheriv, createHmac, randomBytes } from 'node:crypto';
 import type { Logger } from 'pino';
-import { ApiError } from './errors.ts';
+import { ApiError } from '../api/errors.ts';
 
 /** Everything that is done with STAGECUE_SECRET_KEY. A sealed secret opens only for the owner it was sealed for. */
 export interface Vault {

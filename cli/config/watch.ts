@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
-import { isDatabaseDown } from '../../store/database.ts';
+import { isDatabaseDown } from '../../lib/cause.ts';
 import { briefCauseOf, UserError } from '../errors.ts';
 import { type Config, loadConfig } from './load.ts';
 import { readText } from './source.ts';

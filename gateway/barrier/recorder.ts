@@ -4,8 +4,8 @@ import { Counter, Gauge } from 'prom-client';
 import type { Env } from '../../api/env.ts';
 import type { GatewayServices } from '../../envs/services.ts';
 import type { WorkflowLink } from '../../envs/workflow-link.ts';
+import { isDatabaseDown } from '../../lib/cause.ts';
 import { within } from '../../lib/timing.ts';
-import { isDatabaseDown } from '../../store/database.ts';
 import {
   appendBatch,
   appendEntry,

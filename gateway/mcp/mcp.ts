@@ -5,6 +5,7 @@ import { Server } from '@modelcontextprotocol/sdk/server/index.js';
 import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/streamableHttp.js';
 import { CallToolRequestSchema, type CallToolResult, ListToolsRequestSchema } from '@modelcontextprotocol/sdk/types.js';
 import { AjvJsonSchemaValidator } from '@modelcontextprotocol/sdk/validation/ajv';
+import { asRefusal } from '../../api/errors.ts';
 import { toolError } from '../../envs/own-tools.ts';
 import { isObject } from '../../lib/issues.ts';
 import { coalesced } from '../../lib/timing.ts';
@@ -12,7 +13,7 @@ import { EnvCache } from '../cache/cache.ts';
 import type { OpenCall } from '../cache/open-calls.ts';
 import type { ServedEnv } from '../cache/served-env.ts';
 import type { GatewayContext } from '../context.ts';
-import { asRefusal, noteRefusal } from '../refusals.ts';
+import { noteRefusal } from '../refusals.ts';
 import { callTool } from './call.ts';
 import { listTools, visibleTools } from './listing.ts';
 

@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import type { Env } from '../../api/env.ts';
+import { tooLarge } from '../../api/errors.ts';
 import { Refusal } from '../../lib/issues.ts';
 import { NO_ROOM, type Share } from '../../lib/memory.ts';
 import { readValue } from '../../triggers/paths.ts';
@@ -26,8 +27,8 @@ function hasTooManyValues(json: Buffer): boolean {
   return values > MAX_CALL_VALUES;
 }
 
-export const tooLarge = (limit: number): Refusal => new Refusal(`the body is over ${limit} bytes`, { status: 413 });
-export const invalidJson = (cause: string): Refusal => new Refusal(`Invalid JSON body: ${cause}`);
+export const INVALID_JSON = 'Invalid JSON body';
+const invalidJson = (cause: string): Refusal => new Refusal(`${INVALID_JSON}: ${cause}`);
 
 /** The body of /mcp or /step. Triggers read its arguments, and must see each number as it was written. */
 export async function readToolCall(

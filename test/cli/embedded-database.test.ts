@@ -6,7 +6,8 @@ import pg from 'pg';
 import { pino } from 'pino';
 import { startPglite } from '../../cli/embedded/pglite.ts';
 import { openEngine } from '../../cli/embedded/pglite-engine.ts';
-import { isDatabaseDown, openDatabase } from '../../store/database.ts';
+import { isDatabaseDown } from '../../lib/cause.ts';
+import { openDatabase } from '../../store/database.ts';
 import { freshAddresses, scratchDir } from '../support/services.ts';
 import { eventually } from '../support/wait.ts';
 

@@ -77,7 +77,7 @@ describe('managing automations', () => {
     const broken = mock.method((await installation()).envs, 'exists', () => Promise.reject(new Error('a bug')));
     const answer = await gateway.api('POST', '', { ...valid, env: 'shop' }).finally(() => broken.mock.restore());
     assert.deepEqual(errorOf(answer), [500, 'internal-error']);
-    assert.match(gateway.logLines.join(), /An automation route failed/);
+    assert.match(gateway.logLines.join(), /A request failed/);
   });
 
   it('changes only what a patch names, and has a secret only for a webhook', async () => {

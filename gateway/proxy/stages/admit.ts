@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { abilitiesOf } from '../../../api/card.ts';
+import { asRefusal } from '../../../api/errors.ts';
 import { Denied, PASS } from '../../../envs/access.ts';
 import type { SiteAddress } from '../../../envs/addresses.ts';
 import { Share } from '../../../lib/memory.ts';
@@ -11,7 +12,7 @@ import type { OpenCall } from '../../cache/open-calls.ts';
 import type { ServedEnv } from '../../cache/served-env.ts';
 import { requireKnownHost, requireOpen } from '../../callers.ts';
 import type { GatewayContext } from '../../context.ts';
-import { asRefusal, noteRefusal } from '../../refusals.ts';
+import { noteRefusal } from '../../refusals.ts';
 import { ArgsReader } from '../bodies.ts';
 import { passCookie, tagBrowser, takeOwnCookies, wantsPage } from '../browsers.ts';
 import { enter, type Site, siteAt } from '../entry.ts';
