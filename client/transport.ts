@@ -1,9 +1,9 @@
-import { once } from 'node:events';
-import { request as httpRequest, type IncomingMessage, STATUS_CODES } from 'node:http';
-import { request as httpsRequest } from 'node:https';
+import { STATUS_CODES } from 'node:http';
 import { text as readText } from 'node:stream/consumers';
 import { AUTOMATIONS_PATH, IDEMPOTENCY_KEY_HEADER, urlAt } from '../api/automations/addresses.ts';
 import type { Route } from '../api/route.ts';
+import { causeOf } from '../lib/cause.ts';
+import { exchange, type HttpResponse } from '../lib/http.ts';
 import { isObject } from '../lib/issues.ts';
 import { StagecueError } from './errors.ts';
 import { type Answer, type Body, type Params, type Query, ROUTES, type RouteName } from './routes.ts';
@@ -57,7 +57,7 @@ function refusal({ path }: Route, status: number, text: string): StagecueError {
   return new StagecueError(String(body.message ?? body.error), { status, code, cause: body });
 }
 
-/** Calls routes by name. Not with `fetch`, which gives up on an answer after 300 s, when a settle may take an hour. */
+/** Calls routes by name. */
 export class Transport {
   readonly url: string;
   // Really private, so that logging a client does not print it.
@@ -86,10 +86,9 @@ export class Transport {
   /** A success, unparsed. A `payload` goes as it is, in place of a JSON body. */
   async send<Name extends RouteName>(name: Name, call: Call<Name>, payload?: string | Uint8Array) {
     const route: Route = ROUTES[name];
-    const { response, text } = await this.exchange(route, call, payload);
-    const status = response.statusCode as number;
+    const { status, headers, body: text } = await this.request(route, call, payload);
     if (status >= 300) throw refusal(route, status, text);
-    return { status, headers: response.headers, text };
+    return { status, headers, text };
   }
 
   private address({ path, perEnv }: Route, { query = {}, ...params }: { query?: object }): URL {
@@ -101,11 +100,11 @@ export class Transport {
     return url;
   }
 
-  private async exchange(
+  private async request(
     route: Route,
     call: KeyedOptions & { query?: object; body?: unknown },
     payload?: string | Uint8Array,
-  ) {
+  ): Promise<HttpResponse<string>> {
     const { body, signal, idempotencyKey } = call;
     // An empty one, as from an unset variable, would count as none, and a retry would then do the work twice.
     if (idempotencyKey !== undefined && !/^ *[\x21-\x7e][\x20-\x7e]*$/.test(idempotencyKey))
@@ -114,7 +113,8 @@ export class Transport {
     const json = route.body && JSON.stringify(body ?? {});
     const asked = isObject(body) && Number(body.timeout_seconds);
     const seconds = this.timeoutSeconds + Math.max(0, asked || (route.waitSeconds ?? 0));
-    const request = (url.protocol === 'https:' ? httpsRequest : httpRequest)(url, {
+    const request = {
+      body: payload ?? json,
       method: route.method,
       signal,
       timeout: Math.min(seconds * 1000, 2 ** 31 - 1),
@@ -124,22 +124,10 @@ export class Transport {
         ...(idempotencyKey && { [IDEMPOTENCY_KEY_HEADER]: idempotencyKey }),
         ...call.headers,
       },
-    });
-    let failure: NodeJS.ErrnoException | undefined;
-    request.on('error', (error) => {
-      failure ??= error;
-    });
-    request.on('timeout', () =>
-      request.destroy(Object.assign(new Error(`silent for ${seconds} s`), { code: 'ETIMEDOUT' })),
-    );
-    try {
-      const [response] = (await once(request.end(payload ?? json), 'response')) as [IncomingMessage];
-      return { response, text: await readText(response) };
-    } catch (error) {
+    };
+    return exchange(url, request, readText).catch((cause) => {
       signal?.throwIfAborted();
-      const cause = failure ?? (error as NodeJS.ErrnoException);
-      const { message, code } = cause;
-      throw new StagecueError(`no answer from ${this.url}: ${message || code}`, { code, cause });
-    }
+      throw new StagecueError(`no answer from ${this.url}: ${causeOf(cause)}`, { code: cause.code, cause });
+    });
   }
 }
