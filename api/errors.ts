@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import { TooManyWaiting } from '../lib/batches.ts';
 import { isDatabaseDown } from '../lib/cause.ts';
 import { Refusal } from '../lib/issues.ts';
 
@@ -40,6 +41,7 @@ export const backlogFull = (): ApiError =>
 /** What to tell the caller of any failure. One that we did not expect is logged. */
 export function asRefusal(error: unknown, log: Logger): Refusal {
   if (error instanceof Refusal) return error;
+  if (error instanceof TooManyWaiting) return new ApiError('unavailable', error.message);
   if (isDatabaseDown(error)) return new ApiError('unavailable', 'Postgres is unreachable; try again');
   // Not the message, which might quote a request.
   const { name, stack = '', code } = error as NodeJS.ErrnoException;

@@ -1,7 +1,7 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { cleanUpAll, deleteEnv } from '../envs/removal.ts';
 import { RESET_PATIENCE_MS, resetEnv } from '../envs/reset.ts';
 import { restartIfStuck } from '../envs/stuck.ts';
+import { repeat } from '../lib/repeat.ts';
 import { readDeleted, readExpired } from '../store/envs/envs.ts';
 import { buryLostGateways } from '../store/envs/gateways.ts';
 import { takeOverdue } from '../store/envs/overdue.ts';
@@ -41,14 +41,14 @@ async function finishInterrupted(gateway: GatewayContext): Promise<void> {
 
 /** Every gateway sweeps, and any of them is enough. Gives the function that stops it. */
 export function startSweeper(gateway: GatewayContext): () => void {
-  const stopping = new AbortController();
-  const repeat = async (ms: number, chore: (gateway: GatewayContext) => Promise<void>): Promise<void> => {
-    while (await sleep(ms, true, stopping).catch(() => false)) {
-      await chore(gateway).catch((error) => gateway.log.debug(`${chore.name} will be tried again: ${error.message}`));
-    }
+  const every = (ms: number, what: string, sweep: (gateway: GatewayContext) => Promise<void>) =>
+    repeat(what, ms, gateway.log, () => sweep(gateway), { waitsFirst: true, level: 'debug' });
+  const loops = [
+    every(500, 'deliver leftovers', deliverLeftovers),
+    every(1000, 'expire rollouts', expireRollouts),
+    every(CLEAN_UP_SECONDS * 1000, 'finish interrupted work', finishInterrupted),
+  ];
+  return () => {
+    for (const loop of loops) void loop.stop();
   };
-  void repeat(500, deliverLeftovers);
-  void repeat(1000, expireRollouts);
-  void repeat(CLEAN_UP_SECONDS * 1000, finishInterrupted);
-  return () => stopping.abort();
 }

@@ -1,5 +1,6 @@
 import type { Client } from '@temporalio/client';
 import type { Logger } from 'pino';
+import { batched } from '../lib/batches.ts';
 import { workflowIdOf } from '../store/automations/ids.ts';
 import {
   type Acceptance,
@@ -12,7 +13,6 @@ import {
 } from '../store/automations/queue.ts';
 import type { Database } from '../store/database.ts';
 import { RUN_WORKFLOW, type RunRef } from '../workflows/run-messages.ts';
-import { batched } from './batches.ts';
 
 type Target = { id: string; version: number };
 
@@ -34,8 +34,6 @@ export function createDispatcher(options: {
   log: Logger;
 }): Dispatcher {
   const { db, temporal, taskQueue, log } = options;
-  /** Each automation that is being served, and whether it was woken again meanwhile. */
-  const serving = new Map<string, boolean>();
   let temporalIsDown = false;
 
   async function startWorkflow({ automationId, runId, keyHash }: ClaimedRun): Promise<void> {
@@ -55,19 +53,12 @@ export function createDispatcher(options: {
     }
   }
 
-  async function serve(automationId: string): Promise<void> {
-    do {
-      serving.set(automationId, false);
-      // The sweep reports an outage, and comes back for these runs.
-      for (const run of await claimRuns(db, automationId).catch(() => [])) void startWorkflow(run);
-    } while (serving.get(automationId));
-    serving.delete(automationId);
-  }
-
-  function wake(automationId: string): void {
-    if (serving.has(automationId)) serving.set(automationId, true);
-    else void serve(automationId);
-  }
+  const startWaiting = batched<string, void>(async ([automationId]) => {
+    for (const run of await claimRuns(db, automationId)) void startWorkflow(run);
+    return [];
+  });
+  // The sweep reports an outage, and comes back for these runs.
+  const wake = (automationId: string): void => void startWaiting(automationId, automationId).catch(() => {});
 
   const commit = batched<{ automation: Target; run: NewRun }, Acceptance>(
     async (calls) => {

@@ -1,6 +1,7 @@
 import type { RouterContext } from '@koa/router';
 import { locationAt, webhookRunPath } from '../api/automations/addresses.ts';
 import { ApiError, backlogFull } from '../api/errors.ts';
+import { batchedById } from '../lib/batches.ts';
 import { readAccounts } from '../store/automations/accounts.ts';
 import { type Automation, type GithubEvent, matchGithubEvent } from '../store/automations/automations.ts';
 import { recordDelivery } from '../store/automations/deliveries.ts';
@@ -8,7 +9,6 @@ import { isId } from '../store/automations/ids.ts';
 import { type Acceptance, newRun } from '../store/automations/queue.ts';
 import { readPath } from '../triggers/paths.ts';
 import { type Admitted, admissionOf, noRun, sendAway, type TurnedAway } from './admission.ts';
-import { batchedById } from './batches.ts';
 import { type Call, withoutSecret } from './call.ts';
 import type { Parts } from './context.ts';
 import { senders } from './senders/index.ts';

@@ -4,6 +4,7 @@ import { Counter, Gauge } from 'prom-client';
 import type { Env } from '../../api/env.ts';
 import type { GatewayServices } from '../../envs/services.ts';
 import type { WorkflowLink } from '../../envs/workflow-link.ts';
+import { nextBatch } from '../../lib/batches.ts';
 import { isDatabaseDown } from '../../lib/cause.ts';
 import { within } from '../../lib/timing.ts';
 import {
@@ -26,7 +27,6 @@ const LATE: Trouble = {
   kind: 'outage',
   detail: 'Postgres was unreachable or too busy, so detections waited in memory and fire late',
 };
-const BATCH_ITEMS = 500;
 const BATCH_CHARACTERS = 8 * 1024 * 1024;
 const RETRY_MS = 200;
 /** A query that Postgres refuses may only have lost a deadlock. */
@@ -185,12 +185,10 @@ export class Recorder {
         void this.report(env, { kind: 'detections_lost', detail });
         queue.lost = 0;
       }
-      let characters = 0;
-      const batch = waiting.slice(0, BATCH_ITEMS).filter(({ size }, index) => {
-        characters += size;
-        return index === 0 || characters <= BATCH_CHARACTERS;
-      });
-      await this.commit(queue, batch);
+      await this.commit(
+        queue,
+        nextBatch(waiting, BATCH_CHARACTERS, ({ size }) => size),
+      );
     }
     this.queues.delete(env.ref);
     this.envs.leave(env.ref);

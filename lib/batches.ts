@@ -1,8 +1,9 @@
-import { ApiError } from '../api/errors.ts';
-
 const MAX_BATCH_ITEMS = 500;
 const MAX_BATCH_BYTES = 4 * 1024 * 1024;
 const MAX_WAITING = 10_000;
+
+/** So many wait for a batch that no more are taken. */
+export class TooManyWaiting extends Error {}
 
 interface Waiter<Item, Result> {
   item: Item;
@@ -10,28 +11,29 @@ interface Waiter<Item, Result> {
   reject(error: unknown): void;
 }
 
+/** The first items of a queue that fit in one statement, and always at least one. */
+export function nextBatch<Item>(queue: Item[], maxSize: number, sizeOf: (item: Item) => number): Item[] {
+  let size = 0;
+  return queue.slice(0, MAX_BATCH_ITEMS).filter((item, index) => {
+    size += sizeOf(item);
+    return index === 0 || size <= maxSize;
+  });
+}
+
 /**
- * Items of one lane that arrive while its statement runs share the next one. An item never joins a statement
+ * Items of one key that arrive while its statement runs go in the next one. An item never joins a statement
  * that has begun, so its result is as fresh as that of a statement of its own.
  */
 export function batched<Item, Result>(
   work: (items: [Item, ...Item[]]) => Promise<Result[]>,
   bytesOf: (item: Item) => number = () => 0,
-): (item: Item, lane?: string) => Promise<Result> {
-  const lanes = new Map<string, Waiter<Item, Result>[]>();
+): (item: Item, key?: string) => Promise<Result> {
+  const queues = new Map<string, Waiter<Item, Result>[]>();
 
-  function takeBatch(waiters: Waiter<Item, Result>[]): Waiter<Item, Result>[] {
-    let bytes = 0;
-    const end = waiters.findIndex(({ item }, index) => {
-      bytes += bytesOf(item);
-      return index === MAX_BATCH_ITEMS || (index > 0 && bytes > MAX_BATCH_BYTES);
-    });
-    return waiters.splice(0, end < 0 ? waiters.length : end);
-  }
-
-  async function drain(lane: string, waiters: Waiter<Item, Result>[]): Promise<void> {
+  async function drain(key: string, waiters: Waiter<Item, Result>[]): Promise<void> {
     while (waiters.length > 0) {
-      const batch = takeBatch(waiters);
+      const batch = nextBatch(waiters, MAX_BATCH_BYTES, ({ item }) => bytesOf(item));
+      waiters.splice(0, batch.length);
       try {
         const results = await work(batch.map(({ item }) => item) as [Item, ...Item[]]);
         for (const [index, { resolve }] of batch.entries()) resolve(results[index] as Result);
@@ -39,18 +41,18 @@ export function batched<Item, Result>(
         for (const { reject } of batch) reject(error);
       }
     }
-    lanes.delete(lane);
+    queues.delete(key);
   }
 
-  return (item, lane = '') =>
+  return (item, key = '') =>
     new Promise((resolve, reject) => {
-      const waiters = lanes.get(lane);
+      const waiters = queues.get(key);
       if (!waiters) {
         const first = [{ item, resolve, reject }];
-        lanes.set(lane, first);
-        void drain(lane, first);
+        queues.set(key, first);
+        void drain(key, first);
       } else if (waiters.length < MAX_WAITING) waiters.push({ item, resolve, reject });
-      else reject(new ApiError('unavailable', 'too many calls are waiting for the database; send this one again'));
+      else reject(new TooManyWaiting('too many calls are waiting for the database; send this one again'));
     });
 }
 
