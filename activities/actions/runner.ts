@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { Counter, type Registry } from 'prom-client';
+import { Lease } from '../../lib/lease.ts';
 import { retrying } from '../../lib/retry.ts';
 import type { Bus } from '../../store/bus.ts';
 import type { Database } from '../../store/database.ts';
@@ -10,15 +11,16 @@ import {
   type Claimed,
   claimStep,
   finishStep,
+  LEASE_MS,
   readNote,
   readValues,
+  renewLease,
   writeNote,
 } from '../../store/envs/intents.ts';
 import { type Entry, type Step, stepId } from '../../triggers/engine/journal.ts';
 import type { Job } from '../../triggers/engine/state.ts';
 import type { World } from '../../upstreams/world.ts';
 import type { StepContext } from './kinds/kind.ts';
-import { Lease } from './lease.ts';
 import { type Performed, perform } from './perform.ts';
 import { createSpecReader, type ReadSpec } from './specs.ts';
 
@@ -111,7 +113,7 @@ export class StepRunner {
 
   private async run(ref: string, steps: Step[], takeOver: boolean, onStored?: (entry: Entry) => void): Promise<Claim> {
     const { db, bus } = this.services;
-    const lease = new Lease(db, ref);
+    const lease = new Lease(LEASE_MS, (owner) => renewLease(db, ref, owner));
     const began = performance.now();
     let askedAt = began;
     const claimed = await this.persist(() => claimStep(db, ref, steps[0] as Step, lease.owner, takeOver));

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { Context } from '@temporalio/activity';
 import { ApplicationFailure, ApplicationFailureCategory } from '@temporalio/common';
 import type { Logger } from 'pino';
+import { Lease } from '../../../lib/lease.ts';
 import { retrying } from '../../../lib/retry.ts';
 import {
   finishRun,
@@ -44,7 +45,7 @@ export async function performRun(performer: Performer, runId: string): Promise<s
   try {
     for (;;) {
       const run = await takeRun(db, hold);
-      if (run) return await Promise.race([attend(performer, hold, run, shutdown.signal), abandoned]);
+      if (run) return await Promise.race([runAttempt(performer, hold, run, shutdown.signal), abandoned]);
       const status = (await readStatus(db, runId)) ?? 'deleted';
       if (status !== 'starting' && status !== 'running') return status;
       await bus.next(runTopic(runId), 500);
@@ -56,23 +57,22 @@ export async function performRun(performer: Performer, runId: string): Promise<s
 }
 
 /** Keeps the lease while an attempt lasts, and stores how it ended. */
-async function attend(performer: Performer, hold: Hold, run: HeldRun, shutdown: AbortSignal): Promise<string> {
+async function runAttempt(performer: Performer, hold: Hold, run: HeldRun, shutdown: AbortSignal): Promise<string> {
   const { db, bus, log } = performer;
   const stop = new AbortController();
   const persist: AttemptTools['persist'] = (statement) =>
     retrying(statement, { forMs: Number.POSITIVE_INFINITY, signal: shutdown, mayRetry: () => !db.ending });
   const leave = (): void => stop.abort('shutdown' satisfies StopReason);
-  const renew = (): void =>
-    void renewLease(db, hold).then(
-      (isWanted) => isWanted || stop.abort('cancelled' satisfies StopReason),
-      () => db.ending && leave(),
-    );
-  const renewal = setInterval(renew, BEAT_MS);
-  const unsubscribe = bus.subscribe(runTopic(run.id), renew);
+  const lease = new Lease(LEASE_SECONDS * 1000, () => renewLease(db, hold).finally(() => db.ending && leave()));
+  const cancel = (): void => stop.abort('cancelled' satisfies StopReason);
+  lease.hold(performance.now());
+  lease.signal.addEventListener('abort', cancel);
+  const unsubscribe = bus.subscribe(runTopic(run.id), () => lease.renew().catch(() => {}));
   shutdown.addEventListener('abort', leave);
   if (shutdown.aborted) leave();
   const end = await new Attempt({ ...performer, persist, stop, shutdown }, hold, run).perform().finally(() => {
-    clearInterval(renewal);
+    lease.signal.removeEventListener('abort', cancel);
+    lease.release();
     unsubscribe();
   });
 

@@ -1,32 +1,32 @@
 import { randomUUID } from 'node:crypto';
-import { retrying } from '../../lib/retry.ts';
-import type { Database } from '../../store/database.ts';
-import { LEASE_MS, renewLease } from '../../store/envs/intents.ts';
+import { retrying } from './retry.ts';
 
-const RENEW_EVERY_MS = LEASE_MS / 5;
+const RENEWALS_PER_LEASE = 5;
 
-/** A worker's right to send the step that it claimed, for as long as it keeps renewing. */
+/** A process's right to work that it claimed in Postgres, for as long as it keeps renewing. */
 export class Lease {
   readonly owner: string = randomUUID();
   private readonly lost = new AbortController();
   private safeUntil = 0;
   private timer: NodeJS.Timeout | undefined;
-  private readonly db: Database;
-  private readonly ref: string;
+  private readonly ms: number;
+  private readonly extend: (owner: string) => Promise<boolean>;
 
-  constructor(db: Database, ref: string) {
-    this.db = db;
-    this.ref = ref;
+  /** `extend` makes the claim last `ms` longer, and says whether the work is still wanted. */
+  constructor(ms: number, extend: Lease['extend']) {
+    this.ms = ms;
+    this.extend = extend;
   }
 
+  /** Aborts when the work is no longer wanted, and at `release`. */
   get signal(): AbortSignal {
     return this.lost.signal;
   }
 
   /** Call with the time at which the claim was asked for. */
   hold(askedAt: number): void {
-    this.safeUntil = askedAt + LEASE_MS / 2;
-    this.timer ??= setInterval(() => this.renew().catch(() => {}), RENEW_EVERY_MS);
+    this.safeUntil = askedAt + this.ms / 2;
+    this.timer ??= setInterval(() => this.renew().catch(() => {}), this.ms / RENEWALS_PER_LEASE);
   }
 
   /** A worker that was paused, or cut off from Postgres, must not send what another may have taken over. */
@@ -43,10 +43,9 @@ export class Lease {
     this.lost.abort();
   }
 
-  private async renew(): Promise<void> {
+  async renew(): Promise<void> {
     const askedAt = performance.now();
-    if (await renewLease(this.db, this.ref, this.owner))
-      this.safeUntil = Math.max(this.safeUntil, askedAt + LEASE_MS / 2);
+    if (await this.extend(this.owner)) this.safeUntil = Math.max(this.safeUntil, askedAt + this.ms / 2);
     else this.lost.abort();
   }
 }
