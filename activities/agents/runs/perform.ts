@@ -63,10 +63,12 @@ async function runAttempt(performer: Performer, hold: Hold, run: HeldRun, shutdo
   const persist: AttemptTools['persist'] = (statement) =>
     retrying(statement, { forMs: Number.POSITIVE_INFINITY, signal: shutdown, mayRetry: () => !db.ending });
   const leave = (): void => stop.abort('shutdown' satisfies StopReason);
-  const lease = new Lease(LEASE_SECONDS * 1000, () => renewLease(db, hold).catch((error) => {
-if (db.ending) leave();
-throw error;
-}));
+  const lease = new Lease(LEASE_SECONDS * 1000, () =>
+    renewLease(db, hold).catch((error) => {
+      if (db.ending) leave();
+      throw error;
+    }),
+  );
   const cancel = (): void => stop.abort('cancelled' satisfies StopReason);
   lease.hold(performance.now());
   lease.signal.addEventListener('abort', cancel);
