@@ -10,9 +10,6 @@ const LONGEST_CALL_MS = 3600_000;
 /** By the `params` of a request whose answer must wait for room before it is parsed. */
 export const roomByParams: WeakMap<object, AwaitRoom> = new WeakMap();
 
-/** The SDK gives `fetch` only the text of a request, which ends with its id. */
-const idOf = (body: string): number => Number(/"id":(\d+)}$/.exec(body.slice(-30))?.[1]);
-
 export const headersFor = ({ controlToken, roleKey }: Upstream): Record<string, string> => ({
   ...(controlToken && { authorization: `Bearer ${controlToken}` }),
   ...(roleKey && { 'agentenv-role-key': roleKey }),
@@ -51,7 +48,8 @@ export function createTransport(
     if (init.method !== 'POST') return fetch(to, init);
     const [headers, body] = [Object.fromEntries(new Headers(init.headers)), init.body as string];
     const answer = await http.send(String(to), '', { method: 'POST', headers, body, timeoutMs: LONGEST_CALL_MS });
-    await roomById.get(idOf(body))?.(answer.body.length);
+    // The SDK gives `fetch` only the text of a request.
+    await roomById.get(JSON.parse(body).id)?.(answer.body.length);
     return new Response(answer.body.length > 0 ? answer.body : null, {
       status: answer.status,
       headers: answer.headers as Record<string, string>,
