@@ -6,8 +6,8 @@ import { takeLock } from '../store/envs/locks.ts';
 import { deleteRecords } from '../store/envs/logs.ts';
 import type { RegisteredTrigger } from '../triggers/config.ts';
 import type { EntryBody } from '../triggers/engine/journal.ts';
+import { startsNewCopies } from '../upstreams/world.ts';
 import type { Admin } from './admin.ts';
-
 import { announce, keysOf, registerEntries, withKeys } from './change.ts';
 import { announceClock } from './clock.ts';
 import { awaitGateways } from './progress.ts';
@@ -39,8 +39,9 @@ export async function restoreAll(admin: Admin, env: Env): Promise<Restored> {
   const each = distinctBackends(env).map(async (backend) => {
     try {
       const generation = await restore(admin, env, backend);
-      if (generation === undefined) restored.unable.push(backend.name);
-      else restored.generations[backend.name] = generation;
+      if (generation !== undefined) restored.generations[backend.name] = generation;
+      else if (!startsNewCopies(env, backend.upstream, await admin.world.card(backend.upstream)))
+        restored.unable.push(backend.name);
     } catch (error) {
       restored.failures.push(`the data of ${backend.name} could not be restored: ${causeOf(error)}`);
     }
