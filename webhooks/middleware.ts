@@ -71,8 +71,9 @@ export function createMiddlewares(parts: Parts): Middlewares {
   });
   const counted =
     (receive: (ctx: RouterContext) => Promise<string>) =>
-    async ({ ctx }: { ctx: RouterContext }) =>
+    async ({ ctx }: { ctx: RouterContext }): Promise<void> => {
       calls.inc({ outcome: await receive(ctx).catch((error) => answerError(ctx, error, log)) });
+    };
   const { callWebhook, getWebhookRun } = createReceiver(parts);
   const handlers = {
     ...managementHandlers(parts),
