@@ -1,11 +1,11 @@
 import type { RequestListener } from 'node:http';
+import { setFlagsFromString } from 'node:v8';
 import Koa from 'koa';
 import type { Agents } from '../../api/automations/agents.ts';
 import { consoleApp } from '../../console/server.ts';
 import { type Gateway, startGateway } from '../../gateway/index.ts';
 import { type Listener, listen } from '../../gateway/listener.ts';
 import { startWebhooks, type Webhooks } from '../../webhooks/index.ts';
-import { tuneForLargeBodies } from './allocation.ts';
 import type { Connected } from './connect.ts';
 import type { Lifetime } from './lifetime.ts';
 import { DEFAULT_CONSOLE_PORT, type GatewayFlags } from './options.ts';
@@ -46,7 +46,9 @@ function listenForConsole(
 }
 
 export async function runFront(life: Lifetime, services: Connected, options: FrontOptions): Promise<Front> {
-  tuneForLargeBodies();
+  // V8 counts relayed buffers against the heap's growth. After a quiet spell it allows so little that each 64 MB
+  // costs a full collection, and a large body takes three times the CPU.
+  setFlagsFromString('--heap-growing-percent=200');
   const { host, port, webhookPort, token, temporalUi } = options;
   let isReady = false;
   let webhookUrl = options.webhookUrl;
