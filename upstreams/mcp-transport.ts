@@ -3,11 +3,12 @@ import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/
 import type { JSONRPCRequest } from '@modelcontextprotocol/sdk/types.js';
 import type { Upstream } from '../api/env-document.ts';
 import type { HttpClient } from '../lib/http.ts';
+import { SMALL_BYTES } from '../lib/memory.ts';
 import type { AwaitRoom } from './world.ts';
 
 const LONGEST_CALL_MS = 3600_000;
 
-/** By the `params` of a request whose answer must wait for room before it is parsed. */
+/** By the `params` of a request whose answer, if it is large, must wait for room before it is parsed. */
 export const roomByParams: WeakMap<object, AwaitRoom> = new WeakMap();
 
 export const headersFor = ({ controlToken, roleKey }: Upstream): Record<string, string> => ({
@@ -49,7 +50,7 @@ export function createTransport(
     const [headers, body] = [Object.fromEntries(new Headers(init.headers)), init.body as string];
     const answer = await http.send(String(to), '', { method: 'POST', headers, body, timeoutMs: LONGEST_CALL_MS });
     // The SDK gives `fetch` only the text of a request.
-    await roomById.get(JSON.parse(body).id)?.(answer.body.length);
+    if (answer.body.length > SMALL_BYTES) await roomById.get(JSON.parse(body).id)?.(answer.body.length);
     return new Response(answer.body.length > 0 ? answer.body : null, {
       status: answer.status,
       headers: answer.headers as Record<string, string>,

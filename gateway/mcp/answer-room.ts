@@ -1,4 +1,4 @@
-import { BUDGET_BYTES, SMALL_BYTES } from '../../lib/memory.ts';
+import { BUDGET_BYTES } from '../../lib/memory.ts';
 import { within } from '../../lib/timing.ts';
 import type { AwaitRoom } from '../../upstreams/world.ts';
 
@@ -24,7 +24,6 @@ export function withAnswerRoom<T>(
   passedOn: () => Promise<unknown>,
 ): Promise<T> {
   const done = work(async (bytes) => {
-    if (bytes <= SMALL_BYTES) return;
     await new Promise<void>((admit) => {
       answers.waiting.push({ bytes, admit });
       admitAnswers();
