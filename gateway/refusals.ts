@@ -14,7 +14,7 @@ export class Reported extends Refusal {}
 export class OverLimit extends Refusal {}
 
 /** Marks the env if an agent's call is refused for a reason of ours, or an executor's for want of its key. */
-export async function noteRefusal(
+export async function reportRefusal(
   gateway: GatewayContext,
   env: Env,
   request: IncomingMessage,

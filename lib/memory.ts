@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { getHeapStatistics } from 'node:v8';
 
-/** For all the bodies that this process holds at once. Parsed JSON can take twenty times the room of its text. */
+/** For all the bodies that this process holds at once. Parsed JSON can take twenty times the memory of its text. */
 export const BUDGET_BYTES: number = getHeapStatistics().heap_size_limit / 32;
 export const SMALL_BYTES = 64 * 1024;
 /** The most that one owner holds, though always enough for one body of the largest size and its unpacked form. */
@@ -11,15 +11,15 @@ const RESERVED_BYTES = 256 * 1024;
 /** What a request costs beside its body, on the same scale. */
 const REQUEST_BYTES = 2048;
 
-export const NO_ROOM = 'the gateway holds too many large requests at once; try again';
+export const NO_MEMORY = 'the gateway holds too many large requests at once; try again';
 
-export type Unread = 'too large' | 'no room' | 'cut off';
+export type Unread = 'too large' | 'no memory' | 'cut off';
 
 let held = 0;
 const heldByOwner = new Map<string, number>();
 
 /** One request's part of the memory for bodies. Only bytes that have arrived count. */
-export class Share {
+export class BodyMemory {
   /** The last refusal was for what its owner holds, and not for what others do. */
   isOwnersFault = false;
   private bytes = 0;
@@ -31,7 +31,7 @@ export class Share {
     this.owner = owner;
   }
 
-  /** False if there is no room. */
+  /** False if they do not fit. */
   take(bytes: number): boolean {
     if (!this.fits(bytes)) return false;
     this.count(bytes);
@@ -43,7 +43,7 @@ export class Share {
     const declared = Number(message.headers['content-length'] ?? 0);
     if (declared > limit) return Promise.resolve('too large');
     if (message.destroyed) return Promise.resolve('cut off');
-    if (!this.fits(declared) || !this.take(REQUEST_BYTES)) return Promise.resolve('no room');
+    if (!this.fits(declared) || !this.take(REQUEST_BYTES)) return Promise.resolve('no memory');
     return new Promise((resolve) => {
       const chunks: Buffer[] = [];
       let size = 0;
@@ -55,7 +55,7 @@ export class Share {
           .off('data', keep)
           .pause()
           .unshift(Buffer.concat(chunks.splice(0)));
-        resolve(size > limit ? 'too large' : 'no room');
+        resolve(size > limit ? 'too large' : 'no memory');
       };
       message.on('data', keep);
       message.once('end', () => resolve(Buffer.concat(chunks.splice(0)))).once('close', () => resolve('cut off'));

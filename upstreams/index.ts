@@ -94,13 +94,13 @@ export function createWorld({ db, bus }: { db: Database; bus: Bus }): World {
       return { offered: found.byName.get(name), undiscovered: found.undiscovered };
     },
 
-    callTool: (env, { tool, server }, args, caller, timeoutMs, awaitRoom) =>
+    callTool: (env, { tool, server }, args, caller, timeoutMs, awaitMemory) =>
       linkTo(env, env.setup.servers[server.name] as Upstream).call(
         tool.name,
         args,
         callMeta(env, caller),
         timeoutMs,
-        awaitRoom,
+        awaitMemory,
       ),
 
     async callSite(env, upstream, { method, target, body, caller, control, timeoutMs }) {

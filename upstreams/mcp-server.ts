@@ -14,8 +14,8 @@ import { isObject } from '../lib/issues.ts';
 import { appendEntry } from '../store/envs/journal.ts';
 import { forgetSession, markSessionUsed } from '../store/envs/remembered.ts';
 import { CONNECT_TIMEOUT_MS, type Connection, openSession, type SessionPlace } from './mcp-session.ts';
-import { roomByParams } from './mcp-transport.ts';
-import { type AwaitRoom, FAULT_META, type Tool, type ToolAnswer } from './world.ts';
+import { awaitMemoryByParams } from './mcp-transport.ts';
+import { type AwaitMemory, FAULT_META, type Tool, type ToolAnswer } from './world.ts';
 
 export interface Listing {
   tools: Tool[];
@@ -109,10 +109,10 @@ export class McpServer {
     args: object,
     meta: Record<string, unknown>,
     timeoutMs: number,
-    awaitRoom?: AwaitRoom,
+    awaitMemory?: AwaitMemory,
   ): Promise<ToolAnswer> {
     const params = { name, arguments: args as Record<string, unknown>, _meta: meta };
-    if (awaitRoom) roomByParams.set(params, awaitRoom);
+    if (awaitMemory) awaitMemoryByParams.set(params, awaitMemory);
     try {
       const result = await this.inSession(async ({ client, sessionId }) => {
         const answer = await client.request({ method: 'tools/call', params }, CallToolResultSchema, {

@@ -4,12 +4,12 @@ import type { JSONRPCRequest } from '@modelcontextprotocol/sdk/types.js';
 import type { Upstream } from '../api/env-document.ts';
 import type { HttpClient } from '../lib/http.ts';
 import { SMALL_BYTES } from '../lib/memory.ts';
-import type { AwaitRoom } from './world.ts';
+import type { AwaitMemory } from './world.ts';
 
 const LONGEST_CALL_MS = 3600_000;
 
-/** By the `params` of a request whose answer, if it is large, must wait for room before it is parsed. */
-export const roomByParams: WeakMap<object, AwaitRoom> = new WeakMap();
+/** By the `params` of a request whose answer, if it is large, must wait for memory before it is parsed. */
+export const awaitMemoryByParams: WeakMap<object, AwaitMemory> = new WeakMap();
 
 export const headersFor = ({ controlToken, roleKey }: Upstream): Record<string, string> => ({
   ...(controlToken && { authorization: `Bearer ${controlToken}` }),
@@ -43,14 +43,14 @@ export function createTransport(
   http: HttpClient,
   sessionId?: string,
 ): StreamableHTTPClientTransport {
-  const roomById = new Map<unknown, AwaitRoom>();
+  const awaitMemoryById = new Map<unknown, AwaitMemory>();
 
   async function fetchWhole(to: string | URL, init: RequestInit = {}): Promise<Response> {
     if (init.method !== 'POST') return fetch(to, init);
     const [headers, body] = [Object.fromEntries(new Headers(init.headers)), init.body as string];
     const answer = await http.send(String(to), '', { method: 'POST', headers, body, timeoutMs: LONGEST_CALL_MS });
     // The SDK gives `fetch` only the text of a request.
-    if (answer.body.length > SMALL_BYTES) await roomById.get(JSON.parse(body).id)?.(answer.body.length);
+    if (answer.body.length > SMALL_BYTES) await awaitMemoryById.get(JSON.parse(body).id)?.(answer.body.length);
     return new Response(answer.body.length > 0 ? answer.body : null, {
       status: answer.status,
       headers: answer.headers as Record<string, string>,
@@ -62,10 +62,10 @@ export function createTransport(
   const send = transport.send.bind(transport);
   transport.send = (message, options) => {
     const { id, params } = message as JSONRPCRequest;
-    const awaitRoom = params && roomByParams.get(params);
-    if (!awaitRoom) return send(message, options);
-    roomById.set(id, awaitRoom);
-    return send(message, options).finally(() => roomById.delete(id));
+    const awaitMemory = params && awaitMemoryByParams.get(params);
+    if (!awaitMemory) return send(message, options);
+    awaitMemoryById.set(id, awaitMemory);
+    return send(message, options).finally(() => awaitMemoryById.delete(id));
   };
   if (sessionId !== undefined) shiftIds(transport);
   return transport;

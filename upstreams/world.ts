@@ -61,7 +61,7 @@ export interface Caller {
 }
 
 /** Resolves when an answer of this size may be parsed. */
-export type AwaitRoom = (bytes: number) => Promise<void>;
+export type AwaitMemory = (bytes: number) => Promise<void>;
 
 export interface SiteCall {
   method: string;
@@ -100,7 +100,7 @@ export interface World {
     args: object,
     caller: Caller,
     timeoutMs: number,
-    awaitRoom?: AwaitRoom,
+    awaitMemory?: AwaitMemory,
   ): Promise<ToolAnswer>;
   /** Ends the env's sessions with its servers, in every process. */
   endSessions(env: Env): Promise<void>;

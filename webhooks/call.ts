@@ -3,7 +3,7 @@ import { finished } from 'node:stream';
 import type { Context } from 'koa';
 import { IDEMPOTENCY_KEY_HEADER, WEBHOOK_TOKEN_QUERY } from '../api/automations/addresses.ts';
 import { ApiError } from '../api/errors.ts';
-import { NO_ROOM, Share } from '../lib/memory.ts';
+import { BodyMemory, NO_MEMORY } from '../lib/memory.ts';
 import { bearerToken, matchesHash } from '../lib/secrets.ts';
 import { jsonOrText } from '../triggers/paths.ts';
 
@@ -41,10 +41,10 @@ export class Call {
 
 /** Undefined if the body is over `limit`, in which case the rest stays unread. */
 export async function readCall({ req, res }: Context, limit: number): Promise<Call | undefined> {
-  const share = new Share('webhooks');
-  finished(res, () => share.release());
-  const body = await share.read(req, limit);
-  if (body === 'no room') throw new ApiError('unavailable', NO_ROOM);
+  const memory = new BodyMemory('webhooks');
+  finished(res, () => memory.release());
+  const body = await memory.read(req, limit);
+  if (body === 'no memory') throw new ApiError('unavailable', NO_MEMORY);
   if (body === 'cut off') throw new ApiError('invalid-request', 'the body ended early');
   return body === 'too large' ? undefined : new Call(req.headers, body);
 }

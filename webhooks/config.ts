@@ -38,7 +38,7 @@ export async function applyConfig(parts: Parts, configured: ConfiguredAutomation
     for (const automation of existing.values()) if (automation.origin === 'config') await retire(tx, parts, automation);
     return results;
   });
-  parts.hurryChores();
+  parts.syncSoon();
   return applied;
 }
 

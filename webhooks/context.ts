@@ -26,5 +26,5 @@ export interface Parts extends WebhookOptions {
   vault: Vault;
   dispatcher: Dispatcher;
   /** Brings schedules and leftovers in line soon, rather than at the next sweep. */
-  hurryChores(): void;
+  syncSoon(): void;
 }

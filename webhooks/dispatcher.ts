@@ -5,11 +5,11 @@ import { workflowIdOf } from '../store/automations/ids.ts';
 import {
   type Acceptance,
   acceptRuns,
-  automationsWithRoom,
+  automationsWithFreeSlots,
   type ClaimedRun,
   claimRuns,
   type NewRun,
-  takeUnattendedRuns,
+  takeUnheldRuns,
 } from '../store/automations/queue.ts';
 import type { Database } from '../store/database.ts';
 import { RUN_WORKFLOW, type RunRef } from '../workflows/run-messages.ts';
@@ -75,8 +75,8 @@ export function createDispatcher(options: {
     wake,
     accept: (automation, run) => commit({ automation, run }, `${automation.id} ${automation.version}`),
     async sweep() {
-      for (const id of await automationsWithRoom(db)) wake(id);
-      for (const run of await takeUnattendedRuns(db)) void startWorkflow(run);
+      for (const id of await automationsWithFreeSlots(db)) wake(id);
+      for (const run of await takeUnheldRuns(db)) void startWorkflow(run);
     },
   };
 }

@@ -1,12 +1,12 @@
 import type { ConfiguredAutomations } from '../api/automations/schema.ts';
 import { repeat } from '../lib/repeat.ts';
-import { addScheduleChores, prunePayloads } from '../store/automations/chores.ts';
+import { prunePayloads, requestScheduleSyncs } from '../store/automations/syncs.ts';
 import { QUEUE_TOPIC } from '../store/automations/topics.ts';
-import { doChores } from './chores.ts';
 import { type AppliedAutomation, applyConfig } from './config.ts';
 import type { Parts, WebhookOptions } from './context.ts';
 import { createDispatcher } from './dispatcher.ts';
 import { createMiddlewares, type Middlewares } from './middleware.ts';
+import { syncAutomations } from './sync.ts';
 import { openVault } from './vault.ts';
 
 export { type Agents, agentsSchema } from '../api/automations/agents.ts';
@@ -22,16 +22,16 @@ export interface Webhooks extends Middlewares {
 
 export async function startWebhooks(options: WebhookOptions): Promise<Webhooks> {
   const { db, bus, log, secretKey } = options;
-  await addScheduleChores(db);
+  await requestScheduleSyncs(db);
   const dispatcher = createDispatcher(options);
   const unsubscribe = bus.subscribe(QUEUE_TOPIC, dispatcher.wake);
-  const chores = repeat('bring schedules up to date', 2000, log, () => doChores(options));
+  const syncs = repeat('bring schedules up to date', 2000, log, () => syncAutomations(options));
   const loops = [
-    chores,
+    syncs,
     repeat('look for waiting runs', 1000, log, dispatcher.sweep),
     repeat('prune old payloads', 5000, log, () => prunePayloads(db)),
   ];
-  const parts: Parts = { ...options, dispatcher, vault: openVault(secretKey, log), hurryChores: chores.hurry };
+  const parts: Parts = { ...options, dispatcher, vault: openVault(secretKey, log), syncSoon: syncs.hurry };
   return {
     ...createMiddlewares(parts),
     applyConfig: (automations) => applyConfig(parts, automations),

@@ -14,10 +14,10 @@ import {
   listAutomations,
   readOwnAutomation,
 } from '../store/automations/automations.ts';
-import { PAYLOAD_DAYS } from '../store/automations/chores.ts';
 import { listDeliveries } from '../store/automations/deliveries.ts';
 import { type NewRun, newRun } from '../store/automations/queue.ts';
 import { cancelRun, listRuns, readPayload, readRun } from '../store/automations/runs.ts';
+import { PAYLOAD_DAYS } from '../store/automations/syncs.ts';
 import { announceRun } from '../store/automations/topics.ts';
 import { type Queryable, transaction } from '../store/database.ts';
 import { idempotencyKey } from './call.ts';
@@ -74,7 +74,7 @@ export function managementHandlers(parts: Parts): Handlers {
   async function commit(work: (tx: Queryable) => Promise<Saved>): Promise<ResponseOf<Routes['createAutomation']>> {
     const { automation, webhookSecret } = await transaction(db, work);
     if (automation.waiting > 0) dispatcher.wake(automation.id);
-    parts.hurryChores();
+    parts.syncSoon();
     return { automation: view(automation), webhookSecret };
   }
 
@@ -137,7 +137,7 @@ export function managementHandlers(parts: Parts): Handlers {
         if (origin === 'config') throw managedByConfig();
         await remove(tx, id);
       });
-      parts.hurryChores();
+      parts.syncSoon();
     },
     rotateWebhookSecret: (caller) =>
       change(caller, (before) => {

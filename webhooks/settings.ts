@@ -11,7 +11,7 @@ import {
   deleteAutomation,
   saveAutomation,
 } from '../store/automations/automations.ts';
-import { addChore } from '../store/automations/chores.ts';
+import { requestSync } from '../store/automations/syncs.ts';
 import type { Queryable } from '../store/database.ts';
 import type { Parts } from './context.ts';
 import { senders } from './senders/index.ts';
@@ -116,13 +116,13 @@ export async function save(
     if (await setGithubSecret(tx, accountId, vault.seal(secret, accountId), false)) webhookSecret = secret;
   }
   const automation = await saveAutomation(tx, settings);
-  if (trigger.type === 'schedule' || before?.trigger.type === 'schedule') await addChore(tx, id);
+  if (trigger.type === 'schedule' || before?.trigger.type === 'schedule') await requestSync(tx, id);
   return { automation, webhookSecret };
 }
 
 export async function remove(tx: Queryable, id: string): Promise<void> {
   await deleteAutomation(tx, id);
-  await addChore(tx, id);
+  await requestSync(tx, id);
 }
 
 export function addressOf({ id, accountId, trigger }: AutomationSettings, baseUrl: string): string | null {

@@ -1,28 +1,28 @@
 import { type A2aReply, connectByCard } from './a2a.ts';
-import { type Agent, type AgentCall, type AgentLink, type Answer, boundedOutput } from './agent.ts';
+import { type Agent, type AgentCall, type AgentLink, type AgentResult, boundedOutput } from './agent.ts';
 import { AgentError } from './errors.ts';
 
 /** A2A agents don't de-duplicate, so a task whose answer was lost is looked for, never sent again. */
 export async function a2aLink(url: string, agent: Agent): Promise<AgentLink> {
   const remote = await connectByCard(url, agent.headers);
 
-  function answerOf({ state, text }: A2aReply): Answer {
+  function resultOf({ state, text }: A2aReply): AgentResult {
     const output = boundedOutput(agent.maxOutputBytes);
     output.add(Buffer.from(text));
     return { ...output.read(), failure: state === 'completed' ? undefined : `the agent's task ended as ${state}` };
   }
 
-  async function follow(taskId: string, { signal, remember }: AgentCall): Promise<Answer> {
+  async function follow(taskId: string, { signal, remember }: AgentCall): Promise<AgentResult> {
     await remember(taskId);
     try {
-      return answerOf(await remote.follow(taskId, signal));
+      return resultOf(await remote.follow(taskId, signal));
     } catch (error) {
       if (signal.aborted && signal.reason !== 'shutdown') await remote.cancel(taskId);
       throw error;
     }
   }
 
-  async function recover(call: AgentCall, failure: AgentError): Promise<Answer> {
+  async function recover(call: AgentCall, failure: AgentError): Promise<AgentResult> {
     // Not the call's signal: a task that was cancelled while it was being sent must be found to be stopped.
     const taskId = await remote.find(call.runId, new AbortController().signal);
     if (taskId === undefined) throw failure;
@@ -35,7 +35,7 @@ export async function a2aLink(url: string, agent: Agent): Promise<AgentLink> {
         .send({ messageId: call.runId, contextId: call.runId, text }, call.signal)
         .catch((error: AgentError) => error);
       if (sent instanceof AgentError) return sent.delivery === 'unknown' ? recover(call, sent) : Promise.reject(sent);
-      return 'reply' in sent ? answerOf(sent.reply) : follow(sent.taskId, call);
+      return 'reply' in sent ? resultOf(sent.reply) : follow(sent.taskId, call);
     },
     resume: (taskId, call) =>
       taskId === null

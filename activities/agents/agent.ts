@@ -3,7 +3,7 @@ import type { AGENT_DEFAULTS, AgentConfig } from '../../api/automations/agents.t
 
 export type Agent = AgentConfig & Record<keyof typeof AGENT_DEFAULTS, number>;
 
-export interface Answer {
+export interface AgentResult {
   text: string;
   truncated: boolean;
   /** Set if the agent says that it failed. */
@@ -25,28 +25,28 @@ export interface AgentCall {
 export interface AgentLink {
   /** Fails if this worker could not start the agent, before anything is prepared for it. */
   check?(): Promise<void>;
-  start(task: string, call: AgentCall): Promise<Answer>;
+  start(task: string, call: AgentCall): Promise<AgentResult>;
   /** Picks up a task that an earlier attempt may have started. It never starts one. */
-  resume?(taskId: string | null, call: AgentCall): Promise<Answer>;
+  resume?(taskId: string | null, call: AgentCall): Promise<AgentResult>;
 }
 
 export interface BoundedOutput {
   /** False once there is more than the bound. */
   add(chunk: Buffer): boolean;
-  read(): Answer;
+  read(): AgentResult;
 }
 
 /** Keeps the first `maxBytes`, cut at a whole character. */
 export function boundedOutput(maxBytes: number): BoundedOutput {
   const decoder = new StringDecoder();
   let text = '';
-  let room = maxBytes;
+  let bytesLeft = maxBytes;
   return {
     add(chunk) {
-      if (room > 0) text += decoder.write(chunk.subarray(0, room));
-      room -= chunk.length;
-      return room >= 0;
+      if (bytesLeft > 0) text += decoder.write(chunk.subarray(0, bytesLeft));
+      bytesLeft -= chunk.length;
+      return bytesLeft >= 0;
     },
-    read: () => (room < 0 ? { text, truncated: true } : { text: text + decoder.end(), truncated: false }),
+    read: () => (bytesLeft < 0 ? { text, truncated: true } : { text: text + decoder.end(), truncated: false }),
   };
 }

@@ -181,7 +181,7 @@ export class Recorder {
 
   private async flush(queue: Queue): Promise<void> {
     const { env, waiting } = queue;
-    void this.envs.attend(env.ref);
+    void this.envs.track(env.ref);
     // Whatever else this turn of the event loop records shares the commit.
     await nextTurn();
     while ((waiting.length > 0 || queue.lost > 0) && !this.isStopped) {
@@ -196,7 +196,7 @@ export class Recorder {
       );
     }
     this.queues.delete(env.ref);
-    this.envs.leave(env.ref);
+    this.envs.untrack(env.ref);
   }
 
   /** Takes the batch off the front of the queue. What Postgres refuses for good is lost alone, and marks the env. */
@@ -246,7 +246,7 @@ export class Recorder {
     this.services.log.error({ env: env.id }, detail);
     if (this.refused.has(env.ref)) return;
     this.refused.add(env.ref);
-    void this.envs.attend(env.ref);
+    void this.envs.track(env.ref);
     while (!this.isStopped && !this.envs.isOver(env)) {
       const incident: Stamped = { type: 'incident', kind: 'detections_lost', detail, triggers: [], at: Date.now() };
       const position = await appendEntry(this.services.db, env.ref, incident).catch(() => undefined);
@@ -255,7 +255,7 @@ export class Recorder {
       await sleep(RETRY_MS);
     }
     this.refused.delete(env.ref);
-    this.envs.leave(env.ref);
+    this.envs.untrack(env.ref);
   }
 
   private handOver(env: Env, batch: Waiting[], first: Position | null): void {

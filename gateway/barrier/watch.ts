@@ -45,7 +45,7 @@ const OVERRIDDEN = 'a POST named another method in a header, which not every sit
 /** Undefined, at the cost of a look-up, for a call that can concern no trigger. */
 export function watchCall(gateway: GatewayContext, served: ServedEnv, call: Call): Watch | undefined {
   const { matcher } = served;
-  served.noteCall(call);
+  served.rememberCall(call);
   const candidates = matcher.candidates(call);
   const checks = matcher.checksAfter(call);
   if (candidates.length + checks.length === 0) return undefined;
@@ -179,7 +179,7 @@ export class Watch {
         const { matches, isAmbiguous, miss, error } = heard.findings[at] as Finding;
         if (error) this.reportUnjudged([watcher], error, cause);
         if (isAmbiguous) this.report({ kind: 'body_ambiguous', detail: AMBIGUOUS }, [watcher]);
-        if (miss && matches.length === 0) this.served.noteMiss(watcher, miss, this.call);
+        if (miss && matches.length === 0) this.served.rememberMiss(watcher, miss, this.call);
         if (miss && lack?.isGuess) this.guesses.push([lack, watcher]);
         return [watcher, matches];
       });
@@ -208,7 +208,7 @@ export class Watch {
     return watchers.filter((watcher) => {
       try {
         const failed = watcher.clauses.find((clause) => stages.includes(clause.stage) && !clause.test(call));
-        if (failed && failed.stage !== 'target') this.served.noteMiss(watcher, failureOf(failed, call), call);
+        if (failed && failed.stage !== 'target') this.served.rememberMiss(watcher, failureOf(failed, call), call);
         return !failed;
       } catch (error) {
         this.reportUnjudged([watcher], whyUnjudged(error), 'agent');

@@ -28,7 +28,7 @@ const SYNC_WAIT_MS = 500;
 const UNKNOWN_ENV_WAIT_MS = 3000;
 const RESET_WAIT_MS = 10_000;
 
-interface Attendance {
+interface TrackedEnv {
   open: number;
   /** It stays on the list for a moment after the last call, so that a busy env does not rewrite it for each one. */
   keepUntil: number;
@@ -54,7 +54,7 @@ export class EnvCache {
   private readonly id = randomUUID();
   private readonly byId = new Map<string, ServedEnv>();
   private readonly byRef = new Map<string, ServedEnv>();
-  private readonly attending = new Map<string, Attendance>();
+  private readonly tracked = new Map<string, TrackedEnv>();
   /** How many rollouts each env has, by its id. */
   private readonly rollouts = new Map<string, number>();
   /** How many envs have each upstream. */
@@ -93,14 +93,14 @@ export class EnvCache {
       () => clearInterval(timer),
       bus.subscribe(ENVS_CHANGED, syncSoon),
       bus.subscribe(FLUSH_WANTED, (ref) => {
-        const attendance = this.attending.get(ref);
-        if (attendance) Object.assign(attendance, { keepUntil: 0, isAwaited: true });
+        const entry = this.tracked.get(ref);
+        if (entry) Object.assign(entry, { keepUntil: 0, isAwaited: true });
         this.byRef.get(ref)?.calls.dropStalled();
         syncSoon();
       }),
       bus.subscribe(TRIGGERS_SPENT, (message) => {
         const [ref, keys] = JSON.parse(message);
-        for (const key of keys) this.byRef.get(ref)?.spent.add(key);
+        for (const key of keys) this.byRef.get(ref)?.finished.add(key);
       }),
     ];
     await this.sync();
@@ -112,7 +112,7 @@ export class EnvCache {
     this.isServing = false;
   }
 
-  /** A gateway that could not store everything keeps its row, so that the envs it attended are marked. */
+  /** A gateway that could not store everything keeps its row, so that the envs it tracked are marked. */
   async stop(storedEverything: boolean): Promise<void> {
     for (const stop of this.stops) stop();
     this.isStopped = true;
@@ -121,7 +121,7 @@ export class EnvCache {
   }
 
   get hasOpenCalls(): boolean {
-    return [...this.attending.values()].some(({ open }) => open > 0);
+    return [...this.tracked.values()].some(({ open }) => open > 0);
   }
 
   /** The env, if it can be served without waiting for anything. */
@@ -175,25 +175,25 @@ export class EnvCache {
     return served !== undefined && playOf(env) <= Math.max(served.cutPlay, playOf(served.env) - 1);
   }
 
-  /** Attends an env while `work` serves a call. With one of its agent's, a rollout has begun. */
-  async attendCall<T>(served: ServedEnv, call: OpenCall, work: () => Promise<T>, isAgents = true): Promise<T> {
+  /** Tracks an env while `work` serves a call. With one of its agent's, a rollout has begun. */
+  async trackCall<T>(served: ServedEnv, call: OpenCall, work: () => Promise<T>, isAgents = true): Promise<T> {
     const { env } = served;
     if (isAgents && env.setup.rollout && served.begunPlay < playOf(env)) {
       served.begunPlay = playOf(env);
       this.begun.add(env.ref);
     }
-    call.isAttended = true;
+    call.isTracked = true;
     try {
-      await this.attend(env.ref);
+      await this.track(env.ref);
       return await work();
     } finally {
-      call.isAttended = false;
-      this.leave(env.ref);
+      call.isTracked = false;
+      this.untrack(env.ref);
     }
   }
 
   /** The env is writing to data that others may have too. Every settle waits for the report that says so. */
-  noteSharedWrite({ ref }: Env, address: string): void {
+  reportSharedWrite({ ref }: Env, address: string): void {
     if (this.users.get(address) === 1) return;
     const key = `${ref} ${address}`;
     const isNews = !this.writes.has(key) && !this.reportedWrites.has(key);
@@ -202,28 +202,28 @@ export class EnvCache {
   }
 
   /**
-   * Says in Postgres that this gateway has work in hand for an env, until `leave`. Settling waits for that to end,
+   * Says in Postgres that this gateway has work in hand for an env, until `untrack`. Settling waits for that to end,
    * and if the gateway dies first the env is marked. Resolves once it is said.
    */
-  attend(ref: string): Promise<unknown> | undefined {
-    const known = this.attending.get(ref);
+  track(ref: string): Promise<unknown> | undefined {
+    const known = this.tracked.get(ref);
     if (known) {
       known.open++;
       return known.listed;
     }
-    const attendance: Attendance = { open: 1, keepUntil: 0, listed: undefined };
-    this.attending.set(ref, attendance);
-    attendance.listed = this.syncBriefly(SYNC_WAIT_MS).then(() => {
-      attendance.listed = undefined;
+    const entry: TrackedEnv = { open: 1, keepUntil: 0, listed: undefined };
+    this.tracked.set(ref, entry);
+    entry.listed = this.syncBriefly(SYNC_WAIT_MS).then(() => {
+      entry.listed = undefined;
     });
-    return attendance.listed;
+    return entry.listed;
   }
 
-  leave(ref: string): void {
-    const attendance = this.attending.get(ref) as Attendance;
-    attendance.open--;
-    if (!attendance.isAwaited) attendance.keepUntil = Date.now() + SYNC_EVERY_MS;
-    else if (attendance.open === 0) this.sync().catch(() => {});
+  untrack(ref: string): void {
+    const entry = this.tracked.get(ref) as TrackedEnv;
+    entry.open--;
+    if (!entry.isAwaited) entry.keepUntil = Date.now() + SYNC_EVERY_MS;
+    else if (entry.open === 0) this.sync().catch(() => {});
   }
 
   private async syncBriefly(ms: number): Promise<void> {
@@ -239,15 +239,15 @@ export class EnvCache {
     if (this.isStopped) return;
     const { db, bus } = this.services;
     const askedAt = Date.now();
-    for (const [ref, { open, keepUntil }] of this.attending)
-      if (open === 0 && keepUntil <= askedAt) this.attending.delete(ref);
+    for (const [ref, { open, keepUntil }] of this.tracked)
+      if (open === 0 && keepUntil <= askedAt) this.tracked.delete(ref);
     await this.reportWrites();
     const begun = [...this.begun];
     // The lease first: a writer then either waits for this gateway, or has committed before the read below.
     await reportGateway(db, {
       id: this.id,
       seen: this.seen,
-      attending: [...this.attending.keys()],
+      attending: [...this.tracked.keys()],
       diesWithPostgres: this.diesWithPostgres,
       place: this.place,
       isServing: this.isServing,
@@ -288,7 +288,7 @@ export class EnvCache {
       served.update(changed);
       if (playOf(changed) > playOf(before)) served.calls.cutAll();
       if (changed.live.resetting && !before.live.resetting) this.beginReset(served);
-      if (!changed.live.resetting !== !before.live.resetting) this.noteRestores(changed);
+      if (!changed.live.resetting !== !before.live.resetting) this.rememberRestores(changed);
       this.byRef.set(changed.ref, served);
       this.byId.set(changed.id, served);
       this.changes.emit(changed.ref);
@@ -310,11 +310,11 @@ export class EnvCache {
   }
 
   /** Restoring shared data takes it from under whoever else has it. A rollout restores only its own. */
-  private noteRestores(env: Env): void {
+  private rememberRestores(env: Env): void {
     for (const { upstream } of env.setup.rollout ? [] : distinctBackends(env)) {
       const card = this.services.world.knownCard(upstream);
       const restores = extensionParams(card, WEBSITE_EXTENSION)?.methods?.restore;
-      if (restores && !hasOwnCopy(env, upstream, abilitiesOf(card))) this.noteSharedWrite(env, dataAddress(upstream));
+      if (restores && !hasOwnCopy(env, upstream, abilitiesOf(card))) this.reportSharedWrite(env, dataAddress(upstream));
     }
   }
 
@@ -322,8 +322,8 @@ export class EnvCache {
   private beginReset(served: ServedEnv): void {
     const { env } = served;
     for (const call of served.calls.cutUnsent()) {
-      void this.attend(env.ref);
-      call.onEnd = () => this.leave(env.ref);
+      void this.track(env.ref);
+      call.onEnd = () => this.untrack(env.ref);
     }
     const cutTheRest = (): void => {
       if (this.isOver(env)) return;

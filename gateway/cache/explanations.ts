@@ -42,7 +42,7 @@ export async function explainTriggers(gateway: GatewayContext, served: ServedEnv
   return stored.map((trigger) => {
     const { key, spec } = trigger;
     const progress = progressIn(trigger);
-    const watcher = served.spent.has(key) ? undefined : watchers.get(key);
+    const watcher = served.finished.has(key) ? undefined : watchers.get(key);
     return {
       id: spec.id,
       status: progress.status,

@@ -8,7 +8,7 @@ export class OpenCall {
   /** It may change an upstream's data. */
   isWrite = false;
   /** A settle waits for it. */
-  isAttended = false;
+  isTracked = false;
   outlivesResets = false;
   /** A reset or a deletion ended it, so nothing more may come of it. */
   isCut = false;
@@ -83,7 +83,7 @@ export class OpenCalls {
 
   /** For a settle, which an agent must not be able to hold up. To the call it is as if its caller had hung up. */
   dropStalled(): void {
-    const stalled = [...this.calls].filter((call) => call.isAttended && call.waitsForCaller);
+    const stalled = [...this.calls].filter((call) => call.isTracked && call.waitsForCaller);
     if (stalled.length === 0) return;
     const drop = (): void => {
       for (const call of stalled) if (this.calls.has(call) && call.waitsForCaller) call.response.destroy();

@@ -19,8 +19,8 @@ const RECENT_CALLS = 32;
 export class ServedEnv {
   env: Env;
   triggers: RegisteredTrigger[] = [];
-  /** Only a shortcut: a spent trigger that is matched anyway is ignored by its workflow. */
-  readonly spent = new Set<number>();
+  /** Only a shortcut: a finished trigger that is matched anyway is ignored by its workflow. */
+  readonly finished = new Set<number>();
   /** An agent or the operator has used it since its idle time was last reset. */
   wasUsed = false;
   /** Calls of the operator's that have not been answered yet. They keep it in use, as the agent's do. */
@@ -39,7 +39,7 @@ export class ServedEnv {
   }
 
   get matcher(): Matcher {
-    this.compiled ??= new Matcher(this.triggers, watchedRoles(this.env), this.spent);
+    this.compiled ??= new Matcher(this.triggers, watchedRoles(this.env), this.finished);
     return this.compiled;
   }
 
@@ -51,16 +51,17 @@ export class ServedEnv {
     if (!triggers) return;
     this.triggers = triggers;
     const keys = new Set(triggers.map(({ key }) => key));
-    for (const kept of [this.spent, this.misses]) for (const key of kept.keys()) if (!keys.has(key)) kept.delete(key);
-    for (const { key, spent } of triggers) if (spent) this.spent.add(key);
+    for (const kept of [this.finished, this.misses])
+      for (const key of kept.keys()) if (!keys.has(key)) kept.delete(key);
+    for (const { key, spent } of triggers) if (spent) this.finished.add(key);
   }
 
   /** Costs unmatched traffic one store; the comparing is left until someone asks. */
-  noteCall(call: Call): void {
+  rememberCall(call: Call): void {
     this.recent[this.sightings++ % RECENT_CALLS] = { call, atMs: Date.now() };
   }
 
-  noteMiss({ key }: Watcher, failure: Failure, call: Call): void {
+  rememberMiss({ key }: Watcher, failure: Failure, call: Call): void {
     const miss = missOf(failure, { call, atMs: Date.now() });
     // One for each clause, so that a flood of one kind does not hide a rarer and nearer one.
     const others = (this.misses.get(key) ?? []).filter((older) => older.clause !== miss.clause);
@@ -68,7 +69,7 @@ export class ServedEnv {
   }
 
   nearMisses(watcher: Watcher): Miss[] {
-    const noted = this.misses.get(watcher.key) ?? [];
-    return [...noted, ...nearestElsewhere(watcher, this.recent, MISSES_PER_TRIGGER - noted.length)];
+    const remembered = this.misses.get(watcher.key) ?? [];
+    return [...remembered, ...nearestElsewhere(watcher, this.recent, MISSES_PER_TRIGGER - remembered.length)];
   }
 }

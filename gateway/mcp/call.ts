@@ -14,7 +14,7 @@ import { shorten } from '../../triggers/labels.ts';
 import type { ToolCall } from '../../triggers/matching/calls.ts';
 import { dataAddress, hasOwnCopy } from '../../upstreams/sharing.ts';
 import {
-  type AwaitRoom,
+  type AwaitMemory,
   FAULT_META,
   resultText,
   type Tool,
@@ -31,7 +31,7 @@ import type { OpenCall } from '../cache/open-calls.ts';
 import type { ServedEnv } from '../cache/served-env.ts';
 import type { GatewayContext } from '../context.ts';
 import { OverLimit, Reported } from '../refusals.ts';
-import { withAnswerRoom } from './answer-room.ts';
+import { withAnswerMemory } from './answer-memory.ts';
 import { mayUse, stillDiscovering } from './listing.ts';
 
 export interface ToolRequest {
@@ -52,7 +52,7 @@ interface Callable {
   sharedAddress?: string;
   /** It may change data, and its server would finish it even after a reset. */
   isUnfenced?: boolean;
-  run(awaitRoom: AwaitRoom): Promise<ToolAnswer>;
+  run(awaitMemory: AwaitMemory): Promise<ToolAnswer>;
 }
 
 const answerOf = (result: ToolResult): ToolAnswer => ({ result, delivery: deliveryOfResult(result.isError) });
@@ -74,9 +74,9 @@ async function find(gateway: GatewayContext, env: Env, { name, args, role, sessi
       tool: offered.tool,
       sharedAddress: isShared ? dataAddress(upstream) : undefined,
       isUnfenced: !offered.tool.annotations?.readOnlyHint && !offered.server.abilities.rollouts,
-      // An executor does not wait for room, which a call behind its fire's barrier may be holding.
-      run: (awaitRoom) =>
-        world.callTool(env, offered, args, caller, TOOL_TIMEOUT_MS, caller.forWorld ? undefined : awaitRoom),
+      // An executor does not wait for memory, which a call behind its fire's barrier may be holding.
+      run: (awaitMemory) =>
+        world.callTool(env, offered, args, caller, TOOL_TIMEOUT_MS, caller.forWorld ? undefined : awaitMemory),
     };
   }
   if (own) return { tool: own.tool, run: async () => answerOf(own.run(env, args, addresses)) };
@@ -126,16 +126,16 @@ async function send(
   env: Env,
   open: OpenCall,
   callable: Callable,
-  awaitRoom: AwaitRoom,
+  awaitMemory: AwaitMemory,
 ): Promise<ToolAnswer> {
   const { sharedAddress, isUnfenced, run } = callable;
   if (open.isCut) throw new NotSent('its env was reset');
   open.isSent = true;
-  if (sharedAddress) envs.noteSharedWrite(env, sharedAddress);
+  if (sharedAddress) envs.reportSharedWrite(env, sharedAddress);
   if (isUnfenced) open.unfencedWrites++;
-  return run(awaitRoom).finally(() => {
+  return run(awaitMemory).finally(() => {
     if (isUnfenced) open.unfencedWrites--;
-    if (sharedAddress) envs.noteSharedWrite(env, sharedAddress);
+    if (sharedAddress) envs.reportSharedWrite(env, sharedAddress);
   });
 }
 
@@ -144,7 +144,7 @@ async function callWatched(
   env: Env,
   request: ToolRequest,
   callable: Callable,
-  { call, watch, awaitRoom }: { call: ToolCall; watch?: Watch; awaitRoom: AwaitRoom },
+  { call, watch, awaitMemory }: { call: ToolCall; watch?: Watch; awaitMemory: AwaitMemory },
 ): Promise<ToolResult> {
   const { name, open } = request;
   const traceEnd = await traceCall(gateway, env, request);
@@ -155,7 +155,7 @@ async function callWatched(
   let answer: ToolAnswer;
   try {
     if (!stated) await watch?.awaitTurn(open);
-    answer = stated ?? (await send(gateway, env, open, callable, awaitRoom));
+    answer = stated ?? (await send(gateway, env, open, callable, awaitMemory));
   } catch (error) {
     const failure =
       error instanceof CallTimeout
@@ -204,7 +204,7 @@ async function findAndCall(gateway: GatewayContext, served: ServedEnv, request: 
   };
   const watch = watchCall(gateway, served, call);
   open.isWrite ||= !call.readOnly;
-  const work = (awaitRoom: AwaitRoom): Promise<ToolResult> =>
-    callWatched(gateway, env, request, callable, { call, watch, awaitRoom }).finally(() => watch?.end());
-  return gateway.envs.attendCall(served, open, () => withAnswerRoom(work, () => passedOn(gateway, env, request)));
+  const work = (awaitMemory: AwaitMemory): Promise<ToolResult> =>
+    callWatched(gateway, env, request, callable, { call, watch, awaitMemory }).finally(() => watch?.end());
+  return gateway.envs.trackCall(served, open, () => withAnswerMemory(work, () => passedOn(gateway, env, request)));
 }

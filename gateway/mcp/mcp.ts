@@ -13,7 +13,7 @@ import { EnvCache } from '../cache/cache.ts';
 import type { OpenCall } from '../cache/open-calls.ts';
 import type { ServedEnv } from '../cache/served-env.ts';
 import type { GatewayContext } from '../context.ts';
-import { noteRefusal } from '../refusals.ts';
+import { reportRefusal } from '../refusals.ts';
 import { callTool } from './call.ts';
 import { listTools, visibleTools } from './listing.ts';
 
@@ -51,7 +51,7 @@ export async function serveMcp(
     const result = await callTool(gateway, served, { ...caller, name, args, isMcp: true, open }).catch(
       async (error) => {
         const refusal = asRefusal(error, log);
-        await noteRefusal(gateway, served.env, request, refusal);
+        await reportRefusal(gateway, served.env, request, refusal);
         return toolError(refusal.message);
       },
     );

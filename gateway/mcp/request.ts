@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import type { Env } from '../../api/env.ts';
 import { tooLarge } from '../../api/errors.ts';
 import { Refusal } from '../../lib/issues.ts';
-import { NO_ROOM, type Share } from '../../lib/memory.ts';
+import { type BodyMemory, NO_MEMORY } from '../../lib/memory.ts';
 import { readValue } from '../../triggers/paths.ts';
 import { reportUnserved } from '../barrier/unserved.ts';
 import type { GatewayContext } from '../context.ts';
@@ -35,14 +35,14 @@ export async function readToolCall(
   gateway: GatewayContext,
   env: Env,
   request: IncomingMessage,
-  share: Share,
+  memory: BodyMemory,
 ): Promise<unknown> {
   request.headers['content-type'] = 'application/json';
-  const body = await share.read(request, MAX_ARGS_BYTES);
+  const body = await memory.read(request, MAX_ARGS_BYTES);
   if (!Buffer.isBuffer(body)) request.resume();
-  if (body === 'no room') {
-    await reportUnserved(gateway, env, NO_ROOM, share.isOwnersFault ? 'agent' : undefined);
-    throw new Reported(NO_ROOM, { status: 503 });
+  if (body === 'no memory') {
+    await reportUnserved(gateway, env, NO_MEMORY, memory.isOwnersFault ? 'agent' : undefined);
+    throw new Reported(NO_MEMORY, { status: 503 });
   }
   if (!Buffer.isBuffer(body)) throw body === 'too large' ? tooLarge(MAX_ARGS_BYTES) : invalidJson('it ended early');
   if (hasTooManyValues(body))

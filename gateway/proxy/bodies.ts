@@ -5,7 +5,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { brotliDecompress, unzip } from 'node:zlib';
 import busboy from 'busboy';
-import { type Share, SMALL_BYTES, type Unread } from '../../lib/memory.ts';
+import { type BodyMemory, SMALL_BYTES, type Unread } from '../../lib/memory.ts';
 import { within } from '../../lib/timing.ts';
 import {
   isFormType,
@@ -41,7 +41,7 @@ const tooLarge = (what: string, limit: number): Lack => ({
   kind: 'body_too_large',
 });
 
-const noRoom = (what: string, { isOwnersFault }: Share): Lack => ({
+const noMemory = (what: string, { isOwnersFault }: BodyMemory): Lack => ({
   ...unread(`${what} was not read, as the gateway held too many large bodies at once`),
   cause: isOwnersFault ? 'agent' : 'infrastructure',
 });
@@ -70,14 +70,14 @@ async function unpack(
   body: Buffer,
   limit: number,
   what: string,
-  share: Share,
+  memory: BodyMemory,
 ): Promise<Buffer | Lack> {
   const encoding = encodingOf(message);
   if (encoding === 'identity') return body;
   if (!Object.hasOwn(DECODERS, encoding)) return unread(`${what} is compressed in a way that cannot be read`);
   try {
     const plain = await (DECODERS[encoding] as (typeof DECODERS)[string])(body, { maxOutputLength: limit });
-    return share.take(plain.length) ? plain : noRoom(what, share);
+    return memory.take(plain.length) ? plain : noMemory(what, memory);
   } catch (error) {
     return error instanceof RangeError ? tooLarge(what, limit) : unread(`${what} could not be decompressed`);
   }
@@ -86,14 +86,14 @@ async function unpack(
 export async function resultOf(
   response: IncomingMessage,
   body: Buffer | Unread | undefined,
-  share: Share,
+  memory: BodyMemory,
 ): Promise<Reading> {
   const nothing = { value: null };
   if (!isJson(response) || body?.length === 0 || body === 'cut off') return { source: nothing };
   const what = 'a JSON response';
   const isRead = Buffer.isBuffer(body) && body.length <= MAX_CAPTURE_BYTES;
-  const lack = body === 'no room' ? noRoom(what, share) : tooLarge(what, MAX_CAPTURE_BYTES);
-  const plain = isRead ? await unpack(response, body, MAX_CAPTURE_BYTES, what, share) : lack;
+  const lack = body === 'no memory' ? noMemory(what, memory) : tooLarge(what, MAX_CAPTURE_BYTES);
+  const plain = isRead ? await unpack(response, body, MAX_CAPTURE_BYTES, what, memory) : lack;
   if (Buffer.isBuffer(plain)) return { source: { text: new TextDecoder().decode(plain) } };
   return { source: nothing, lack: { cause: 'scenario', ...plain } };
 }
@@ -110,29 +110,29 @@ async function* inSlices(body: Buffer): AsyncGenerator<Buffer> {
 export class ArgsReader {
   private readonly request: IncomingMessage;
   private readonly known: Pick<RequestSource, 'query' | 'takesLast'>;
-  private readonly share: Share;
+  private readonly memory: BodyMemory;
   private content: Promise<Content> | undefined;
 
-  constructor(request: IncomingMessage, known: ArgsReader['known'], share: Share) {
+  constructor(request: IncomingMessage, known: ArgsReader['known'], memory: BodyMemory) {
     this.request = request;
     this.known = known;
-    this.share = share;
+    this.memory = memory;
   }
 
   /** Call in the same turn of the event loop as whatever consumes the body, or with what came of reading it. */
   listen(body?: Buffer | Unread): void {
-    const { request, share } = this;
+    const { request, memory } = this;
     if (!hasBody(request)) return;
     if (typeof body === 'string') {
       const lack =
-        body === 'no room'
-          ? noRoom('a request body', share)
+        body === 'no memory'
+          ? noMemory('a request body', memory)
           : unread('a request body was cut off, or too large to hold');
       this.content = Promise.resolve({ lack });
       return;
     }
     const read = mediaType(request) === 'multipart/form-data' ? textFields : wholeBody;
-    this.content = read(request, body ? Readable.from(inSlices(body)) : request, share);
+    this.content = read(request, body ? Readable.from(inSlices(body)) : request, memory);
   }
 
   async read(): Promise<Reading> {
@@ -143,7 +143,7 @@ export class ArgsReader {
   }
 }
 
-function wholeBody(request: IncomingMessage, source: Readable, share: Share): Promise<Content> {
+function wholeBody(request: IncomingMessage, source: Readable, memory: BodyMemory): Promise<Content> {
   const what = 'a request body';
   const type = mediaType(request);
   const isLabelled = isJsonType(type) || isFormType(type);
@@ -155,7 +155,7 @@ function wholeBody(request: IncomingMessage, source: Readable, share: Share): Pr
   const mayHoldArgs = (bytes: Buffer): boolean => isLabelled || mayBeJson(bytes) || mayBeForm(type, bytes);
 
   async function contentOf(body: Buffer): Promise<Content> {
-    const bytes = await unpack(request, body, MAX_ARGS_BYTES, what, share);
+    const bytes = await unpack(request, body, MAX_ARGS_BYTES, what, memory);
     if (!Buffer.isBuffer(bytes)) return lacking(bytes);
     return mayHoldArgs(bytes) ? { body: { bytes, type, charset: charsetOf(request) } } : unknownFormat;
   }
@@ -175,14 +175,14 @@ function wholeBody(request: IncomingMessage, source: Readable, share: Share): Pr
       if (isFirst && !isPacked && !mayHoldArgs(chunk)) stop(unknownFormat);
       else if (Math.max(size, Number(request.headers['content-length'] ?? 0)) > MAX_ARGS_BYTES)
         stop(lacking(tooLarge(what, MAX_ARGS_BYTES)));
-      else if (!share.take(chunk.length)) stop(lacking(noRoom(what, share)));
+      else if (!memory.take(chunk.length)) stop(lacking(noMemory(what, memory)));
     };
     source.on('data', take).once('end', finish);
   });
 }
 
 /** Files stream past unread, so an upload of any size costs no memory. */
-function textFields(request: IncomingMessage, source: Readable, share: Share): Promise<Content> {
+function textFields(request: IncomingMessage, source: Readable, memory: BodyMemory): Promise<Content> {
   const malformed = guess(unread('a form could not be parsed'));
   return new Promise<Content>((resolve) => {
     const pairs: string[] = [];
@@ -204,7 +204,7 @@ function textFields(request: IncomingMessage, source: Readable, share: Share): P
     };
     const feed = (chunk: Buffer): void => {
       guarded(() => parser.write(chunk));
-      if (openFiles === 0 && !share.take(chunk.length)) stop(noRoom("a form's text", share));
+      if (openFiles === 0 && !memory.take(chunk.length)) stop(noMemory("a form's text", memory));
     };
     parser.on('file', (name, file, { filename }) => {
       // busboy takes any part of type application/octet-stream for a file, where sites go by its file name.

@@ -2,7 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type Koa from 'koa';
 import type { Env } from '../../api/env.ts';
 import type { SiteAddress } from '../../envs/addresses.ts';
-import type { Share, Unread } from '../../lib/memory.ts';
+import type { BodyMemory, Unread } from '../../lib/memory.ts';
 import type { WebsiteCall } from '../../triggers/matching/calls.ts';
 import type { Watcher } from '../../triggers/matching/matcher.ts';
 import type { Intercept } from '../../triggers/schema/trigger.ts';
@@ -37,7 +37,7 @@ export interface Visit {
   /** Ours, to go out with the answer. */
   cookie?: string;
   /** Set if triggers may care about it. */
-  watched?: { watch: Watch; args: ArgsReader; share: Share };
+  watched?: { watch: Watch; args: ArgsReader; memory: BodyMemory };
 
   // From before the call.
   body?: Buffer;

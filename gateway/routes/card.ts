@@ -151,7 +151,7 @@ export const cardHandlers: Handlers<typeof CARD_ROUTES> = {
       };
       const isShared = !hasOwnCopy(env, only.upstream, abilitiesOf(world.knownCard(only.upstream)));
       const { status, text } = await world.callSite(env, only.upstream, call);
-      if (isShared && body.method !== 'data/get') envs.noteSharedWrite(env, dataAddress(only.upstream));
+      if (isShared && body.method !== 'data/get') envs.reportSharedWrite(env, dataAddress(only.upstream));
       const answer = jsonOrText(text);
       if (!isObject(answer)) return failure(-32000, `${only.name} answered HTTP ${status}, and not with JSON-RPC`);
       ctx.status = status;

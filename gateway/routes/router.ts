@@ -4,7 +4,7 @@ import { DEFAULT_ENV } from '../../api/env-document.ts';
 import { asRefusal } from '../../api/errors.ts';
 import type { Route } from '../../api/route.ts';
 import { type Handle, type Handler, jsonReader, readQuery, type Serve } from '../../api/router.ts';
-import { Share } from '../../lib/memory.ts';
+import { BodyMemory } from '../../lib/memory.ts';
 import { MAX_BODY_DEPTH } from '../../triggers/matching/readings.ts';
 import { parseWithTriggers } from '../../triggers/registration.ts';
 import type { OpenCall } from '../cache/open-calls.ts';
@@ -12,7 +12,7 @@ import type { ServedEnv } from '../cache/served-env.ts';
 import { requireKnownHost, requireOpen, requireOwnOrigin } from '../callers.ts';
 import type { GatewayContext } from '../context.ts';
 import { INVALID_JSON, readToolCall } from '../mcp/request.ts';
-import { noteRefusal } from '../refusals.ts';
+import { reportRefusal } from '../refusals.ts';
 
 type EnvInput<R> = R extends { perEnv: true } ? { served: ServedEnv; env: Env } : unknown;
 
@@ -53,16 +53,16 @@ async function serveToolCall(
   const { env } = served;
   requireOwnOrigin(gateway, env, ctx.req);
   const open = served.calls.open(ctx.req, ctx.res);
-  const share = new Share(env.ref);
+  const memory = new BodyMemory(env.ref);
   try {
-    const given = route.body && (await readToolCall(gateway, env, ctx.req, share));
+    const given = route.body && (await readToolCall(gateway, env, ctx.req, memory));
     await handle({ open, body: route.body && parseWithTriggers(route.body, given, MAX_BODY_DEPTH) });
   } catch (error) {
     const refusal = asRefusal(error, gateway.log);
-    await noteRefusal(gateway, env, ctx.req, refusal);
+    await reportRefusal(gateway, env, ctx.req, refusal);
     throw refusal;
   } finally {
-    share.release();
+    memory.release();
   }
 }
 

@@ -64,13 +64,13 @@ export async function claimRuns(db: Queryable, automationId: string): Promise<Cl
   return rows;
 }
 
-export async function automationsWithRoom(db: Queryable): Promise<string[]> {
+export async function automationsWithFreeSlots(db: Queryable): Promise<string[]> {
   const { rows } = await db.query('select id from automations a where waiting > 0 and free_slots(a) > 0');
   return rows.map(({ id }) => id);
 }
 
 /** Runs with a slot that no worker holds: their workflow may never have started, or be gone. */
-export async function takeUnattendedRuns(db: Queryable): Promise<ClaimedRun[]> {
+export async function takeUnheldRuns(db: Queryable): Promise<ClaimedRun[]> {
   const { rows } = await db.query(
     `with due as (
        update run_slots set check_at = now() + interval '4 seconds'

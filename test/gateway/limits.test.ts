@@ -3,8 +3,8 @@ import { request } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { getHeapStatistics } from 'node:v8';
 import { gzipSync } from 'node:zlib';
-import { withAnswerRoom } from '../../gateway/mcp/answer-room.ts';
-import { Share } from '../../lib/memory.ts';
+import { withAnswerMemory } from '../../gateway/mcp/answer-memory.ts';
+import { BodyMemory } from '../../lib/memory.ts';
 import { newEnv, send } from '../support/stack.ts';
 import { sendJson, serve, startMcpServer, startSite } from '../support/upstreams.ts';
 import { eventually } from '../support/wait.ts';
@@ -110,15 +110,15 @@ describe('limits', () => {
   it('keep room for small requests when large ones have filled the memory for bodies', async () => {
     const { env, site } = await shop();
     const large = padded(300_000);
-    const share = new Share('another env');
+    const memory = new BodyMemory('another env');
     try {
-      share.take(getHeapStatistics().heap_size_limit / 32);
+      memory.take(getHeapStatistics().heap_size_limit / 32);
       const refused = await send(`${env.url}/step`, { body: stepOf(large) });
       assert.deepEqual([refused.status, refused.headers.get('retry-after')], [503, '1']);
       assert.equal((await env.call('echo')).status, 200);
       for (const body of [large, '{"a":1}']) await env.visit('/shop/', { body, headers: json });
     } finally {
-      share.release();
+      memory.release();
     }
     assert.equal(site.requests[0].text, large);
     assert.deepEqual(
@@ -131,9 +131,9 @@ describe('limits', () => {
   it('have a large answer of a tool wait for room, and not a small one', async () => {
     const server = await startMcpServer({ text: ({ length }) => 'x'.repeat(length) });
     const env = await newEnv({ servers: { main: { url: server.url } } });
-    const [call] = await withAnswerRoom(
-      async (awaitRoom) => {
-        await awaitRoom(2 ** 40);
+    const [call] = await withAnswerMemory(
+      async (awaitMemory) => {
+        await awaitMemory(2 ** 40);
         const large = env.call('text', { length: MIB });
         await eventually(() => assert.equal(server.calls.length, 1));
         assert.equal((await env.call('text', { length: 10 })).status, 200);

@@ -9,7 +9,7 @@ import {
   saveAgentTask,
 } from '../../../store/automations/attempts.ts';
 import type { Database } from '../../../store/database.ts';
-import type { Agent, AgentCall, Answer, StopReason } from '../agent.ts';
+import type { Agent, AgentCall, AgentResult, StopReason } from '../agent.ts';
 import { AgentError, toAgentError } from '../errors.ts';
 import { linkTo } from '../index.ts';
 import type { Backstage } from '../sandbox/backstage.ts';
@@ -170,6 +170,6 @@ export class Attempt {
   }
 }
 
-function outcomeOf({ text, truncated, failure }: Answer): Outcome {
+function outcomeOf({ text, truncated, failure }: AgentResult): Outcome {
   return { ...(failure ? failed('agent-failed', failure) : { status: 'succeeded' }), result: text, truncated };
 }

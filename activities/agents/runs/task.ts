@@ -42,12 +42,12 @@ export function buildTask({ prompt, cause, payload, rollout }: TaskParts, maxCha
     .join('\n\n');
   if (payload === null) return head.length <= maxChars ? head : undefined;
 
-  const fenced = (body: string, note = ''): string =>
-    `${head}\n\n${note}${LABEL} ${ESCAPING}\n<webhook-body>\n${body}\n</webhook-body>`;
+  const fenced = (body: string, warning = ''): string =>
+    `${head}\n\n${warning}${LABEL} ${ESCAPING}\n<webhook-body>\n${body}\n</webhook-body>`;
   const body = escapeBody(payload.toString().slice(0, maxChars));
   if (fenced('').length + body.length <= maxChars) return fenced(body);
 
-  const note = `The body of ${payload.length} bytes was too long and was cut: only its start is shown.\n`;
-  const room = maxChars - fenced('', note).length;
-  return room < 0 ? undefined : fenced(cut(body, room), note);
+  const warning = `The body of ${payload.length} bytes was too long and was cut: only its start is shown.\n`;
+  const charsLeft = maxChars - fenced('', warning).length;
+  return charsLeft < 0 ? undefined : fenced(cut(body, charsLeft), warning);
 }

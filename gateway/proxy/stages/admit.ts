@@ -3,7 +3,7 @@ import { abilitiesOf } from '../../../api/card.ts';
 import { asRefusal } from '../../../api/errors.ts';
 import { Denied, PASS } from '../../../envs/access.ts';
 import type { SiteAddress } from '../../../envs/addresses.ts';
-import { Share } from '../../../lib/memory.ts';
+import { BodyMemory } from '../../../lib/memory.ts';
 import { isWrite, type WebsiteCall } from '../../../triggers/matching/calls.ts';
 import { operationOf } from '../../../upstreams/operations.ts';
 import { dataAddress, hasOwnCopy } from '../../../upstreams/sharing.ts';
@@ -12,7 +12,7 @@ import type { OpenCall } from '../../cache/open-calls.ts';
 import type { ServedEnv } from '../../cache/served-env.ts';
 import { requireKnownHost, requireOpen } from '../../callers.ts';
 import type { GatewayContext } from '../../context.ts';
-import { noteRefusal } from '../../refusals.ts';
+import { reportRefusal } from '../../refusals.ts';
 import { ArgsReader } from '../bodies.ts';
 import { passCookie, tagBrowser, takeOwnCookies, wantsPage } from '../browsers.ts';
 import { enter, type Site, siteAt } from '../entry.ts';
@@ -83,9 +83,9 @@ function beginVisit(
       "a trigger watches this request, so under /svc/ it takes the env's control token, or 'open_svc: true'",
       { status: 401 },
     );
-  const share = new Share(env.ref);
-  const args = new ArgsReader(request, { query: path.query, takesLast: isSdkSite }, share);
-  visit.watched = { watch, args, share };
+  const memory = new BodyMemory(env.ref);
+  const args = new ArgsReader(request, { query: path.query, takesLast: isSdkSite }, memory);
+  visit.watched = { watch, args, memory };
   return visit;
 }
 
@@ -107,15 +107,15 @@ export const admit =
       visit = open.isCut ? undefined : beginVisit(gateway, served, address, site, open);
       if (!visit) return;
       ctx.state.visit = visit;
-      const isAttended = visit.watched ?? visit.lookalikes ?? visit.recordedAt ?? env.setup.rollout;
-      await (isAttended ? envs.attendCall(served, open, next, visit.isAgents) : next());
+      const isTracked = visit.watched ?? visit.lookalikes ?? visit.recordedAt ?? env.setup.rollout;
+      await (isTracked ? envs.trackCall(served, open, next, visit.isAgents) : next());
     } catch (error) {
       const refusal = asRefusal(error, log);
-      await noteRefusal(gateway, env, ctx.req, refusal);
+      await reportRefusal(gateway, env, ctx.req, refusal);
       throw refusal;
     } finally {
       visit?.watched?.watch.end();
-      visit?.watched?.share.release();
+      visit?.watched?.memory.release();
       letGo();
     }
   };

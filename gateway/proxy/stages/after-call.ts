@@ -41,11 +41,11 @@ function trace(
 function readAnswer(
   answer: IncomingMessage,
   { open }: Visit,
-  { watch, share }: Watched,
+  { watch, memory }: Watched,
 ): Promise<Buffer | Unread> | undefined {
-  if (open.isWrite && answer.headers['content-length'] !== undefined) return share.read(answer, MAX_HELD_BYTES);
+  if (open.isWrite && answer.headers['content-length'] !== undefined) return memory.read(answer, MAX_HELD_BYTES);
   const isCaptured = isJson(answer) && watch.watchers.some(({ readsResult }) => readsResult);
-  return isCaptured ? share.read(answer, MAX_CAPTURE_BYTES) : undefined;
+  return isCaptured ? memory.read(answer, MAX_CAPTURE_BYTES) : undefined;
 }
 
 /** An SDK site has undone a handler that failed, unless it names a fault of its own. */
@@ -62,7 +62,7 @@ function reportLookalikes({ recorder }: GatewayContext, { env, call, answer, loo
 }
 
 async function detect(gateway: GatewayContext, visit: Visit, watched: Watched): Promise<void> {
-  const { watch, args, share } = watched;
+  const { watch, args, memory } = watched;
   const { answer, failure, intercept, open } = visit;
   visit.answerBody = answer && (await readAnswer(answer, visit, watched));
   visit.stored = trace(gateway, visit);
@@ -71,7 +71,7 @@ async function detect(gateway: GatewayContext, visit: Visit, watched: Watched): 
   if (answer?.headers[REPLAY_HEADER] === 'true') watch.watchers = [];
   const readers: Readers = {
     args: () => args.read(),
-    result: () => (answer ? resultOf(answer, visit.answerBody, share) : { source: { value: intercept?.body } }),
+    result: () => (answer ? resultOf(answer, visit.answerBody, memory) : { source: { value: intercept?.body } }),
   };
   const judge = (): Promise<Detected | undefined> =>
     watch.afterCall(readers, delivery, Boolean(answer) || failure === 'unknown');

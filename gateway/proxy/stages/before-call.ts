@@ -3,11 +3,11 @@ import { MAX_ARGS_BYTES, readableEncodings } from '../bodies.ts';
 import { hasBody } from '../proxy.ts';
 import type { Stage, Visit } from '../visit.ts';
 
-async function prepare(visit: Visit, { watch, args, share }: NonNullable<Visit['watched']>): Promise<void> {
+async function prepare(visit: Visit, { watch, args, memory }: NonNullable<Visit['watched']>): Promise<void> {
   const { request, open } = visit;
   // Node drops an unread body when its caller leaves, so one that may have to wait is read first.
   if (hasBody(request) && watch.mayWait) {
-    const body = await share.read(request, MAX_ARGS_BYTES);
+    const body = await memory.read(request, MAX_ARGS_BYTES);
     if (Buffer.isBuffer(body)) visit.body = body;
     // It will not be forwarded, so there is nothing to judge.
     if (body === 'cut off') return;

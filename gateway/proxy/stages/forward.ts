@@ -43,7 +43,7 @@ export function forward(gateway: GatewayContext, proxy: SiteProxy): Stage {
     if (open.isCut || (response.destroyed && hasBody(request) && !body)) return true;
     if (!body && watched?.watch.watchers.some(({ readsArgs }) => readsArgs)) watched.args.listen();
     open.isSent = true;
-    if (sharedAddress) gateway.envs.noteSharedWrite(env, sharedAddress);
+    if (sharedAddress) gateway.envs.reportSharedWrite(env, sharedAddress);
     const forwarding = proxy.forward(request, response, destination, body && Readable.from([body]));
     let wasAbandoned = false;
     followCaller(visit, forwarding, (isCallers) => {
@@ -59,7 +59,7 @@ export function forward(gateway: GatewayContext, proxy: SiteProxy): Stage {
     } catch (error) {
       visit.failure = deliveryOfError(error);
     }
-    if (sharedAddress) gateway.envs.noteSharedWrite(env, sharedAddress);
+    if (sharedAddress) gateway.envs.reportSharedWrite(env, sharedAddress);
     return wasAbandoned;
   }
 

@@ -1,6 +1,6 @@
 import type { Queryable } from '../database.ts';
 
-export interface Chore {
+export interface PendingSync {
   automationId: string;
   stamp: number;
 }
@@ -9,7 +9,7 @@ export const PAYLOAD_DAYS = 7;
 const STEP_ROWS = 2000;
 
 /** Call it in the transaction that changes a schedule or deletes an automation. */
-export async function addChore(tx: Queryable, automationId: string): Promise<void> {
+export async function requestSync(tx: Queryable, automationId: string): Promise<void> {
   await tx.query(
     `insert into automation_chores (automation_id) values ($1)
      on conflict (automation_id) do update set stamp = automation_chores.stamp + 1`,
@@ -18,16 +18,16 @@ export async function addChore(tx: Queryable, automationId: string): Promise<voi
 }
 
 /** Temporal may be newer than this database, and lack its schedules. */
-export async function addScheduleChores(db: Queryable): Promise<void> {
-  // Matched as text, since `->>` fails on a filter that holds a NUL. A chore too many does no harm.
+export async function requestScheduleSyncs(db: Queryable): Promise<void> {
+  // Matched as text, since `->>` fails on a filter that holds a NUL. A sync too many does no harm.
   await db.query(
     `insert into automation_chores (automation_id)
      select id from automations where trigger::text like '%"type":"schedule"%' order by id on conflict do nothing`,
   );
 }
 
-/** No other gateway gets these chores for `leaseMs`. */
-export async function takeChores(db: Queryable, leaseMs: number): Promise<Chore[]> {
+/** No other gateway gets these syncs for `leaseMs`. */
+export async function takeSyncs(db: Queryable, leaseMs: number): Promise<PendingSync[]> {
   const { rows } = await db.query(
     `update automation_chores set due_at = now() + $1 * interval '1 ms'
      where automation_id in (
@@ -38,8 +38,8 @@ export async function takeChores(db: Queryable, leaseMs: number): Promise<Chore[
   return rows;
 }
 
-/** A chore that is not `done`, or was added again meanwhile, falls due at once. */
-export async function returnChore(db: Queryable, { automationId, stamp }: Chore, done: boolean): Promise<void> {
+/** A sync that is not `done`, or was added again meanwhile, falls due at once. */
+export async function endSync(db: Queryable, { automationId, stamp }: PendingSync, done: boolean): Promise<void> {
   if (done)
     await db.query('delete from automation_chores where automation_id = $1 and stamp = $2', [automationId, stamp]);
   await db.query('update automation_chores set due_at = now() where automation_id = $1', [automationId]);

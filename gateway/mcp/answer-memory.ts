@@ -1,6 +1,6 @@
 import { BUDGET_BYTES } from '../../lib/memory.ts';
 import { within } from '../../lib/timing.ts';
-import type { AwaitRoom } from '../../upstreams/world.ts';
+import type { AwaitMemory } from '../../upstreams/world.ts';
 
 /** A slow reader or a long barrier keeps others' answers waiting for no longer than this. */
 const LONGEST_TURN_MS = 10_000;
@@ -16,11 +16,11 @@ function admitAnswers(): void {
 }
 
 /**
- * A tool has acted by the time it answers, so a large answer waits its turn and is never refused. Its room is kept until
- * `work` and then `passedOn` have ended, in a budget of its own, since the calls that wait hold shares of that for bodies.
+ * A tool has acted by the time it answers, so a large answer waits its turn and is never refused. Its memory is kept until
+ * `work` and then `passedOn` have ended, in a budget of its own, since the calls that wait hold parts of that for bodies.
  */
-export function withAnswerRoom<T>(
-  work: (awaitRoom: AwaitRoom) => Promise<T>,
+export function withAnswerMemory<T>(
+  work: (awaitMemory: AwaitMemory) => Promise<T>,
   passedOn: () => Promise<unknown>,
 ): Promise<T> {
   const done = work(async (bytes) => {

@@ -9,11 +9,11 @@ import {
 } from '@temporalio/client';
 import { calendarsOf, ianaName } from '../api/automations/cron.ts';
 import { type Automation, readAutomations } from '../store/automations/automations.ts';
-import { type Chore, purgeRuns, returnChore, takeChores } from '../store/automations/chores.ts';
+import { endSync, type PendingSync, purgeRuns, takeSyncs } from '../store/automations/syncs.ts';
 import type { Database } from '../store/database.ts';
 import { SCHEDULE_WORKFLOW } from '../workflows/run-messages.ts';
 
-interface ChoreTools {
+interface SyncTools {
   db: Database;
   temporal: Client;
   taskQueue: string;
@@ -23,26 +23,26 @@ const DEADLINE_MS = 3000;
 /** Longer than the deadline, so that two gateways never write one schedule at once. */
 const LEASE_MS = 6000;
 
-/** Does the chores that are due. One that fails comes round again when its lease ends. */
-export async function doChores(tools: ChoreTools): Promise<void> {
+/** Does the syncs that are due. One that fails comes round again when its lease ends. */
+export async function syncAutomations(tools: SyncTools): Promise<void> {
   for (;;) {
     const deadline = Date.now() + DEADLINE_MS;
-    const chores = await takeChores(tools.db, LEASE_MS);
-    if (chores.length === 0) return;
-    await Promise.all(chores.map((chore) => doChore(tools, chore, deadline)));
+    const syncs = await takeSyncs(tools.db, LEASE_MS);
+    if (syncs.length === 0) return;
+    await Promise.all(syncs.map((sync) => syncAutomation(tools, sync, deadline)));
   }
 }
 
-async function doChore(tools: ChoreTools, chore: Chore, deadline: number): Promise<void> {
+async function syncAutomation(tools: SyncTools, sync: PendingSync, deadline: number): Promise<void> {
   const { db, temporal } = tools;
-  const { automationId } = chore;
+  const { automationId } = sync;
   const [automation] = await readAutomations(db, [automationId]);
   const done = automation !== undefined || (await purgeRuns(db, automationId));
   if (done) await temporal.withDeadline(deadline, () => syncSchedule(tools, automationId, automation));
-  await returnChore(db, chore, done);
+  await endSync(db, sync, done);
 }
 
-async function syncSchedule({ temporal, taskQueue }: ChoreTools, id: string, automation?: Automation): Promise<void> {
+async function syncSchedule({ temporal, taskQueue }: SyncTools, id: string, automation?: Automation): Promise<void> {
   const scheduleId = `automation-${id}`;
   const handle = temporal.schedule.getHandle(scheduleId);
   if (automation?.trigger.type !== 'schedule') {
