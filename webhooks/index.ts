@@ -1,13 +1,12 @@
-import type { Middleware } from 'koa';
 import type { ConfiguredAutomations } from '../api/automations/schema.ts';
 import { repeat } from '../lib/repeat.ts';
-import { addScheduleChores, prunePayloads } from '../store/automations/chores.ts';
+import { prunePayloads, requestScheduleSyncs } from '../store/automations/syncs.ts';
 import { QUEUE_TOPIC } from '../store/automations/topics.ts';
-import { doChores } from './chores.ts';
 import { type AppliedAutomation, applyConfig } from './config.ts';
 import type { Parts, WebhookOptions } from './context.ts';
 import { createDispatcher } from './dispatcher.ts';
-import { managementEndpoints, middlewareOf, webhookEndpoints } from './router.ts';
+import { createMiddlewares, type Middlewares } from './middleware.ts';
+import { syncAutomations } from './sync.ts';
 import { openVault } from './vault.ts';
 
 export { type Agents, agentsSchema } from '../api/automations/agents.ts';
@@ -16,31 +15,25 @@ export { automationsSchema, type ConfiguredAutomations } from '../api/automation
 export type { AppliedAutomation } from './config.ts';
 export type { WebhookOptions } from './context.ts';
 
-export interface Webhooks {
-  /** For the gateway's port: management and the webhook addresses. */
-  middleware: Middleware;
-  /** For the webhook port: the webhook addresses only. */
-  publicMiddleware: Middleware;
+export interface Webhooks extends Middlewares {
   applyConfig(automations?: ConfiguredAutomations): Promise<AppliedAutomation[]>;
   stop(): Promise<void>;
 }
 
 export async function startWebhooks(options: WebhookOptions): Promise<Webhooks> {
   const { db, bus, log, secretKey } = options;
-  await addScheduleChores(db);
+  await requestScheduleSyncs(db);
   const dispatcher = createDispatcher(options);
   const unsubscribe = bus.subscribe(QUEUE_TOPIC, dispatcher.wake);
-  const chores = repeat('bring schedules up to date', 2000, log, () => doChores(options));
+  const syncs = repeat('bring schedules up to date', 2000, log, () => syncAutomations(options));
   const loops = [
-    chores,
+    syncs,
     repeat('look for waiting runs', 1000, log, dispatcher.sweep),
     repeat('prune old payloads', 5000, log, () => prunePayloads(db)),
   ];
-  const parts: Parts = { ...options, dispatcher, vault: openVault(secretKey, log), hurryChores: chores.hurry };
-  const addresses = webhookEndpoints(parts);
+  const parts: Parts = { ...options, dispatcher, vault: openVault(secretKey, log), syncSoon: syncs.hurry };
   return {
-    middleware: middlewareOf([...addresses, ...managementEndpoints(parts)], parts),
-    publicMiddleware: middlewareOf(addresses, parts),
+    ...createMiddlewares(parts),
     applyConfig: (automations) => applyConfig(parts, automations),
     async stop() {
       unsubscribe();

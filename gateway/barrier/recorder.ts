@@ -4,8 +4,9 @@ import { Counter, Gauge } from 'prom-client';
 import type { Env } from '../../api/env.ts';
 import type { GatewayServices } from '../../envs/services.ts';
 import type { WorkflowLink } from '../../envs/workflow-link.ts';
+import { nextBatch } from '../../lib/batches.ts';
+import { isDatabaseDown } from '../../lib/cause.ts';
 import { within } from '../../lib/timing.ts';
-import { isDatabaseDown } from '../../store/database.ts';
 import {
   appendBatch,
   appendEntry,
@@ -30,7 +31,6 @@ const STRAY_WRITE: Trouble = {
   kind: 'site_not_restored',
   detail: 'an upstream was still at a write from before the reset, which may land after it; reset again',
 };
-const BATCH_ITEMS = 500;
 const BATCH_CHARACTERS = 8 * 1024 * 1024;
 const RETRY_MS = 200;
 /** A query that Postgres refuses may only have lost a deadlock. */
@@ -181,7 +181,7 @@ export class Recorder {
 
   private async flush(queue: Queue): Promise<void> {
     const { env, waiting } = queue;
-    void this.envs.attend(env.ref);
+    void this.envs.track(env.ref);
     // Whatever else this turn of the event loop records shares the commit.
     await nextTurn();
     while ((waiting.length > 0 || queue.lost > 0) && !this.isStopped) {
@@ -190,15 +190,13 @@ export class Recorder {
         void this.report(env, { kind: 'detections_lost', detail });
         queue.lost = 0;
       }
-      let characters = 0;
-      const batch = waiting.slice(0, BATCH_ITEMS).filter(({ size }, index) => {
-        characters += size;
-        return index === 0 || characters <= BATCH_CHARACTERS;
-      });
-      await this.commit(queue, batch);
+      await this.commit(
+        queue,
+        nextBatch(waiting, BATCH_CHARACTERS, ({ size }) => size),
+      );
     }
     this.queues.delete(env.ref);
-    this.envs.leave(env.ref);
+    this.envs.untrack(env.ref);
   }
 
   /** Takes the batch off the front of the queue. What Postgres refuses for good is lost alone, and marks the env. */
@@ -248,7 +246,7 @@ export class Recorder {
     this.services.log.error({ env: env.id }, detail);
     if (this.refused.has(env.ref)) return;
     this.refused.add(env.ref);
-    void this.envs.attend(env.ref);
+    void this.envs.track(env.ref);
     while (!this.isStopped && !this.envs.isOver(env)) {
       const incident: Stamped = { type: 'incident', kind: 'detections_lost', detail, triggers: [], at: Date.now() };
       const position = await appendEntry(this.services.db, env.ref, incident).catch(() => undefined);
@@ -257,7 +255,7 @@ export class Recorder {
       await sleep(RETRY_MS);
     }
     this.refused.delete(env.ref);
-    this.envs.leave(env.ref);
+    this.envs.untrack(env.ref);
   }
 
   private handOver(env: Env, batch: Waiting[], first: Position | null): void {

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { mock } from 'node:test';
 import { createAccount } from '../../store/automations/accounts.ts';
-import { prunePayloads } from '../../store/automations/chores.ts';
+import { prunePayloads } from '../../store/automations/syncs.ts';
 import { automationsSchema } from '../../webhooks/index.ts';
 import { eventually } from '../support/wait.ts';
 import { bearer, installation, post, TOKEN } from './installation.ts';
@@ -77,7 +77,7 @@ describe('managing automations', () => {
     const broken = mock.method((await installation()).envs, 'exists', () => Promise.reject(new Error('a bug')));
     const answer = await gateway.api('POST', '', { ...valid, env: 'shop' }).finally(() => broken.mock.restore());
     assert.deepEqual(errorOf(answer), [500, 'internal-error']);
-    assert.match(gateway.logLines.join(), /An automation route failed/);
+    assert.match(gateway.logLines.join(), /A request failed/);
   });
 
   it('changes only what a patch names, and has a secret only for a webhook', async () => {
