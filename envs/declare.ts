@@ -22,7 +22,7 @@ import { announce, keysOf, registerEntries, removeEntries, withKeys } from './ch
 import { announceClock } from './clock.ts';
 import { namesIn, requireRoom } from './registry.ts';
 import { withReservation } from './removal.ts';
-import { backendsOf, distinctBackends, keepsRollouts, readState, sameAddress } from './upstreams.ts';
+import { backendsOf, distinctBackends, prepareData, sameAddress } from './upstreams.ts';
 
 export const blankEnv = (id: string): Env => ({
   id,
@@ -144,15 +144,18 @@ function changeTo(env: Env, registered: RegisteredTrigger[], { document, names, 
 
 /** An upstream that the env had already keeps its generation, or a restart would hide that it lost its data. */
 async function generationsFor(admin: Admin, env: Env, before: Env): Promise<Live['generations']> {
-  const reads = distinctBackends(env).map(async (backend) => {
+  const generations: Live['generations'] = {};
+  const each = distinctBackends(env).map(async (backend) => {
     const { name, upstream } = backend;
     const stays = backendsOf(before).some((old) => old.name === name && sameAddress(old.upstream, upstream));
-    if (stays && before.live.generations[name]) return [name, before.live.generations[name]];
-    if (!keepsRollouts(await admin.world.card(upstream, true))) return [name, undefined];
-    return [name, (await readState(admin, env, backend)).generation];
+    const known = stays && before.live.generations[name];
+    if (known) return Object.assign(generations, { [name]: known });
+    // Another program may have the address by now.
+    await admin.world.card(upstream, true);
+    return Object.assign(generations, (await prepareData(admin, env, 'provision', [backend])).generations);
   });
-  const results = await Promise.allSettled(reads);
-  return Object.fromEntries(results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : [])));
+  await Promise.allSettled(each);
+  return generations;
 }
 
 /** Rollouts follow their parent's upstreams to a new address or token, in the same commit. */

@@ -13,7 +13,7 @@ import { spreadVersion } from '../store/envs/gateways.ts';
 import type { Admin } from './admin.ts';
 import { RESET_PATIENCE_MS } from './reset.ts';
 import { awaitLeftovers } from './settle.ts';
-import { distinctBackends, release } from './upstreams.ts';
+import { releaseData } from './upstreams.ts';
 
 const ANSWER_WITHIN_MS = 5000;
 const AT_ONCE = 8;
@@ -25,8 +25,7 @@ async function cleanUp(admin: Admin, env: Env, insistsOnSites: boolean): Promise
   await deleteEnvData(admin.db, env.ref);
   await admin.world.endSessions(env);
   await admin.workflows.dismiss(env.ref);
-  const releases = distinctBackends(env).map((backend) => release(admin, env, backend));
-  await (insistsOnSites ? Promise.all(releases) : Promise.allSettled(releases));
+  await releaseData(admin, env).catch((error) => (insistsOnSites ? Promise.reject(error) : undefined));
   await deleteEnvRow(admin.db, env.ref);
 }
 

@@ -1,5 +1,4 @@
 import { type Env, type Live, playOf, startingClock, startingRules } from '../api/env.ts';
-import { causeOf } from '../lib/cause.ts';
 import { Refusal } from '../lib/issues.ts';
 import { changeEnv, readEnv, readTriggers, unknownEnv } from '../store/envs/envs.ts';
 import { takeLock } from '../store/envs/locks.ts';
@@ -13,7 +12,7 @@ import { announceClock } from './clock.ts';
 import { awaitGateways } from './progress.ts';
 import { awaitLeftovers } from './settle.ts';
 import { leftoverEntries } from './sharing.ts';
-import { distinctBackends, restore } from './upstreams.ts';
+import { prepareData } from './upstreams.ts';
 
 /** Longer than an action's default timeout. */
 export const RESET_PATIENCE_MS = 130_000;
@@ -26,27 +25,6 @@ const CALLS_PATIENCE_MS = CUT_AFTER_MS + 1000;
 export function openingEntries(live: Live, triggers: RegisteredTrigger[]): EntryBody[] {
   const settings: EntryBody[] = live.concurrentFires ? [{ type: 'settings', concurrentFires: true }] : [];
   return [...settings, { type: 'clock', clock: live.clock, restart: true }, ...registerEntries(triggers, live)];
-}
-
-export interface Restored {
-  generations: Live['generations'];
-  unable: string[];
-  failures: string[];
-}
-
-export async function restoreAll(admin: Admin, env: Env): Promise<Restored> {
-  const restored: Restored = { generations: {}, unable: [], failures: [] };
-  const each = distinctBackends(env).map(async (backend) => {
-    try {
-      const generation = await restore(admin, env, backend);
-      if (generation === undefined) restored.unable.push(backend.name);
-      else restored.generations[backend.name] = generation;
-    } catch (error) {
-      restored.failures.push(`the data of ${backend.name} could not be restored: ${causeOf(error)}`);
-    }
-  });
-  await Promise.all(each);
-  return restored;
 }
 
 /**
@@ -68,7 +46,7 @@ async function runReset(admin: Admin, target: Env): Promise<Env> {
   }
 
   const [{ generations, unable, failures }, leftovers] = await Promise.all([
-    restoreAll(admin, env),
+    prepareData(admin, env, 'restore'),
     leftoverEntries(admin, env),
     world.endSessions(env),
   ]);

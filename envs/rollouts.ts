@@ -11,9 +11,9 @@ import { announce, withKeys } from './change.ts';
 import { announceClock } from './clock.ts';
 import { blankEnv } from './declare.ts';
 import { withReservation } from './removal.ts';
-import { openingEntries, restoreAll } from './reset.ts';
+import { openingEntries } from './reset.ts';
 import { keepsCopyFor, leftoverEntries } from './sharing.ts';
-import { backendsOf, sameAddress } from './upstreams.ts';
+import { backendsOf, prepareData, sameAddress } from './upstreams.ts';
 
 const DEFAULT_TTL_SECONDS = 3600;
 const MAX_TTL_SECONDS = 365 * 86_400;
@@ -80,7 +80,7 @@ export async function createRollout(
 
   const created = await withReservation(admin, env, async () => {
     const [{ generations, failures }, leftovers, triggers] = await Promise.all([
-      restoreAll(admin, env),
+      prepareData(admin, env, 'provision'),
       leftoverEntries(admin, env),
       readTriggers(db, parent.ref),
     ]);

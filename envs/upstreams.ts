@@ -1,19 +1,11 @@
-// The operator's calls to an env's sites and servers: clock, state and data.
+// An env's sites and servers, and what it asks of their drivers.
 
-import {
-  abilitiesOf,
-  type Card,
-  CLOCK_EXTENSION,
-  extensionParams,
-  STATE_PATH,
-  WEBSITE_EXTENSION,
-} from '../api/card.ts';
-import type { Env } from '../api/env.ts';
+import { abilitiesOf } from '../api/card.ts';
+import type { Env, Live } from '../api/env.ts';
 import type { Upstream } from '../api/env-document.ts';
-import type { SiteReport } from '../api/shapes.ts';
 import { causeOf } from '../lib/cause.ts';
-import { isObject } from '../lib/issues.ts';
-import { jsonOrText } from '../triggers/paths.ts';
+import type { Driver, Site, SiteState } from '../upstreams/drivers/driver.ts';
+import { driverFor } from '../upstreams/drivers/index.ts';
 import { dataAddress } from '../upstreams/sharing.ts';
 import { serverRoot } from '../upstreams/world.ts';
 import type { Admin } from './admin.ts';
@@ -23,8 +15,6 @@ export interface Backend {
   name: string;
   upstream: Upstream;
 }
-
-const CONTROL_TIMEOUT_MS = 30_000;
 
 export const backendsOf = ({ setup }: Env): Backend[] => [
   ...Object.entries(setup.websites).map(([name, upstream]) => ({ name, upstream })),
@@ -42,78 +32,61 @@ export const sameAddress = (a: Upstream, b: Upstream): boolean => dataAddress(a)
 /** A rollout must leave the clock and the data of a shared upstream alone. */
 export const isOwn = ({ setup }: Env, { name }: Backend): boolean => !setup.rollout?.shared.includes(name);
 
-interface Operation {
-  method: string;
-  target: string;
+async function withDriver<T>(
+  { world }: Admin,
+  env: Env,
+  { upstream }: Backend,
+  work: (driver: Driver, site: Site) => Promise<T>,
+): Promise<T> {
+  const card = await world.card(upstream);
+  return work(driverFor(upstream, abilitiesOf(card)), { world, env, upstream, card });
 }
 
-function advertised(card: Card | null, uri: string, name: string): Operation | undefined {
-  const params = extensionParams(card, uri);
-  const offered = params?.methods?.[name];
-  const target = offered && (offered.endpoint ?? params.endpoint);
-  return target?.startsWith('/') ? { method: offered?.method ?? 'POST', target } : undefined;
-}
+export const readState = (admin: Admin, env: Env, backend: Backend): Promise<SiteState> =>
+  withDriver(admin, env, backend, (driver, site) => driver.readState(site));
 
-async function invoke({ world }: Admin, env: Env, { upstream }: Backend, operation: Operation, body?: object) {
-  const call = { ...operation, body, caller: { forWorld: true }, control: true, timeoutMs: CONTROL_TIMEOUT_MS };
-  const { status, text } = await world.callSite(env, upstream, call);
-  const answer = jsonOrText(text);
-  if (status >= 300) throw new Error(`${operation.target.split('?')[0]} answered HTTP ${status}`);
-  return isObject(answer) ? answer : {};
-}
-
-/** Points an upstream that offers clock/v1 at the env's clock. */
-export async function syncClock(admin: Admin, env: Env, backend: Backend): Promise<void> {
-  const card = await admin.world.card(backend.upstream);
-  const operation = advertised(card, CLOCK_EXTENSION, 'sync_time');
-  // A site that keeps copies by a query parameter still has one clock for them all.
-  const sharesClock = env.setup.rollout && backend.upstream.rolloutParam && !keepsRollouts(card);
-  if (!operation || sharesClock || !isOwn(env, backend)) return;
-  const { clock } = env.live;
-  const body = { env_get_time_url: clock ? admin.addresses.clockUrl(env) : '', timezone: clock?.timeZone };
-  await invoke(admin, env, backend, operation, body);
-}
-
-export const keepsRollouts = (card: Card | null): boolean => abilitiesOf(card)?.rollouts === true;
-
-/** Returns the env's copy of the data to its seed, and gives its generation. Undefined if the upstream cannot. */
-export async function restore(admin: Admin, env: Env, backend: Backend): Promise<string | undefined> {
-  const operation = advertised(await admin.world.card(backend.upstream), WEBSITE_EXTENSION, 'restore');
-  if (!operation || !isOwn(env, backend)) return undefined;
-  return String((await invoke(admin, env, backend, operation, {})).generation);
-}
-
-/** Frees a deleted env's copy of the data. */
-export async function release(admin: Admin, env: Env, backend: Backend): Promise<void> {
-  const { setup, live } = env;
-  if (!(setup.rollout ?? live.dataKey) || !isOwn(env, backend)) return;
-  // Most envs' sites keep no copy for them, and one that is down is not waited for on that chance.
-  if (!setup.rollout && !live.generations[backend.name] && !admin.world.knownCard(backend.upstream)) return;
-  const card = await admin.world.card(backend.upstream);
-  const operation = advertised(card, WEBSITE_EXTENSION, 'release');
-  if (operation && (setup.rollout ?? abilitiesOf(card)?.envs)) await invoke(admin, env, backend, operation, {});
-}
-
-export interface SiteState extends SiteReport {
-  generation?: string;
-}
-
-export async function readState(admin: Admin, env: Env, backend: Backend): Promise<SiteState> {
-  const card = await admin.world.card(backend.upstream);
-  const target =
-    advertised(card, WEBSITE_EXTENSION, 'state')?.target ??
-    extensionParams(card, WEBSITE_EXTENSION)?.state?.path ??
-    (backend.upstream.rolloutParam && STATE_PATH);
-  if (!target) return { state_diff: null };
-  const operation = { method: 'GET', target: keepsRollouts(card) ? `${target}?only=diff` : target };
-  const isAdvertised = card !== null && target !== STATE_PATH;
-  const { state_diff, changed_by, generation } = await invoke(admin, env, backend, operation).catch((error) => {
-    if (isAdvertised || !causeOf(error).endsWith('HTTP 404')) throw error;
-    return {} as Record<string, unknown>;
+export const syncClock = (admin: Admin, env: Env, backend: Backend): Promise<void> =>
+  withDriver(admin, env, backend, async (driver, site) => {
+    if (isOwn(env, backend)) await driver.syncClock(site, env.live.clock ? admin.addresses.clockUrl(env) : '');
   });
-  return {
-    state_diff: isObject(state_diff) ? state_diff : null,
-    changed_by: isObject(changed_by) ? changed_by : undefined,
-    generation: generation === undefined ? undefined : String(generation),
-  };
+
+export interface Prepared {
+  generations: Live['generations'];
+  unable: string[];
+  failures: string[];
+}
+
+/** Gets the data ready for a run, at every upstream at once. */
+export async function prepareData(
+  admin: Admin,
+  env: Env,
+  how: 'provision' | 'restore',
+  backends: Backend[] = distinctBackends(env),
+): Promise<Prepared> {
+  const prepared: Prepared = { generations: {}, unable: [], failures: [] };
+  const each = backends.map((backend) =>
+    withDriver(admin, env, backend, async (driver, site) => {
+      const generation = isOwn(env, backend) ? await driver[how](site) : undefined;
+      if (generation === undefined) prepared.unable.push(backend.name);
+      else prepared.generations[backend.name] = generation;
+    }).catch((error) => prepared.failures.push(`the data of ${backend.name} could not be restored: ${causeOf(error)}`)),
+  );
+  await Promise.all(each);
+  return prepared;
+}
+
+/** Frees a deleted env's copies of the data. */
+export async function releaseData(admin: Admin, env: Env): Promise<void> {
+  const { setup, live } = env;
+  // Most envs' sites keep no copy for them, and one that is down is not waited for on that chance.
+  const mayHaveCopy = ({ name, upstream }: Backend): unknown =>
+    setup.rollout ?? (live.dataKey && (live.generations[name] || admin.world.knownCard(upstream)));
+  const releases = distinctBackends(env)
+    .filter((backend) => isOwn(env, backend) && mayHaveCopy(backend))
+    .map((backend) =>
+      withDriver(admin, env, backend, (driver, site) => driver.release(site)).catch((error) => {
+        throw new Error(`the data of ${backend.name} could not be released: ${causeOf(error)}`);
+      }),
+    );
+  await Promise.all(releases);
 }

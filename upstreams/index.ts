@@ -12,7 +12,8 @@ import type { Trouble } from '../triggers/problems.ts';
 import { createCards } from './cards.ts';
 import { McpServer } from './mcp-server.ts';
 import { endSession } from './mcp-session.ts';
-import { type Caller, type Catalog, callerHeaders, type World, withRolloutParam } from './world.ts';
+import { targetInCopy } from './sharing.ts';
+import { type Caller, type Catalog, callerHeaders, type World } from './world.ts';
 
 /** One that falls out joins its sessions again when it is next used. */
 const MAX_LINKED_ENVS = 20_000;
@@ -109,7 +110,7 @@ export function createWorld({ db, bus }: { db: Database; bus: Bus }): World {
       if (body !== undefined) headers['content-type'] = 'application/json';
       const card = upstream.rolloutParam ? await cards.card(upstream) : undefined;
       const request = { method, headers, body: JSON.stringify(body), timeoutMs };
-      const answer = await http.send(upstream.url, withRolloutParam(env, upstream, card, target), request);
+      const answer = await http.send(upstream.url, targetInCopy(env, upstream, card, target), request);
       const delivery = deliveryOfStatus(answer.status, 'retry-after' in answer.headers);
       return { status: answer.status, delivery, location: answer.headers.location, text: answer.body.toString() };
     },

@@ -1,8 +1,9 @@
 // Which data an env has to itself, and which other envs may write too.
 
-import type { Abilities } from '../api/card.ts';
+import { type Abilities, abilitiesOf, type Card } from '../api/card.ts';
 import type { Env } from '../api/env.ts';
 import type { Upstream } from '../api/env-document.ts';
+import { driverFor } from './drivers/index.ts';
 import { serverRoot } from './world.ts';
 
 /** One spelling for an upstream, be it listed as a site or as a server. */
@@ -11,5 +12,8 @@ export const dataAddress = (upstream: Upstream): string =>
     .url.replace(/\/$/, '')
     .replace(/\/\/(localhost|\[::1\]|0\.0\.0\.0)(?=[:/]|$)/i, '//127.0.0.1');
 
-export const hasOwnCopy = ({ setup, live }: Env, upstream: Upstream, abilities: Abilities | undefined): boolean =>
-  Boolean(setup.rollout ? abilities?.rollouts || upstream.rolloutParam : abilities?.envs && live.dataKey);
+export const hasOwnCopy = (env: Env, upstream: Upstream, abilities: Abilities | undefined): boolean =>
+  driverFor(upstream, abilities).hasOwnCopy(env, abilities);
+
+export const targetInCopy = (env: Env, upstream: Upstream, card: Card | null | undefined, target: string): string =>
+  driverFor(upstream, abilitiesOf(card)).targetInCopy(env, upstream, target);

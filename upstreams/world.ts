@@ -1,4 +1,4 @@
-import { type Abilities, abilitiesOf, type Card } from '../api/card.ts';
+import type { Abilities, Card } from '../api/card.ts';
 import type { Env } from '../api/env.ts';
 import type { Upstream } from '../api/env-document.ts';
 import type { Delivery } from '../lib/delivery.ts';
@@ -117,23 +117,6 @@ export function callerHeaders(env: Env, upstream: Upstream, caller: Caller): Rec
   if (caller.forWorld) headers['agentenv-actor'] = 'world';
   if (caller.idempotencyKey) headers['idempotency-key'] = caller.idempotencyKey;
   return headers;
-}
-
-/** Overwrites the site's `rolloutParam`. Outside rollouts too, or an agent could reach its copy through the parent. */
-export function withRolloutParam(
-  env: Env,
-  { rolloutParam }: Upstream,
-  card: Card | null | undefined,
-  target: string,
-): string {
-  // A site that knows rollouts would take the parameter from the world and not from the agent.
-  if (!rolloutParam || abilitiesOf(card)?.rollouts) return target;
-  const [path, ...query] = target.split('?');
-  const kept = query
-    .join('?')
-    .split('&')
-    .filter((pair) => pair && !new URLSearchParams(pair).has(rolloutParam));
-  return `${path}?${[`${rolloutParam}=${env.setup.rollout ? env.id : 'default'}`, ...kept].join('&')}`;
 }
 
 /** A server's card and control routes sit beside its /mcp endpoint. */

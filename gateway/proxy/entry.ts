@@ -8,7 +8,8 @@ import type { SiteAddress } from '../../envs/addresses.ts';
 import { Refusal } from '../../lib/issues.ts';
 import { isExecutorRole } from '../../triggers/config.ts';
 import { shorten } from '../../triggers/labels.ts';
-import { callerHeaders, serverRoot, withRolloutParam } from '../../upstreams/world.ts';
+import { targetInCopy } from '../../upstreams/sharing.ts';
+import { callerHeaders, serverRoot } from '../../upstreams/world.ts';
 import type { GatewayContext } from '../context.ts';
 import { type Mount, mountOf, presentAsLocal, requestHeaders } from './headers.ts';
 import { isControlPath, type SitePath, sitePathOf } from './paths.ts';
@@ -82,6 +83,6 @@ export function enter(
   // A site with a card has promised to go by the forwarded host.
   if (!card && (isWebSocket || (request.method !== 'GET' && request.method !== 'HEAD')))
     presentAsLocal(request.headers, mount);
-  const target = withRolloutParam(env, upstream, card, mount.basePath + path.encoded + path.query);
+  const target = targetInCopy(env, upstream, card, mount.basePath + path.encoded + path.query);
   return { role, isAgents, path, mount, destination: { origin: mount.upstream, target } };
 }

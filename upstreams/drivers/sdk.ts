@@ -1,0 +1,13 @@
+import { readStateAt, statePathOf } from './control.ts';
+import type { Driver } from './driver.ts';
+import { plain } from './plain.ts';
+
+/** A site made with the SDK, or a server that says it is like one. Headers tell it which copy a call is for. */
+export const sdk: Driver = {
+  ...plain,
+  matches: (_, abilities) => Boolean(abilities?.rollouts),
+  hasOwnCopy: (env, abilities) => Boolean(env.setup.rollout) || plain.hasOwnCopy(env, abilities),
+  // An env takes the data as it is, since a harness may have loaded it.
+  provision: async (site) => (site.env.setup.rollout ? sdk.restore(site) : (await sdk.readState(site)).generation),
+  readState: (site) => readStateAt(site, statePathOf(site), '?only=diff'),
+};
