@@ -32,7 +32,7 @@ export function clockState(clock: Clock | null): ClockState {
   };
 }
 
-export async function reportIncident(
+async function reportIncident(
   { db, log, workflows }: Admin,
   env: Env,
   kind: ProblemKind,
@@ -43,21 +43,22 @@ export async function reportIncident(
   if (position) workflows.signal(env.ref, { head: position.entry, entries: [] });
 }
 
+/** Gives the env's clock to its sites, and says which did not take it. */
+export async function syncClocks(admin: Admin, env: Env): Promise<string[]> {
+  const syncs = distinctBackends(env).map((backend) =>
+    syncClock(admin, env, backend).then(
+      () => [],
+      (error) => [`${backend.name} did not take the env's clock: ${causeOf(error)}`],
+    ),
+  );
+  return (await Promise.all(syncs)).flat();
+}
+
 /** Sites learn the new time before the fires that it makes due reach them. */
 export const announceClock = (admin: Admin, changed: Changed): Promise<void> =>
   announce(admin, changed, async () => {
     const { env } = changed;
-    const syncs = distinctBackends(env).map((backend) =>
-      syncClock(admin, env, backend).catch((error) =>
-        reportIncident(
-          admin,
-          env,
-          'clock_not_synced',
-          `${backend.name} did not take the env's clock: ${causeOf(error)}`,
-        ),
-      ),
-    );
-    await Promise.all(syncs);
+    for (const failure of await syncClocks(admin, env)) await reportIncident(admin, env, 'clock_not_synced', failure);
   });
 
 async function writeClock(

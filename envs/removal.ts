@@ -11,41 +11,46 @@ import {
 } from '../store/envs/envs.ts';
 import { spreadVersion } from '../store/envs/gateways.ts';
 import type { Admin } from './admin.ts';
-import { RESET_PATIENCE_MS } from './reset.ts';
-import { awaitLeftovers } from './settle.ts';
+import { handOverDeletion } from './hand-over.ts';
+import { waitForActions } from './reset.ts';
 import { releaseData } from './upstreams.ts';
 
 const ANSWER_WITHIN_MS = 5000;
 const AT_ONCE = 8;
 
-/** Safe to repeat. The env's row goes last, so that whatever fails here is tried again. */
-async function cleanUp(admin: Admin, env: Env, insistsOnSites: boolean): Promise<void> {
+/** In order, and each safe to repeat. The env's row goes last, since it is what shows that work is left. */
+export const DELETION_STEPS = {
   // An action that landed after the release would bring the site's copy back.
-  await awaitLeftovers(admin, env, Date.now() + RESET_PATIENCE_MS);
-  await deleteEnvData(admin.db, env.ref);
-  await admin.world.endSessions(env);
-  await admin.workflows.dismiss(env.ref);
-  await releaseData(admin, env).catch((error) => (insistsOnSites ? Promise.reject(error) : undefined));
-  await deleteEnvRow(admin.db, env.ref);
-}
+  waitForActions: (admin, { ref }) => waitForActions(admin, ref),
+  deleteLogsAndTriggers: ({ db }, { ref }) => deleteEnvData(db, ref),
+  endMcpSessions: ({ world }, env) => world.endSessions(env),
+  stopEnvWorkflow: ({ workflows }, { ref }) => workflows.dismiss(ref),
+  releaseSiteData: releaseData,
+  forgetEnv: ({ db }, { ref }) => deleteEnvRow(db, ref),
+} satisfies Record<string, (admin: Admin, env: Env) => Promise<void>>;
 
-export async function cleanUpAll(admin: Admin, deleted: (Env & { isOld: boolean })[]): Promise<void> {
-  const queue = deleted.values();
+/** Inline, since a workflow for every rollout would slow each episode. */
+async function cleanUp(admin: Admin, family: string): Promise<void> {
+  const queue = (await readDeleted(admin.db, family)).values();
   const drain = async (): Promise<void> => {
     for (const env of queue) {
-      await cleanUp(admin, env, !env.isOld).catch((error) =>
-        admin.log.debug({ env: env.id }, `Clean-up will be tried again: ${causeOf(error)}`),
-      );
+      try {
+        for (const step of Object.values(DELETION_STEPS)) await step(admin, env);
+      } catch (error) {
+        admin.log.debug({ env: env.id }, `A workflow will finish the deletion: ${causeOf(error)}`);
+        // If this fails too, the sweeper finds the row.
+        await handOverDeletion(admin, env.ref).catch(() => {});
+      }
     }
   };
   await Promise.all(Array.from({ length: AT_ONCE }, drain));
 }
 
-/** The env and its rollouts stop serving at once. What they leave is freed now if it can be, else by the sweeper. */
+/** The env and its rollouts stop serving at once. What they leave is freed now if it can be, else by a workflow. */
 export async function deleteEnv(admin: Admin, env: Env): Promise<void> {
   const { db, bus } = admin;
   await spreadVersion(db, bus, await markDeleted(db, env.ref));
-  await within(ANSWER_WITHIN_MS, cleanUpAll(admin, await readDeleted(db, { family: env.ref })));
+  await within(ANSWER_WITHIN_MS, cleanUp(admin, env.ref));
 }
 
 /** Unless `create` makes the env, whatever it got from the env's upstreams is freed, after a crash too. */
@@ -63,9 +68,9 @@ export async function withReservation<T>(
   } finally {
     const undo = async (): Promise<void> => {
       await cancelReservation(db, env.ref);
-      await cleanUpAll(admin, await readDeleted(db, { family: env.ref }));
+      await cleanUp(admin, env.ref);
     };
-    // The sweeper sees to what fails here.
+    // If this fails, the reservation runs out.
     if (!created) await within(ANSWER_WITHIN_MS, undo()).catch(() => {});
   }
 }

@@ -1,21 +1,23 @@
 import { type Env, type Live, playOf, startingClock, startingRules } from '../api/env.ts';
 import { Refusal } from '../lib/issues.ts';
-import { changeEnv, readEnv, readTriggers, unknownEnv } from '../store/envs/envs.ts';
+import { type Changed, changeEnv, readEnv, readTriggers, unknownEnv } from '../store/envs/envs.ts';
 import { takeLock } from '../store/envs/locks.ts';
 import { deleteRecords } from '../store/envs/logs.ts';
 import type { RegisteredTrigger } from '../triggers/config.ts';
 import type { EntryBody } from '../triggers/engine/journal.ts';
+import { meansTheSame } from '../triggers/notes.ts';
+import type { ProblemKind } from '../triggers/problems.ts';
+import type { Clock } from '../triggers/time/clock.ts';
 import type { Admin } from './admin.ts';
-
 import { announce, keysOf, registerEntries, withKeys } from './change.ts';
-import { announceClock } from './clock.ts';
+import { announceClock, syncClocks } from './clock.ts';
 import { awaitGateways } from './progress.ts';
 import { awaitLeftovers } from './settle.ts';
 import { leftoverEntries } from './sharing.ts';
 import { prepareData } from './upstreams.ts';
 
 /** Longer than an action's default timeout. */
-export const RESET_PATIENCE_MS = 130_000;
+const RESET_PATIENCE_MS = 130_000;
 /** How long a reset or a settle waits for a call, before it cuts it off. */
 export const CUT_AFTER_MS = 4000;
 /** By then the gateways have cut off whatever calls were left. */
@@ -27,9 +29,32 @@ export function openingEntries(live: Live, triggers: RegisteredTrigger[]): Entry
   return [...settings, { type: 'clock', clock: live.clock, restart: true }, ...registerEntries(triggers, live)];
 }
 
+/** Waits for the actions of triggers that a reset or a deletion has removed, for as long as a reset would. */
+export async function waitForActions(admin: Admin, ref: string): Promise<void> {
+  await awaitLeftovers(admin, ref, Date.now() + RESET_PATIENCE_MS);
+}
+
+const incidents = (kind: ProblemKind, details: string[]): EntryBody[] =>
+  details.map((detail) => ({ type: 'incident', kind, detail, triggers: [] }));
+
+/** Changes an env only while the reset that it shows is still the one under way. */
+const continueReset = ({ db }: Admin, env: Env, decide: Parameters<typeof changeEnv>[2]): Promise<Changed> =>
+  changeEnv(db, env, (current, tx) => {
+    if (current.live.resetting === env.live.resetting) return decide(current, tx);
+    throw new Refusal('a later reset took over from this one', { status: 409 });
+  });
+
+/** Gives what failed. */
+async function restoreClock(admin: Admin, env: Env, clock: Clock | null): Promise<string[]> {
+  // Sites read it from a gateway when they are told of it.
+  if (clock) await announce(admin, await continueReset(admin, env, ({ live }) => ({ live: { ...live, clock } })));
+  return (clock ?? env.live.clock) ? syncClocks(admin, { ...env, live: { ...env.live, clock } }) : [];
+}
+
 /**
  * First the triggers get new keys, which cancels their fires, and the env stops serving. Only when no action can
- * land any more is the data restored.
+ * land any more are its data and clock restored. The last commit ends the reset and records what failed, so one that
+ * is cut off anywhere leaves the env unserved and invalid.
  */
 async function runReset(admin: Admin, target: Env): Promise<Env> {
   const { db, world } = admin;
@@ -41,7 +66,7 @@ async function runReset(admin: Admin, target: Env): Promise<Env> {
   const { env } = stopped;
   await announce(admin, stopped);
   await awaitGateways(admin, env, Date.now() + CALLS_PATIENCE_MS);
-  if (!(await awaitLeftovers(admin, env, resetting + RESET_PATIENCE_MS))) {
+  if (!(await awaitLeftovers(admin, env.ref, resetting + RESET_PATIENCE_MS))) {
     throw new Refusal('an action from before the reset is still running; the reset ends when it has', { status: 504 });
   }
 
@@ -50,15 +75,17 @@ async function runReset(admin: Admin, target: Env): Promise<Env> {
     leftoverEntries(admin, env),
     world.endSessions(env),
   ]);
-  const started = await changeEnv(db, env, async (current, tx) => {
-    const { setup, live: before } = current;
-    if (before.resetting !== resetting) throw new Refusal('a later reset took over from this one', { status: 409 });
+  const clock = startingClock(env.setup);
+  const unsynced = await restoreClock(admin, env, clock);
+  const started = await continueReset(admin, env, async (current, tx) => {
+    const { setup } = current;
     await deleteRecords(tx, env.ref);
     const live = {
-      ...before,
+      ...current.live,
       resetting: undefined,
       lastReset: { number: playOf(current) + 1, unable: unable.sort(), failures },
-      clock: startingClock(setup),
+      // A new document may have come meanwhile.
+      clock: meansTheSame(setup.clock, env.setup.clock) ? clock : startingClock(setup),
       rules: startingRules(setup),
       generations,
     };
@@ -66,26 +93,40 @@ async function runReset(admin: Admin, target: Env): Promise<Env> {
       { type: 'clear', forgetProblems: true },
       ...openingEntries(live, await readTriggers(tx, env.ref)),
       ...leftovers,
-      ...failures.map((detail): EntryBody => ({ type: 'incident', kind: 'site_not_restored', detail, triggers: [] })),
+      ...incidents('site_not_restored', failures),
+      ...incidents('clock_not_synced', unsynced),
     ];
     return { live, entries, at: live.clock?.wallMs };
   });
-  await ((env.live.clock ?? started.env.live.clock) ? announceClock : announce)(admin, started);
+  await (started.env.live.clock === clock ? announce : announceClock)(admin, started);
   return started.env;
 }
 
-/** Resets that are asked for while one is under way share it. Gives the upstreams that cannot restore their data. */
-export async function resetEnv(admin: Admin, asked: Env): Promise<string[]> {
-  const unlock = await takeLock(admin, asked.ref, 'reset', Date.now() + RESET_PATIENCE_MS);
+async function withResetLock<T>(admin: Admin, ref: string, work: (env: Env | undefined) => Promise<T>): Promise<T> {
+  const unlock = await takeLock(admin, ref, 'reset', Date.now() + RESET_PATIENCE_MS);
   if (!unlock) throw new Refusal('an earlier reset is still waiting for an action', { status: 504 });
   try {
-    const current = await readEnv(admin.db, asked.ref);
+    return await work(await readEnv(admin.db, ref));
+  } finally {
+    await unlock();
+  }
+}
+
+/**
+ * Resets that are asked for while one is under way share it. Gives the upstreams that cannot restore their data.
+ * Inline, so that it is quick and works while Temporal is down.
+ */
+export const resetEnv = (admin: Admin, asked: Env): Promise<string[]> =>
+  withResetLock(admin, asked.ref, async (current) => {
     if (!current) throw unknownEnv(asked.id);
     const isDone = playOf(current) > playOf(asked) && !current.live.resetting;
     const { unable = [], failures = [] } = (isDone ? current : await runReset(admin, current)).live.lastReset ?? {};
     if (failures.length > 0) throw new Refusal(failures.join('; '), { status: 502 });
     return unable;
-  } finally {
-    await unlock();
-  }
-}
+  });
+
+/** Finishes a reset that was cut off, and gives what failed. It never begins one, which would wipe a run. */
+export const finishReset = (admin: Admin, ref: string): Promise<string[]> =>
+  withResetLock(admin, ref, async (env) =>
+    env?.live.resetting ? ((await runReset(admin, env)).live.lastReset?.failures ?? []) : [],
+  );

@@ -34,13 +34,13 @@ export async function readSites(admin: Admin, env: Env): Promise<Pick<SettleRepo
 }
 
 /** Whether the actions of removed triggers have ended by the deadline. */
-export const awaitLeftovers = ({ db, bus }: Admin, env: Env, deadline: number): Promise<boolean> =>
-  waitFor(bus, progressTopic(env.ref), deadline, async () => !(await hasLeftoverSteps(db, env.ref)));
+export const awaitLeftovers = ({ db, bus }: Admin, ref: string, deadline: number): Promise<boolean> =>
+  waitFor(bus, progressTopic(ref), deadline, async () => !(await hasLeftoverSteps(db, ref)));
 
 /** What was still going on at the deadline, if anything. */
 async function awaitQuiet(admin: Admin, env: Env, deadline: number): Promise<string | undefined> {
   if (!(await awaitIdle(admin, env, deadline))) return 'a fire was still running or due; are the workers up?';
-  if (!(await awaitLeftovers(admin, env, deadline))) return 'an action of a removed trigger was still running';
+  if (!(await awaitLeftovers(admin, env.ref, deadline))) return 'an action of a removed trigger was still running';
   return undefined;
 }
 

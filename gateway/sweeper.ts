@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { cleanUpAll, deleteEnv } from '../envs/removal.ts';
-import { RESET_PATIENCE_MS, resetEnv } from '../envs/reset.ts';
+import { handOverUnfinished } from '../envs/hand-over.ts';
+import { deleteEnv } from '../envs/removal.ts';
 import { restartIfStuck } from '../envs/stuck.ts';
-import { readDeleted, readExpired } from '../store/envs/envs.ts';
+import { readExpired } from '../store/envs/envs.ts';
 import { buryLostGateways } from '../store/envs/gateways.ts';
 import { takeOverdue } from '../store/envs/overdue.ts';
 import { SYNC_EVERY_MS } from './cache/cache.ts';
@@ -12,8 +12,6 @@ import type { GatewayContext } from './context.ts';
 const EXPIRY_GRACE_SECONDS = (1.5 * SYNC_EVERY_MS) / 1000;
 /** A workflow that was told and is silent is rarely lost, and mostly behind a backlog that more signals would feed. */
 const REMINDERS_PER_SWEEP = 2;
-const CLEAN_UP_SECONDS = 10;
-const STALLED_RESET_MS = RESET_PATIENCE_MS + 60_000;
 
 /** Tells workflows of what was stored while Temporal was away, or by a process that died before it could. */
 async function deliverLeftovers(gateway: GatewayContext): Promise<void> {
@@ -33,10 +31,7 @@ async function expireRollouts(gateway: GatewayContext): Promise<void> {
 }
 
 async function finishInterrupted(gateway: GatewayContext): Promise<void> {
-  await cleanUpAll(gateway, await readDeleted(gateway.db, { olderThanSeconds: CLEAN_UP_SECONDS }));
-  for (const { env } of gateway.envs.all()) {
-    if (env.live.resetting && Date.now() - env.live.resetting > STALLED_RESET_MS) await resetEnv(gateway, env);
-  }
+  await handOverUnfinished(gateway, gateway.envs.all());
 }
 
 /** Every gateway sweeps, and any of them is enough. Gives the function that stops it. */
@@ -49,6 +44,6 @@ export function startSweeper(gateway: GatewayContext): () => void {
   };
   void repeat(500, deliverLeftovers);
   void repeat(1000, expireRollouts);
-  void repeat(CLEAN_UP_SECONDS * 1000, finishInterrupted);
+  void repeat(1000, finishInterrupted);
   return () => stopping.abort();
 }

@@ -1,2 +1,3 @@
 export { envWorkflow } from './env.ts';
+export { deleteEnvWorkflow, resetEnvWorkflow } from './lifecycle.ts';
 export { runWorkflow, scheduleWorkflow } from './run.ts';

@@ -1,6 +1,7 @@
 import Koa from 'koa';
 import { createEnvActivities } from '../../activities/actions/index.ts';
 import { createRunActivities, type RunEnvs } from '../../activities/agents/runs/index.ts';
+import { createLifecycleActivities } from '../../activities/lifecycle/index.ts';
 import type { Agents } from '../../api/automations/agents.ts';
 import type { Envs } from '../../envs/index.ts';
 import { type ListenOptions, listen } from '../../gateway/listener.ts';
@@ -16,13 +17,17 @@ export async function runWorker(
   life: Lifetime,
   services: Connected,
   setting: WorkerSetting,
-  envs: RunEnvs & Pick<Envs, 'invite'>,
+  envs: RunEnvs & Pick<Envs, 'invite' | 'runStep'>,
   options?: { isAlone: boolean },
 ): Promise<void> {
   const { activities, drain } = createEnvActivities({ ...services, invite: envs.invite });
   const agents = (): Agents => setting.config()?.agents ?? {};
   const backstage = () => readBackstage(services, setting);
-  const all = { ...activities, ...createRunActivities({ ...services, agents, envs, backstage }) };
+  const all = {
+    ...activities,
+    ...createRunActivities({ ...services, agents, envs, backstage }),
+    ...createLifecycleActivities(envs),
+  };
   const worker = await startTemporalWorker(services, all, options).catch((error) => {
     const { connectionOptions, namespace = 'default' } = services.temporalConfig;
     const place = `${connectionOptions.address ?? 'localhost:7233'}, namespace ${namespace}`;

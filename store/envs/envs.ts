@@ -165,18 +165,23 @@ export function markDeleted(db: Database, ref: string): Promise<number> {
   });
 }
 
-/** Deleted envs that are still to be cleaned up: those of one family, or any that have waited `olderThanSeconds`. */
-export async function readDeleted(
-  db: Queryable,
-  which: { family: string } | { olderThanSeconds: number },
-): Promise<(Env & { isOld: boolean })[]> {
-  const [condition, value] =
-    'family' in which
-      ? ['deleted_at <= now() and (ref = $1 or parent = $1)', which.family]
-      : ['deleted_at < now() - make_interval(secs => $1) order by random() limit 50', which.olderThanSeconds];
-  // A site that has been away for a day is not coming back for its copy.
-  const isOld = `deleted_at < now() - interval '1 day' as "isOld"`;
-  return (await db.query(`select ${ENV_COLUMNS}, ${isOld} from envs where ${condition}`, [value])).rows;
+/** The env and its rollouts, as far as they are deleted and still to be cleaned up. */
+export async function readDeleted(db: Queryable, ref: string): Promise<Env[]> {
+  const sql = `select ${ENV_COLUMNS} from envs where deleted_at <= now() and (ref = $1 or parent = $1)`;
+  return (await db.query(sql, [ref])).rows;
+}
+
+/** Those that were handed over come up again after a time, in case their workflow was terminated or lost. */
+export async function readUnfinishedDeletions(db: Queryable): Promise<string[]> {
+  const { rows } = await db.query(
+    `select ref from envs where deleted_at < now() - interval '10 s'
+     and (handed_over_at is null or handed_over_at < now() - interval '10 min') order by random() limit 50`,
+  );
+  return rows.map(({ ref }) => ref);
+}
+
+export async function markHandedOver(db: Queryable, ref: string): Promise<void> {
+  await db.query('update envs set handed_over_at = now() where ref = $1', [ref]);
 }
 
 const ENV_TABLES = [

@@ -30,3 +30,8 @@ export async function takeLock(
     bus.publish(topic);
   };
 }
+
+export async function isLocked(db: Queryable, ref: string, name: 'reset' | 'write'): Promise<boolean> {
+  const sql = 'select from locks where env = $1 and name = $2 and until > clock_timestamp()';
+  return Boolean((await db.query(sql, [ref, name])).rowCount);
+}

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { createEnvActivities } from '../../activities/actions/index.ts';
+import { createLifecycleActivities } from '../../activities/lifecycle/index.ts';
 import { startTemporalWorker } from '../../cli/temporal-worker.ts';
 import { startGateway } from '../../gateway/index.ts';
 import { createWorld } from '../../upstreams/index.ts';
@@ -44,9 +45,11 @@ export async function runGateway(addresses, options = {}) {
 
 export async function runWorker(addresses) {
   const services = await connectWithWorld(addresses);
-  const invite = (env, role) => [...running.get(services.taskQueue)][0].envs.invite(env, role);
+  const envs = () => [...running.get(services.taskQueue)][0].envs;
+  const invite = (env, role) => envs().invite(env, role);
+  const lifecycle = createLifecycleActivities({ runStep: (name, ref) => envs().runStep(name, ref) });
   const { activities, drain } = createEnvActivities({ ...services, invite });
-  const worker = await startTemporalWorker(services, activities);
+  const worker = await startTemporalWorker(services, { ...activities, ...lifecycle });
   const stop = stoppedOnce(async () => {
     await Promise.all([worker.stop(), drain()]);
     await services.world.close();

@@ -1,7 +1,5 @@
 // Outages and housekeeping lose nothing, and say what they cost.
 import assert from 'node:assert/strict';
-import { cleanUpAll } from '../../envs/removal.ts';
-import { readDeleted } from '../../store/envs/envs.ts';
 import { each, shop } from '../gateway/shop.ts';
 import { freshAddresses } from '../support/services.ts';
 import { asOperator, envAt, newEnv, runGateway, runWorker, sharedStack, troubles } from '../support/stack.ts';
@@ -83,11 +81,7 @@ describe('housekeeping', () => {
     const id = await eventually(() => site.at('/restore')[0].headers['agentenv-rollout']);
     // Its maker is never heard from again.
     await worker.db.query(`update envs set deleted_at = now() - interval '1 min' where id = $1`, [id]);
-    await cleanUpAll(
-      { ...gateway, workflows: { dismiss() {} } },
-      await readDeleted(worker.db, { olderThanSeconds: 10 }),
-    );
-    assert.equal(site.at('/release')[0].headers['agentenv-rollout'], id);
+    assert.equal(await eventually(() => site.at('/release')[0].headers['agentenv-rollout']), id);
     stuck.open();
     assert.equal((await creating).status, 504);
   });
