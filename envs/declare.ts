@@ -20,7 +20,7 @@ import type { Trigger } from '../triggers/schema/trigger.ts';
 import type { Admin } from './admin.ts';
 import { announce, keysOf, registerEntries, removeEntries, withKeys } from './change.ts';
 import { announceClock } from './clock.ts';
-import { namesIn, requireRoom } from './registry.ts';
+import { namesIn, requireWithinTriggerLimit } from './registry.ts';
 import { withReservation } from './removal.ts';
 import { backendsOf, distinctBackends, prepareData, sameAddress } from './upstreams.ts';
 
@@ -126,7 +126,7 @@ function changeTo(env: Env, registered: RegisteredTrigger[], { document, names, 
   const staying = new Set(registered.filter((old) => (wanted.has(old.spec.id) ? isUnchanged(old) : !old.declared)));
   const stayingIds = new Set([...staying].map(({ spec }) => spec.id));
   const fresh = triggers.filter(({ id }) => !stayingIds.has(id)).map((spec) => ({ spec, declared: true }));
-  requireRoom(staying.size + fresh.length);
+  requireWithinTriggerLimit(staying.size + fresh.length);
 
   const restartsClock = !meansTheSame(setup.clock, env.setup.clock);
   const clock = restartsClock ? startingClock(setup) : env.live.clock;
@@ -144,18 +144,16 @@ function changeTo(env: Env, registered: RegisteredTrigger[], { document, names, 
 
 /** An upstream that the env had already keeps its generation, or a restart would hide that it lost its data. */
 async function generationsFor(admin: Admin, env: Env, before: Env): Promise<Live['generations']> {
-  const generations: Live['generations'] = {};
-  const each = distinctBackends(env).map(async (backend) => {
+  const reads = distinctBackends(env).map(async (backend) => {
     const { name, upstream } = backend;
     const stays = backendsOf(before).some((old) => old.name === name && sameAddress(old.upstream, upstream));
-    const known = stays && before.live.generations[name];
-    if (known) return Object.assign(generations, { [name]: known });
+    if (stays && before.live.generations[name]) return [name, before.live.generations[name]];
     // Another program may have the address by now.
     await admin.world.card(upstream, true);
-    return Object.assign(generations, (await prepareData(admin, env, 'provision', [backend])).generations);
+    return [name, (await prepareData(admin, env, 'provision', [backend])).generations[name]];
   });
-  await Promise.allSettled(each);
-  return generations;
+  const results = await Promise.allSettled(reads);
+  return Object.fromEntries(results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : [])));
 }
 
 /** Rollouts follow their parent's upstreams to a new address or token, in the same commit. */

@@ -5,7 +5,6 @@ import { findEnv, unknownEnv } from '../store/envs/envs.ts';
 import type { Admin } from './admin.ts';
 import { declareEnv } from './declare.ts';
 import { describe, summarise } from './descriptions.ts';
-import { LIFECYCLE_STEPS, type StepName } from './lifecycle.ts';
 import { resetEnv } from './reset.ts';
 import { createRollout } from './rollouts.ts';
 import { settle } from './settle.ts';
@@ -18,8 +17,8 @@ export interface Envs {
   settle(id: string): Promise<SettleReport>;
   reset(id: string): Promise<string[]>;
   invite(env: Env, role: string): Invitation;
-  /** For the workflows that finish a reset or a deletion. */
-  runStep(name: StepName, ref: string): Promise<unknown>;
+  /** For the activities that finish a reset or a deletion. */
+  admin: Admin;
 }
 
 export async function requireEnv({ db }: Admin, id: string): Promise<Env> {
@@ -38,7 +37,7 @@ export const manageEnvs = (admin: Admin): Envs => ({
     summarise(admin, await createRollout(admin, await requireEnv(admin, id), request, idempotencyKey)),
   settle: async (id) => settle(admin, await requireEnv(admin, id)),
   reset: async (id) => resetEnv(admin, await requireEnv(admin, id)),
-  runStep: (name, ref) => LIFECYCLE_STEPS[name](admin, ref),
+  admin,
   invite(env, role) {
     const { url, sites } = summarise(admin, env);
     const headers = { 'AgentEnv-Role': role, 'AgentEnv-Role-Key': admin.access.roleKey(env, role) };

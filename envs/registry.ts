@@ -33,7 +33,7 @@ export async function namesIn({ world }: Admin, env: Env, triggers: Registration
   };
 }
 
-export function requireRoom(triggerCount: number): void {
+export function requireWithinTriggerLimit(triggerCount: number): void {
   if (triggerCount > MAX_TRIGGERS) throw new Refusal(`an env holds at most ${MAX_TRIGGERS} triggers`);
 }
 
@@ -51,7 +51,7 @@ export async function registerTriggers(admin: Admin, env: Env, registration: Reg
     const submitted = checkTriggers(registration.triggers, config, names);
     const registered = (await readTriggers(tx, env.ref)).map(({ spec }) => spec);
     const fresh = onlyNew(submitted, registered);
-    requireRoom(registered.length + fresh.length);
+    requireWithinTriggerLimit(registered.length + fresh.length);
 
     answer.added = submitted.map(({ id }) => id);
     answer.all = [...registered, ...fresh].map(({ id }) => id);

@@ -11,7 +11,7 @@ import {
 } from '../store/envs/envs.ts';
 import { spreadVersion } from '../store/envs/gateways.ts';
 import type { Admin } from './admin.ts';
-import { handOverDeletion } from './hand-over.ts';
+import { handOver } from './hand-over.ts';
 import { waitForActions } from './reset.ts';
 import { releaseData } from './upstreams.ts';
 
@@ -21,7 +21,7 @@ const AT_ONCE = 8;
 /** In order, and each safe to repeat. The env's row goes last, since it is what shows that work is left. */
 export const DELETION_STEPS = {
   // An action that landed after the release would bring the site's copy back.
-  waitForActions: (admin, { ref }) => waitForActions(admin, ref),
+  waitForActions,
   deleteLogsAndTriggers: ({ db }, { ref }) => deleteEnvData(db, ref),
   endMcpSessions: ({ world }, env) => world.endSessions(env),
   stopEnvWorkflow: ({ workflows }, { ref }) => workflows.dismiss(ref),
@@ -39,7 +39,7 @@ async function cleanUp(admin: Admin, family: string): Promise<void> {
       } catch (error) {
         admin.log.debug({ env: env.id }, `A workflow will finish the deletion: ${causeOf(error)}`);
         // If this fails too, the sweeper finds the row.
-        await handOverDeletion(admin, env.ref).catch(() => {});
+        await handOver(admin, 'delete', env.ref).catch(() => {});
       }
     }
   };

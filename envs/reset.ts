@@ -30,7 +30,7 @@ export function openingEntries(live: Live, triggers: RegisteredTrigger[]): Entry
 }
 
 /** Waits for the actions of triggers that a reset or a deletion has removed, for as long as a reset would. */
-export async function waitForActions(admin: Admin, ref: string): Promise<void> {
+export async function waitForActions(admin: Admin, { ref }: Pick<Env, 'ref'>): Promise<void> {
   await awaitLeftovers(admin, ref, Date.now() + RESET_PATIENCE_MS);
 }
 

@@ -1,18 +1,36 @@
-import { Context } from '@temporalio/activity';
-import type { Envs } from '../../envs/index.ts';
-import { LIFECYCLE_STEPS, type StepName, type StepResult } from '../../envs/lifecycle.ts';
+// Each activity reads its env anew, so that no setting or secret enters history.
 
-export type LifecycleActivities = { [Name in StepName]: (ref: string) => Promise<StepResult<Name>> };
+import { Context } from '@temporalio/activity';
+import type { Admin } from '../../envs/admin.ts';
+import { DELETION_STEPS } from '../../envs/removal.ts';
+import { finishReset, waitForActions } from '../../envs/reset.ts';
+import { readDeleted } from '../../store/envs/envs.ts';
+
+export type LifecycleActivities = Record<keyof typeof DELETION_STEPS, (ref: string) => Promise<void>> & {
+  /** Gives what could not be restored. */
+  restoreAndRearm(ref: string): Promise<string[]>;
+};
 
 const HEARTBEAT_MS = 500;
 
-/** One activity for each step, under the step's name. */
-export function createLifecycleActivities(envs: Pick<Envs, 'runStep'>): LifecycleActivities {
-  async function run(name: StepName, ref: string): Promise<unknown> {
-    const context = Context.current();
-    const heartbeat = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
-    return Promise.race([envs.runStep(name, ref), context.cancelled]).finally(() => clearInterval(heartbeat));
-  }
-  const names = Object.keys(LIFECYCLE_STEPS) as StepName[];
-  return Object.fromEntries(names.map((name) => [name, (ref: string) => run(name, ref)])) as LifecycleActivities;
+function heartbeating<T>(work: Promise<T>): Promise<T> {
+  const context = Context.current();
+  const heartbeat = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
+  return Promise.race([work, context.cancelled]).finally(() => clearInterval(heartbeat));
+}
+
+export function createLifecycleActivities(admin: Admin): LifecycleActivities {
+  const deletionSteps = Object.entries(DELETION_STEPS).map(([name, step]) => [
+    name,
+    // It does nothing to an env that lives, or whose deletion a gateway has finished meanwhile.
+    async (ref: string): Promise<void> => {
+      const env = (await readDeleted(admin.db, ref)).find((deleted) => deleted.ref === ref);
+      if (env) await heartbeating(step(admin, env));
+    },
+  ]);
+  return {
+    ...Object.fromEntries(deletionSteps),
+    waitForActions: (ref) => heartbeating(waitForActions(admin, { ref })),
+    restoreAndRearm: (ref) => heartbeating(finishReset(admin, ref)),
+  };
 }

@@ -17,17 +17,14 @@ export async function runWorker(
   life: Lifetime,
   services: Connected,
   setting: WorkerSetting,
-  envs: RunEnvs & Pick<Envs, 'invite' | 'runStep'>,
+  envs: RunEnvs & Pick<Envs, 'invite' | 'admin'>,
   options?: { isAlone: boolean },
 ): Promise<void> {
   const { activities, drain } = createEnvActivities({ ...services, invite: envs.invite });
   const agents = (): Agents => setting.config()?.agents ?? {};
   const backstage = () => readBackstage(services, setting);
-  const all = {
-    ...activities,
-    ...createRunActivities({ ...services, agents, envs, backstage }),
-    ...createLifecycleActivities(envs),
-  };
+  const runs = createRunActivities({ ...services, agents, envs, backstage });
+  const all = { ...activities, ...runs, ...createLifecycleActivities(envs.admin) };
   const worker = await startTemporalWorker(services, all, options).catch((error) => {
     const { connectionOptions, namespace = 'default' } = services.temporalConfig;
     const place = `${connectionOptions.address ?? 'localhost:7233'}, namespace ${namespace}`;

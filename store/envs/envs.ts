@@ -171,17 +171,10 @@ export async function readDeleted(db: Queryable, ref: string): Promise<Env[]> {
   return (await db.query(sql, [ref])).rows;
 }
 
-/** Those that were handed over come up again after a time, in case their workflow was terminated or lost. */
+/** A few at a time, since those that have a workflow already are among them. */
 export async function readUnfinishedDeletions(db: Queryable): Promise<string[]> {
-  const { rows } = await db.query(
-    `select ref from envs where deleted_at < now() - interval '10 s'
-     and (handed_over_at is null or handed_over_at < now() - interval '10 min') order by random() limit 50`,
-  );
-  return rows.map(({ ref }) => ref);
-}
-
-export async function markHandedOver(db: Queryable, ref: string): Promise<void> {
-  await db.query('update envs set handed_over_at = now() where ref = $1', [ref]);
+  const sql = `select ref from envs where deleted_at < now() - interval '10 s' order by random() limit 5`;
+  return (await db.query(sql)).rows.map(({ ref }) => ref);
 }
 
 const ENV_TABLES = [

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { createEnvActivities } from '../../activities/actions/index.ts';
 import { createLifecycleActivities } from '../../activities/lifecycle/index.ts';
 import { startTemporalWorker } from '../../cli/temporal-worker.ts';
+import { WorkflowLink } from '../../envs/workflow-link.ts';
 import { startGateway } from '../../gateway/index.ts';
 import { createWorld } from '../../upstreams/index.ts';
 import { atExit } from './hooks.ts';
@@ -47,7 +48,11 @@ export async function runWorker(addresses) {
   const services = await connectWithWorld(addresses);
   const envs = () => [...running.get(services.taskQueue)][0].envs;
   const invite = (env, role) => envs().invite(env, role);
-  const lifecycle = createLifecycleActivities({ runStep: (name, ref) => envs().runStep(name, ref) });
+  const lifecycle = createLifecycleActivities({
+    ...services,
+    workflows: new WorkflowLink(services),
+    addresses: { clockUrl: (env) => envs().admin.addresses.clockUrl(env) },
+  } as any);
   const { activities, drain } = createEnvActivities({ ...services, invite });
   const worker = await startTemporalWorker(services, { ...activities, ...lifecycle });
   const stop = stoppedOnce(async () => {

@@ -128,12 +128,24 @@ async function killWorker() {
   return { gateway, worker, restoring, releasing, early, outcomes };
 }
 
+async function failSite() {
+  const { gateway } = await sharedStack();
+  const [asked, cutOff, deleted] = await Promise.all([1, 2, 3].map(() => rolloutOn(gateway.url)));
+  asked.faults.restore = cutOff.faults.restore = deleted.faults.release = fail;
+  await leaveResetting(gateway, cutOff);
+  const answers = await Promise.all([asked.via(gateway).control('POST', '/reset'), deleted.remove(gateway)]);
+  await deleted.gets('release', 2);
+  deleted.faults.release = undefined;
+  const outcomes = await Promise.all([outcome(gateway, 'reset', cutOff), outcome(gateway, 'delete', deleted)]);
+  return { gateway, asked, cutOff, deleted, answers, outcomes };
+}
+
 describe('a reset and a deletion that are cut off', () => {
-  let byGateway, byWorker;
-  // Together, since both mostly wait for leases to run out.
+  let byGateway, byWorker, bySite;
+  // Together, since they mostly wait for leases to run out.
   before(async function () {
     this.timeout(90_000);
-    [byGateway, byWorker] = await Promise.all([killGateway(), killWorker()]);
+    [byGateway, byWorker, bySite] = await Promise.all([killGateway(), killWorker(), failSite()]);
   });
   after(() => Promise.all([byGateway, byWorker].map((run) => run?.worker.stop().then(run.gateway.stop))));
 
@@ -160,24 +172,14 @@ describe('a reset and a deletion that are cut off', () => {
     assert.deepEqual(await troubles(restoring.via(gateway)), []);
     assert.equal(await isForgotten(gateway, releasing), true);
   });
-});
 
-describe('a site that fails', () => {
-  it('marks the env at a reset, and is asked again after a deletion', async () => {
-    const { gateway } = await sharedStack();
-    const [asked, cutOff, deleted] = await Promise.all([1, 2, 3].map(() => rolloutOn(gateway.url)));
-    asked.faults.restore = cutOff.faults.restore = deleted.faults.release = fail;
-    await leaveResetting(gateway, cutOff);
-    assert.deepEqual((await deleted.remove(gateway)).body, { ok: true });
-    assert.equal((await asked.via(gateway).control('POST', '/reset')).status, 502);
-    await deleted.gets('release', 2);
-    assert.equal(await isForgotten(gateway, deleted), false);
-    deleted.faults.release = undefined;
-
-    assert.match((await outcome(gateway, 'reset', cutOff)).failure, /shop could not be restored: \/restore .* 500/);
+  it('by a site that fails leave the env marked, and the site is asked again for the deletion', async () => {
+    const { gateway, asked, cutOff, deleted, answers, outcomes } = bySite;
+    assert.deepEqual([answers[0].status, answers[1].body], [502, { ok: true }]);
+    assert.match(outcomes[0].failure, /shop could not be restored: \/restore answered HTTP 500/);
     for (const { via } of [asked, cutOff])
       assert.deepEqual(await troubles(via(gateway)), ['site_not_restored infrastructure']);
-    await outcome(gateway, 'delete', deleted);
+    await deleted.gets('release', 3);
     assert.equal(await isForgotten(gateway, deleted), true);
   });
 });

@@ -1,7 +1,6 @@
 import { STATE_PATH } from '../../api/card.ts';
-import { readStateAt, statePathOf } from './control.ts';
 import type { Driver } from './driver.ts';
-import { plain } from './plain.ts';
+import { plain, readStateAt, statePathOf } from './plain.ts';
 
 /** A site that keeps a copy of its data for each value of a query parameter. */
 export const rolloutParam: Driver = {

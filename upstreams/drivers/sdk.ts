@@ -1,6 +1,5 @@
-import { readStateAt, statePathOf } from './control.ts';
 import type { Driver } from './driver.ts';
-import { plain } from './plain.ts';
+import { plain, readStateAt, statePathOf } from './plain.ts';
 
 /** A site made with the SDK, or a server that says it is like one. Headers tell it which copy a call is for. */
 export const sdk: Driver = {
