@@ -66,9 +66,9 @@ export async function prepareData(
   const prepared: Prepared = { generations: {}, unable: [], failures: [] };
   const each = backends.map((backend) =>
     withDriver(admin, env, backend, async (driver, site) => {
-      const generation = isOwn(env, backend) ? await driver[how](site) : undefined;
-      if (generation === undefined) prepared.unable.push(backend.name);
-      else prepared.generations[backend.name] = generation;
+      const copy = isOwn(env, backend) ? await driver[how](site) : undefined;
+      if (!copy) prepared.unable.push(backend.name);
+      else if (copy.generation !== undefined) prepared.generations[backend.name] = copy.generation;
     }).catch((error) => prepared.failures.push(`the data of ${backend.name} could not be restored: ${causeOf(error)}`)),
   );
   await Promise.all(each);

@@ -16,4 +16,4 @@ export const hasOwnCopy = (env: Env, upstream: Upstream, abilities: Abilities | 
   driverFor(upstream, abilities).hasOwnCopy(env, abilities);
 
 export const targetInCopy = (env: Env, upstream: Upstream, card: Card | null | undefined, target: string): string =>
-  driverFor(upstream, abilitiesOf(card)).targetInCopy(env, upstream, target);
+  driverFor(upstream, abilitiesOf(card)).targetInCopy({ env, upstream, card: card ?? null }, target);

@@ -92,6 +92,25 @@ describe('on an SDK site', () => {
   });
 });
 
+describe('a site that keeps copies by a query parameter', () => {
+  it('starts a new one when a rollout is reset, for the agent, the world and the report', async () => {
+    const site = await startSite();
+    const triggers = [each('t', {}, [{ type: 'http', app: 'shop', method: 'POST', path: '/act' }])];
+    const rollout = await (
+      await newEnv({ websites: { shop: { url: site.url, rolloutParam: 'sid' } }, triggers })
+    ).rollout();
+    for (const sid of [rollout.id, `${rollout.id}-1`, `${rollout.id}-2`]) {
+      await rollout.visit('/shop/');
+      assert.deepEqual(await troubles(rollout), []);
+      assert.deepEqual(
+        site.requests.splice(0).map(({ url }) => url),
+        ['/', '/act', '/go'].map((path) => `${path}?sid=${sid}`),
+      );
+      assert.deepEqual((await rollout.post('/reset')).not_restored, []);
+    }
+  });
+});
+
 describe('a site that keeps no copies', () => {
   it('marks the rollouts that ran while another env wrote there, and no others', async () => {
     const { env } = await shop({});
@@ -250,5 +269,17 @@ describe('memory for bodies', () => {
     const { status, body } = await env.call('echo', { values });
     assert.deepEqual([status, body.error], [413, 'the body holds over 20000 values; send bulk data as one string']);
     assert.equal((await env.call('echo', { values: JSON.stringify(values) })).status, 200);
+  });
+});
+
+describe("a parent's reset", () => {
+  it('marks the rollouts whose shared data it restores', async () => {
+    const params = { methods: { restore: { endpoint: '/restore' } } };
+    const card = { capabilities: { extensions: [{ uri: 'urn:agentenv:website/v1', params }] } };
+    const { env } = await shop({ 'GET /.well-known/agent-env.json': () => card }, {});
+    const rollout = await env.rollout();
+    await rollout.visit('/shop/');
+    await env.post('/reset');
+    assert.deepEqual(await troubles(rollout), ['site_shared scenario']);
   });
 });

@@ -12,10 +12,13 @@ export interface Site {
   card: Card | null;
 }
 
-export interface SiteState extends SiteReport {
+/** An env's data at an upstream. */
+export interface Copy {
   /** Changes when the data is restored or lost. */
   generation?: string;
 }
+
+export type SiteState = SiteReport & Copy;
 
 /** What one kind of upstream does for an env. A crash can cut any call off, so each must be safe to repeat. */
 export interface Driver {
@@ -23,11 +26,11 @@ export interface Driver {
   /** Whether no other env sees the data that this one has there. */
   hasOwnCopy(env: Env, abilities: Abilities | undefined): boolean;
   /** The path and query by which a request reaches the env's copy. */
-  targetInCopy(env: Env, upstream: Upstream, target: string): string;
-  /** Gets the data ready for an env that is new to the upstream. Gives its generation, if it has one. */
-  provision(site: Site): Promise<string | undefined>;
-  /** Returns the data to its start, and gives its generation. Undefined if the upstream cannot. */
-  restore(site: Site): Promise<string | undefined>;
+  targetInCopy(site: Omit<Site, 'world'>, target: string): string;
+  /** Gets the data ready for an env that is new to the upstream. */
+  provision(site: Site): Promise<Copy | undefined>;
+  /** Returns the data to its start. Undefined if the upstream cannot. */
+  restore(site: Site): Promise<Copy | undefined>;
   readState(site: Site): Promise<SiteState>;
   /** Frees a deleted env's copy. */
   release(site: Site): Promise<void>;

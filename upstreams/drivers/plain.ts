@@ -50,11 +50,11 @@ export async function readStateAt(site: Site, path: string | undefined, query = 
 export const plain: Driver = {
   matches: () => true,
   hasOwnCopy: ({ setup, live }, abilities) => Boolean(!setup.rollout && abilities?.envs && live.dataKey),
-  targetInCopy: (_env, _upstream, target) => target,
+  targetInCopy: (_, target) => target,
   provision: async (site) => site.env.setup.rollout && plain.restore(site),
   async restore(site) {
     const restored = await callIfOffered(site, WEBSITE_EXTENSION, 'restore');
-    return restored && String(restored.generation);
+    return restored && { generation: String(restored.generation) };
   },
   readState: (site) => readStateAt(site, statePathOf(site)),
   async release(site) {

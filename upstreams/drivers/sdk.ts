@@ -7,6 +7,6 @@ export const sdk: Driver = {
   matches: (_, abilities) => Boolean(abilities?.rollouts),
   hasOwnCopy: (env, abilities) => Boolean(env.setup.rollout) || plain.hasOwnCopy(env, abilities),
   // An env takes the data as it is, since a harness may have loaded it.
-  provision: async (site) => (site.env.setup.rollout ? sdk.restore(site) : (await sdk.readState(site)).generation),
+  provision: (site) => (site.env.setup.rollout ? sdk.restore(site) : sdk.readState(site)),
   readState: (site) => readStateAt(site, statePathOf(site), '?only=diff'),
 };
