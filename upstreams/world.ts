@@ -74,7 +74,7 @@ export interface SiteCall {
   timeoutMs: number;
 }
 
-export interface SiteAnswer {
+export interface SiteResponse {
   status: number;
   delivery: Delivery;
   location?: string;
@@ -89,7 +89,7 @@ export interface World {
   knownCard(upstream: Upstream): Card | null | undefined;
   /** For an upstream that gives no card now: one that names the paths which may still be the operator's. */
   formerCard(upstream: Upstream): Card | undefined;
-  callSite(env: Env, upstream: Upstream, call: SiteCall): Promise<SiteAnswer>;
+  callSite(env: Env, upstream: Upstream, call: SiteCall): Promise<SiteResponse>;
   /** `fresh` asks the servers again instead of trusting what they listed before. */
   catalog(env: Env, fresh?: boolean): Promise<Catalog>;
   /** Asks the servers again before it gives up on a name. */

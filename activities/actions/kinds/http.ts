@@ -6,7 +6,7 @@ import type { ActionOf } from '../../../triggers/schema/actions.ts';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../../triggers/schema/trigger.ts';
 import { encodeSegment, render, renderTarget } from '../../../triggers/templates.ts';
 import { operationOf } from '../../../upstreams/operations.ts';
-import type { SiteAnswer, SiteCall } from '../../../upstreams/world.ts';
+import type { SiteCall, SiteResponse } from '../../../upstreams/world.ts';
 import { type Answer, asWrite, forLog, MissingUpstream, type Prepared, RESULTS, type StepContext } from './kind.ts';
 
 type Expectation = NonNullable<ActionOf<'http'>['expect']>;
@@ -21,7 +21,7 @@ function siteNamed({ env }: StepContext, app: string): Upstream {
 }
 
 /** Where an answer leads. A place on the site itself is a path from its root, as an action would name it. */
-function targetOf({ url }: Upstream, call: SiteCall, { location }: SiteAnswer): string | undefined {
+function targetOf({ url }: Upstream, call: SiteCall, { location }: SiteResponse): string | undefined {
   const root = new URL(url).href.replace(/\/$/, '');
   const href = location && URL.parse(location, root + call.target)?.href;
   return href?.startsWith(`${root}/`) ? href.slice(root.length) : href;
