@@ -20,9 +20,9 @@ import type { Trigger } from '../triggers/schema/trigger.ts';
 import type { Admin } from './admin.ts';
 import { announce, keysOf, registerEntries, removeEntries, withKeys } from './change.ts';
 import { announceClock } from './clock.ts';
-import { namesIn, requireRoom } from './registry.ts';
+import { namesIn, requireWithinTriggerLimit } from './registry.ts';
 import { withReservation } from './removal.ts';
-import { backendsOf, distinctBackends, keepsRollouts, readState, sameAddress } from './upstreams.ts';
+import { backendsOf, distinctBackends, prepareData, sameAddress } from './upstreams.ts';
 
 export const blankEnv = (id: string): Env => ({
   id,
@@ -126,7 +126,7 @@ function changeTo(env: Env, registered: RegisteredTrigger[], { document, names, 
   const staying = new Set(registered.filter((old) => (wanted.has(old.spec.id) ? isUnchanged(old) : !old.declared)));
   const stayingIds = new Set([...staying].map(({ spec }) => spec.id));
   const fresh = triggers.filter(({ id }) => !stayingIds.has(id)).map((spec) => ({ spec, declared: true }));
-  requireRoom(staying.size + fresh.length);
+  requireWithinTriggerLimit(staying.size + fresh.length);
 
   const restartsClock = !meansTheSame(setup.clock, env.setup.clock);
   const clock = restartsClock ? startingClock(setup) : env.live.clock;
@@ -151,8 +151,9 @@ async function generationsFor(admin: Admin, env: Env, before: Env): Promise<Live
     const { name, upstream } = backend;
     const stays = backendsOf(before).some((old) => old.name === name && sameAddress(old.upstream, upstream));
     if (stays && before.live.generations[name]) return [name, before.live.generations[name]];
-    if (!keepsRollouts(await admin.world.card(upstream, true))) return [name, undefined];
-    return [name, (await readState(admin, env, backend)).generation];
+    // Another program may have the address by now.
+    await admin.world.card(upstream, true);
+    return [name, (await prepareData(admin, env, 'provision', [backend])).generations[name]];
   });
   const results = await Promise.allSettled(reads);
   return Object.fromEntries(results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : [])));

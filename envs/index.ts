@@ -17,6 +17,8 @@ export interface Envs {
   settle(id: string): Promise<SettleReport>;
   reset(id: string): Promise<string[]>;
   invite(env: Env, role: string): Invitation;
+  /** For the activities that finish a reset or a deletion. */
+  admin: Admin;
 }
 
 export async function requireEnv({ db }: Admin, id: string): Promise<Env> {
@@ -35,6 +37,7 @@ export const manageEnvs = (admin: Admin): Envs => ({
     summarise(admin, await createRollout(admin, await requireEnv(admin, id), request, idempotencyKey)),
   settle: async (id) => settle(admin, await requireEnv(admin, id)),
   reset: async (id) => resetEnv(admin, await requireEnv(admin, id)),
+  admin,
   invite(env, role) {
     const { url, sites } = summarise(admin, env);
     const headers = { 'AgentEnv-Role': role, 'AgentEnv-Role-Key': admin.access.roleKey(env, role) };

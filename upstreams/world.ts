@@ -1,5 +1,5 @@
-import { type Abilities, abilitiesOf, type Card, extensionParams, WEBSITE_EXTENSION } from '../api/card.ts';
-import { type Env, playOf } from '../api/env.ts';
+import type { Abilities, Card } from '../api/card.ts';
+import type { Env } from '../api/env.ts';
 import type { Upstream } from '../api/env-document.ts';
 import type { Delivery } from '../lib/delivery.ts';
 import type { Trouble } from '../triggers/problems.ts';
@@ -74,7 +74,7 @@ export interface SiteCall {
   timeoutMs: number;
 }
 
-export interface SiteAnswer {
+export interface SiteResponse {
   status: number;
   delivery: Delivery;
   location?: string;
@@ -89,7 +89,7 @@ export interface World {
   knownCard(upstream: Upstream): Card | null | undefined;
   /** For an upstream that gives no card now: one that names the paths which may still be the operator's. */
   formerCard(upstream: Upstream): Card | undefined;
-  callSite(env: Env, upstream: Upstream, call: SiteCall): Promise<SiteAnswer>;
+  callSite(env: Env, upstream: Upstream, call: SiteCall): Promise<SiteResponse>;
   /** `fresh` asks the servers again instead of trusting what they listed before. */
   catalog(env: Env, fresh?: boolean): Promise<Catalog>;
   /** Asks the servers again before it gives up on a name. */
@@ -117,28 +117,6 @@ export function callerHeaders(env: Env, upstream: Upstream, caller: Caller): Rec
   if (caller.forWorld) headers['agentenv-actor'] = 'world';
   if (caller.idempotencyKey) headers['idempotency-key'] = caller.idempotencyKey;
   return headers;
-}
-
-/** A site that cannot restore a rollout's copy gets a new name for it at each reset, and so starts a new one. */
-export const startsNewCopies = ({ setup }: Env, { rolloutParam }: Upstream, card: Card | null | undefined): boolean =>
-  Boolean(setup.rollout && rolloutParam) && !extensionParams(card, WEBSITE_EXTENSION)?.methods?.restore;
-
-function copyName(env: Env, upstream: Upstream, card: Card | null | undefined): string {
-  if (!env.setup.rollout) return 'default';
-  return playOf(env) > 0 && startsNewCopies(env, upstream, card) ? `${env.id}-${playOf(env)}` : env.id;
-}
-
-/** Overwrites the site's `rolloutParam`. Outside rollouts too, or an agent could reach its copy through the parent. */
-export function withRolloutParam(env: Env, upstream: Upstream, card: Card | null | undefined, target: string): string {
-  const { rolloutParam } = upstream;
-  // A site that knows rollouts would take the parameter from the world and not from the agent.
-  if (!rolloutParam || abilitiesOf(card)?.rollouts) return target;
-  const [path, ...query] = target.split('?');
-  const kept = query
-    .join('?')
-    .split('&')
-    .filter((pair) => pair && !new URLSearchParams(pair).has(rolloutParam));
-  return `${path}?${[`${rolloutParam}=${copyName(env, upstream, card)}`, ...kept].join('&')}`;
 }
 
 /** A server's card and control routes sit beside its /mcp endpoint. */

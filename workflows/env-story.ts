@@ -1,5 +1,5 @@
 // What a person reads about an env in the Temporal UI.
-import { deprecatePatch, setCurrentDetails, workflowInfo } from '@temporalio/workflow';
+import { patched, setCurrentDetails, workflowInfo } from '@temporalio/workflow';
 import type { Engine } from '../triggers/engine/engine.ts';
 import type { Effects, Headline } from '../triggers/engine/state.ts';
 import { temporalName, temporalSummary } from '../triggers/labels.ts';
@@ -46,7 +46,7 @@ export function showDetails({ triggers, isValid }: Engine, recent: string[]): vo
 
 /**
  * Lets the list of workflows be narrowed to an env's rollouts, and to those with a problem. Every server indexes a run's
- * patch ids, so nobody needs the right to add a search attribute. A deprecated patch is one that a replay may leave out.
+ * patch ids, so nobody needs the right to add a search attribute.
  */
 export function showTags(parent: string | null, isValid: boolean): void {
   const tags = [...(parent === null ? [] : [`rollout-of-${parent}`]), ...(isValid ? [] : ['failed'])];
@@ -61,5 +61,5 @@ export function showTags(parent: string | null, isValid: boolean): void {
       .join()
   )
     return;
-  for (const tag of tags.length > 0 ? tags : ['reset']) deprecatePatch(tag);
+  for (const tag of tags.length > 0 ? tags : ['reset']) patched(tag);
 }

@@ -1,7 +1,9 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { createEnvActivities } from '../../activities/actions/index.ts';
+import { createLifecycleActivities } from '../../activities/lifecycle/index.ts';
 import { startTemporalWorker } from '../../cli/temporal-worker.ts';
+import { WorkflowLink } from '../../envs/workflow-link.ts';
 import { startGateway } from '../../gateway/index.ts';
 import { createWorld } from '../../upstreams/index.ts';
 import { atExit } from './hooks.ts';
@@ -44,9 +46,15 @@ export async function runGateway(addresses, options = {}) {
 
 export async function runWorker(addresses) {
   const services = await connectWithWorld(addresses);
-  const invite = (env, role) => [...running.get(services.taskQueue)][0].envs.invite(env, role);
+  const envs = () => [...running.get(services.taskQueue)][0].envs;
+  const invite = (env, role) => envs().invite(env, role);
+  const lifecycle = createLifecycleActivities({
+    ...services,
+    workflows: new WorkflowLink(services),
+    addresses: { clockUrl: (env) => envs().admin.addresses.clockUrl(env) },
+  } as any);
   const { activities, drain } = createEnvActivities({ ...services, invite });
-  const worker = await startTemporalWorker(services, activities);
+  const worker = await startTemporalWorker(services, { ...activities, ...lifecycle });
   const stop = stoppedOnce(async () => {
     await Promise.all([worker.stop(), drain()]);
     await services.world.close();
