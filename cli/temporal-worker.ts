@@ -9,6 +9,8 @@ export const WORKFLOW_BUNDLE: string = join(packageRoot, 'dist', 'workflow-bundl
 export interface RunningWorker {
   /** Rejects if the worker fails for good. */
   running: Promise<void>;
+  /** As the SDK took them. */
+  options: Worker['options'];
   stop(): Promise<void>;
 }
 
@@ -62,6 +64,7 @@ export async function startTemporalWorker(
   const running = worker.run().finally(() => connection.close());
   return {
     running,
+    options: worker.options,
     async stop() {
       if (worker.getState() === 'RUNNING') worker.shutdown();
       await running;

@@ -5,7 +5,7 @@ import type { TriggerRow } from '../api/shapes.ts';
 import { isNoteKey } from '../lib/issues.ts';
 import type { Queryable } from '../store/database.ts';
 import { unknownEnv } from '../store/envs/envs.ts';
-import { type Attendance, databaseTime, readAttendance } from '../store/envs/gateways.ts';
+import { databaseTime, type GatewayWork, readGatewayWork } from '../store/envs/gateways.ts';
 import { type Head, readHead, readStoredTriggers, type StoredTrigger } from '../store/envs/logs.ts';
 import { FLUSH_WANTED, GATEWAY_SYNCED, progressTopic, waitFor } from '../store/envs/topics.ts';
 import { armed } from '../triggers/engine/state.ts';
@@ -42,14 +42,14 @@ export const awaitIdle = ({ db, bus }: Admin, env: Env, deadline: number): Promi
   });
 
 /** Waits until no gateway has a call or an unstored detection of the env's in hand, or until the deadline. */
-export async function awaitGateways({ db, bus }: Admin, env: Env, deadline: number): Promise<Attendance> {
+export async function awaitGateways({ db, bus }: Admin, env: Env, deadline: number): Promise<GatewayWork> {
   const since = await databaseTime(db);
   bus.publish(FLUSH_WANTED, env.ref);
   return waitFor(
     bus,
     GATEWAY_SYNCED,
     deadline,
-    () => readAttendance(db, env.ref, since),
+    () => readGatewayWork(db, env.ref, since),
     ({ areClear }) => areClear,
   );
 }

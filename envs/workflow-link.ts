@@ -28,22 +28,22 @@ interface Outbox extends Appended {
 }
 
 /** An env's signal in flight, and what waits behind it. */
-interface Lane {
+interface SignalQueue {
   sending?: Outbox;
   next?: Outbox;
   stopGathering?(): void;
 }
 
-function hurry(lane: Lane, outbox: Outbox): void {
+function hurry(queue: SignalQueue, outbox: Outbox): void {
   outbox.isUrgent = true;
-  lane.stopGathering?.();
+  queue.stopGathering?.();
 }
 
-const gather = (lane: Lane): Promise<void> =>
+const gather = (queue: SignalQueue): Promise<void> =>
   within(
     GATHER_MS,
     new Promise<void>((resolve) => {
-      lane.stopGathering = resolve;
+      queue.stopGathering = resolve;
     }),
   );
 
@@ -57,7 +57,7 @@ export const startOptions = (ref: string, taskQueue: string): WorkflowStartOptio
 
 /** A gateway's calls to env workflows. */
 export class WorkflowLink {
-  private readonly lanes = new Map<string, Lane>();
+  private readonly queues = new Map<string, SignalQueue>();
   /** The head that each env's latest signal carried into Temporal. */
   private readonly told = new LRUCache<string, number>({ max: 10_000, ttl: REMEMBER_SIGNAL_MS });
   private readonly ending = new Map<string, Promise<unknown>>();
@@ -72,29 +72,29 @@ export class WorkflowLink {
 
   /** Starts the workflow if need be. An env has one signal in flight, and the next carries all that came meanwhile. */
   signal(ref: string, { head, entries }: Appended, onOutage?: Outbox['onOutage']): void {
-    const isIdle = !this.lanes.has(ref);
-    const lane = this.lanes.get(ref) ?? {};
-    this.lanes.set(ref, lane);
-    lane.next ??= { head, entries: [], listeners: [] };
-    lane.next.head = Math.max(lane.next.head, head);
-    lane.next.entries.push(...entries);
-    lane.next.onOutage ??= onOutage;
-    if (!entries.some(({ type }) => type === 'detection')) hurry(lane, lane.next);
-    if (isIdle) void this.sendAll(ref, lane);
+    const isIdle = !this.queues.has(ref);
+    const queue = this.queues.get(ref) ?? {};
+    this.queues.set(ref, queue);
+    queue.next ??= { head, entries: [], listeners: [] };
+    queue.next.head = Math.max(queue.next.head, head);
+    queue.next.entries.push(...entries);
+    queue.next.onOutage ??= onOutage;
+    if (!entries.some(({ type }) => type === 'detection')) hurry(queue, queue.next);
+    if (isIdle) void this.sendAll(ref, queue);
   }
 
   /** Whether a signal that covers `head` is on its way, or got through lately. */
   hasTold(ref: string, head: number): boolean {
-    const { sending, next } = this.lanes.get(ref) ?? {};
+    const { sending, next } = this.queues.get(ref) ?? {};
     return Math.max(this.told.get(ref) ?? -1, sending?.head ?? -1, next?.head ?? -1) >= head;
   }
 
   /** Whether the signal for entry `seq` got through. Ask in the same turn of the event loop as `signal`. */
   delivered(ref: string, seq: number): Promise<boolean> {
-    const lane = this.lanes.get(ref) ?? {};
-    const covering = lane.sending && lane.sending.head >= seq ? lane.sending : lane.next;
+    const queue = this.queues.get(ref) ?? {};
+    const covering = queue.sending && queue.sending.head >= seq ? queue.sending : queue.next;
     if (!covering) return Promise.resolve(true);
-    hurry(lane, covering);
+    hurry(queue, covering);
     return new Promise((resolve) => covering.listeners.push(resolve));
   }
 
@@ -135,23 +135,23 @@ export class WorkflowLink {
   /** Resolves once the signals in hand have gone out, or have failed. */
   async stop(): Promise<void> {
     this.isStopped = true;
-    while (this.lanes.size > 0) await sleep(10);
+    while (this.queues.size > 0) await sleep(10);
   }
 
-  private async sendAll(ref: string, lane: Lane): Promise<void> {
-    while (lane.next) {
-      const sending = lane.next;
-      Object.assign(lane, { sending, next: undefined });
+  private async sendAll(ref: string, queue: SignalQueue): Promise<void> {
+    while (queue.next) {
+      const sending = queue.next;
+      Object.assign(queue, { sending, next: undefined });
       const failure = await this.send(ref, sending);
       if (failure === undefined) this.told.set(ref, sending.head);
       else sending.onOutage?.(failure);
       for (const listener of sending.listeners) listener(failure === undefined);
-      lane.sending = undefined;
+      queue.sending = undefined;
       // That signal ends a run that is ending, and one more would undo the end, at the cost of a replay.
       await this.ending.get(ref);
-      if (!sending.isUrgent && !lane.next?.isUrgent) await gather(lane);
+      if (!sending.isUrgent && !queue.next?.isUrgent) await gather(queue);
     }
-    this.lanes.delete(ref);
+    this.queues.delete(ref);
   }
 
   /** Gives the cause if it failed. */

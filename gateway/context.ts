@@ -2,7 +2,7 @@ import type { Admin } from '../envs/admin.ts';
 import type { Barriers } from './barrier/barriers.ts';
 import type { Judges } from './barrier/judges.ts';
 import type { Recorder } from './barrier/recorder.ts';
-import type { WriteTurns } from './barrier/write-turns.ts';
+import type { WriteQueue } from './barrier/write-queue.ts';
 import type { EnvCache } from './cache/cache.ts';
 
 /** The parts of one running gateway. */
@@ -11,5 +11,5 @@ export interface GatewayContext extends Admin {
   recorder: Recorder;
   barriers: Barriers;
   judges: Judges;
-  writeTurns: WriteTurns;
+  writeQueue: WriteQueue;
 }

@@ -10,7 +10,7 @@ import { controlRoutes, createListener } from './app.ts';
 import { Barriers } from './barrier/barriers.ts';
 import { Judges } from './barrier/judges.ts';
 import { type BUFFER_LIMITS, Recorder } from './barrier/recorder.ts';
-import { WriteTurns } from './barrier/write-turns.ts';
+import { WriteQueue } from './barrier/write-queue.ts';
 import { EnvCache } from './cache/cache.ts';
 import type { GatewayContext } from './context.ts';
 import { type ListenOptions, listen } from './listener.ts';
@@ -86,7 +86,7 @@ export async function startGateway(services: GatewayServices, options: GatewayOp
     access: new Access(options.token),
     addresses: addressesFor(options, ''),
     judges: new Judges(),
-    writeTurns: new WriteTurns(services, recorder, barriers, options.writeWaitMs),
+    writeQueue: new WriteQueue(services, recorder, barriers, options.writeWaitMs),
   };
   for (const host of options.allowHost ?? []) gateway.addresses.allow(host);
   const proxy = new SiteProxy();

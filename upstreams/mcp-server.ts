@@ -15,7 +15,7 @@ import { appendEntry } from '../store/envs/journal.ts';
 import { forgetSession, markSessionUsed } from '../store/envs/remembered.ts';
 import { CONNECT_TIMEOUT_MS, type Connection, openSession, type SessionPlace } from './mcp-session.ts';
 import { awaitMemoryByParams } from './mcp-transport.ts';
-import { type AwaitMemory, FAULT_META, type Tool, type ToolAnswer } from './world.ts';
+import { type AwaitMemory, FAULT_META, type Tool, type ToolOutcome } from './world.ts';
 
 export interface Listing {
   tools: Tool[];
@@ -55,7 +55,7 @@ function usableTool(listed: unknown): Tool[] {
 /** On a live session, these say that the call itself is bad. */
 const BAD_CALL = [400, 413, 422];
 
-const failed = (text: string): ToolAnswer['result'] => ({ isError: true, content: [{ type: 'text', text }] });
+const failed = (text: string): ToolOutcome['result'] => ({ isError: true, content: [{ type: 'text', text }] });
 
 const statusOf = (error: unknown): number => (error instanceof StreamableHTTPError && error.code) || 0;
 
@@ -110,7 +110,7 @@ export class McpServer {
     meta: Record<string, unknown>,
     timeoutMs: number,
     awaitMemory?: AwaitMemory,
-  ): Promise<ToolAnswer> {
+  ): Promise<ToolOutcome> {
     const params = { name, arguments: args as Record<string, unknown>, _meta: meta };
     if (awaitMemory) awaitMemoryByParams.set(params, awaitMemory);
     try {

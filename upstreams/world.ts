@@ -22,7 +22,7 @@ export interface ToolResult {
 export const FAULT_HEADER = 'agentenv-fault';
 export const FAULT_META = 'agentenv.io/fault';
 
-export interface ToolAnswer {
+export interface ToolOutcome {
   result: ToolResult;
   delivery: Delivery;
 }
@@ -101,7 +101,7 @@ export interface World {
     caller: Caller,
     timeoutMs: number,
     awaitMemory?: AwaitMemory,
-  ): Promise<ToolAnswer>;
+  ): Promise<ToolOutcome>;
   /** Ends the env's sessions with its servers, in every process. */
   endSessions(env: Env): Promise<void>;
   close(): Promise<void>;

@@ -9,7 +9,7 @@ import type { EnvActivities, Opened, Work, WorkResult } from '../activities/acti
 import type { Appended } from '../envs/workflow-messages.ts';
 import { Engine } from '../triggers/engine/engine.ts';
 import { type Entry, type Step, stepId } from '../triggers/engine/journal.ts';
-import { initialState, type Job, type Release } from '../triggers/engine/state.ts';
+import { initialState, type Release, type Sequence } from '../triggers/engine/state.ts';
 import { temporalName, temporalSummary } from '../triggers/labels.ts';
 import { Alarm } from './env-alarm.ts';
 import { namesOf, showDetails, showTags, withFirings } from './env-story.ts';
@@ -49,7 +49,7 @@ export class EnvDriver {
   private readonly idle = new Alarm('idle before continuing as new');
   private appliedWhenIdleBegan = 0;
   /** What local activities have taken since the workflow last waited for anything else. */
-  private spentMs = 0;
+  private usedMs = 0;
   /** Read only after a local activity. Before a slow one, a replay sees a greater length than the first run did. */
   private historyLength = 0;
   private isTooLarge = false;
@@ -83,7 +83,7 @@ export class EnvDriver {
       if (this.hasWork()) await this.work();
       else await this.rest();
       // Temporal discards a task that ends the run while a signal comes in, so end it in one that has done nothing else.
-      if ((this.isLong || this.hasBeenIdle()) && this.spentMs === 0 && !this.isGone) {
+      if ((this.isLong || this.hasBeenIdle()) && this.usedMs === 0 && !this.isGone) {
         // A timer that fired now would discard it too.
         for (const alarm of [this.idle, this.nextEvent]) alarm.set(null);
         await saveCheckpoint(this.ref, this.engine.snapshot());
@@ -112,18 +112,18 @@ export class EnvDriver {
       this.appliedWhenIdleBegan = this.engine.applied;
     }
     await condition(() => this.hasWork() || this.idle.rungFor !== undefined);
-    this.spentMs = 0;
+    this.usedMs = 0;
   }
 
   private async work(): Promise<void> {
     const { ref, engine, heard } = this;
-    if (this.spentMs >= TASK_BUDGET_MS) {
+    if (this.usedMs >= TASK_BUDGET_MS) {
       // An ordinary activity lets the task end.
       this.watchSlowSteps();
       showDetails(engine, this.recent);
       const read: Work = { ref, after: engine.applied, reads: true };
       this.take(await scheduleActivity(this.isFormat1 ? 'takeTurn' : 'readJournal', [read], QUICK));
-      this.spentMs = 0;
+      this.usedMs = 0;
       return;
     }
 
@@ -137,9 +137,9 @@ export class EnvDriver {
       if (entry.type === 'clear' && entry.forgetProblems) resetAt = entry.seq;
     }
     const effects = engine.applied > before ? engine.takeEffects() : undefined;
-    const room = this.isFormat1 ? 0 : MAX_WATCHED - this.watched.size;
-    const slow = effects?.jobs.filter(({ isSlow }) => isSlow).slice(0, room) ?? [];
-    if (effects) effects.jobs = effects.jobs.filter((job) => !slow.includes(job));
+    const free = this.isFormat1 ? 0 : MAX_WATCHED - this.watched.size;
+    const slow = effects?.sequences.filter(({ isSlow }) => isSlow).slice(0, free) ?? [];
+    if (effects) effects.sequences = effects.sequences.filter((sequence) => !slow.includes(sequence));
     const names = effects ? namesOf(effects, hasDetection && engine.applied > before + 1) : ['read the journal'];
     this.recent = withFirings(this.recent, effects?.headlines.splice(0) ?? []);
     const work: Work = {
@@ -157,25 +157,25 @@ export class EnvDriver {
       scheduleLocalActivity<WorkResult>(name, at === length - 1 ? [work] : [], LOCAL),
     );
     this.take((await Promise.all(shown)).at(-1) as WorkResult);
-    for (const job of slow) this.watch(job);
+    for (const sequence of slow) this.watch(sequence);
     showTags(this.parent ?? null, this.engine.isValid);
     this.release = this.engine.release();
     ({ historyLength: this.historyLength, continueAsNewSuggested: this.isTooLarge } = workflowInfo());
   }
 
   private take({ page, tookMs }: WorkResult): void {
-    this.spentMs += tookMs + 1;
+    this.usedMs += tookMs + 1;
     if (page?.state) this.engine = new Engine(page.state);
     if (page === null) this.isGone = true;
     else if (page) this.hear(page);
   }
 
   private watchSlowSteps(): void {
-    for (const job of this.engine.runningJobs()) this.watch(job);
+    for (const sequence of this.engine.runningSteps()) this.watch(sequence);
   }
 
   /** An ordinary activity runs a slow step. It waits for one that is under way, and takes it over if its worker dies. */
-  private watch({ label, steps }: Job): void {
+  private watch({ label, steps }: Sequence): void {
     const step = steps[0] as Step;
     const id = stepId(step);
     if (this.watched.has(id) || this.watched.size >= MAX_WATCHED) return;

@@ -11,8 +11,8 @@ const LISTED_TRIGGERS = 20;
 const TAGS = { name: 'TemporalChangeVersion', type: 'KEYWORD_LIST' } as const;
 
 /** Names for what some entries led to, oldest first: what has ended, and then what begins. */
-export function namesOf({ headlines, jobs, events }: Effects, isBatch: boolean): string[] {
-  const names = [...headlines.map(({ text }) => text), ...jobs.map(({ label }) => label)];
+export function namesOf({ headlines, sequences, events }: Effects, isBatch: boolean): string[] {
+  const names = [...headlines.map(({ text }) => text), ...sequences.map(({ label }) => label)];
   if (names.length === 0) {
     const logged = events.slice(0, 3).map(({ fields }) => `${fields.trigger_id}: ${fields.kind}`);
     return [temporalName(logged.join('; ') || 'nothing to fire')];

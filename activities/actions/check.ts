@@ -6,7 +6,7 @@ import type { Check, CheckStep } from '../../triggers/schema/checks.ts';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../triggers/schema/trigger.ts';
 import { render, renderTarget, TemplateError, type Values } from '../../triggers/templates.ts';
 import { callSite } from './kinds/http.ts';
-import { type Answer, MissingUpstream, type StepContext } from './kinds/kind.ts';
+import { type CallResult, MissingUpstream, type StepContext } from './kinds/kind.ts';
 import { callTool } from './kinds/tool.ts';
 
 /** The answer says neither that the check is true nor that it is false. */
@@ -22,7 +22,7 @@ function call(
   { tool, args = {}, http }: CheckStep,
   values: Values,
   role: string | undefined,
-): Promise<Answer> {
+): Promise<CallResult> {
   const caller = { role: http?.as ?? role, forWorld: true };
   if (!http) return callTool(context, tool as string, render(args, values) as object, caller, DEFAULT_TIMEOUT_SECONDS);
   const { app, method = 'GET', path, query, body } = http;

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CallTimeout, deliveryOfError } from '../../lib/delivery.ts';
 import { PATIENCE_MS, retrying } from '../../lib/retry.ts';
-import type { Note } from '../../store/envs/intents.ts';
+import type { StepProgress } from '../../store/envs/intents.ts';
 import type { StepResult } from '../../triggers/engine/journal.ts';
 import { isLasting } from './check.ts';
-import type { Answer, Prepared, StepContext } from './kinds/kind.ts';
+import type { CallResult, Prepared, StepContext } from './kinds/kind.ts';
 
-export interface Ending extends Omit<Answer, 'result'>, Pick<StepResult, 'result' | 'canResume'> {
+export interface Ending extends Omit<CallResult, 'result'>, Pick<StepResult, 'result' | 'canResume'> {
   /** Its `if` did not hold. */
   isSkipped?: boolean;
   /** What each verify that counted said, in order. */
@@ -32,7 +32,7 @@ export function reasonOf(error: unknown, { isSecret }: StepContext): string {
 }
 
 /** Gets one action to land exactly once, or says that it did not, or that nobody can know. */
-export class Courier {
+export class ActionSender {
   private readonly context: StepContext;
   private readonly action: Prepared;
   private readonly verify: Condition | undefined;
@@ -55,7 +55,7 @@ export class Courier {
     if (isDue) {
       try {
         if (!(await isDue())) return { result: 'ok', isSkipped: true, verifies: [] };
-        await context.leaveNote({ isDue: true });
+        await context.saveProgress({ isDue: true });
       } catch (error) {
         const reason = `its 'if' could not be run: ${reasonOf(error, context)}`;
         return { result: isLasting(error) ? 'refused' : 'unavailable', reason, verifies: [] };
@@ -65,13 +65,13 @@ export class Courier {
   }
 
   /** For a step whose worker died at some point after claiming it. */
-  recover(note: Note): Promise<Ending> {
-    if (this.isDue && !note.isDue) return this.deliver();
-    const resumed = this.action.resume?.(note);
-    return this.finish(() => resumed ?? Promise.reject(new Error('its worker stopped')), Boolean(note.resent));
+  recover(progress: StepProgress): Promise<Ending> {
+    if (this.isDue && !progress.isDue) return this.deliver();
+    const resumed = this.action.resume?.(progress);
+    return this.finish(() => resumed ?? Promise.reject(new Error('its worker stopped')), Boolean(progress.resent));
   }
 
-  private async finish(send: () => Promise<Answer>, wasResent: boolean): Promise<Ending> {
+  private async finish(send: () => Promise<CallResult>, wasResent: boolean): Promise<Ending> {
     const first = await this.attempt(send, true);
     if (first.result !== 'unverified' || !this.action.resendsAfterFailedVerify || first.reason) return first;
     if (wasResent) return first;
@@ -79,8 +79,8 @@ export class Courier {
     return { ...second, verifies: [...first.verifies, ...second.verifies] };
   }
 
-  private async attempt(send: () => Promise<Answer>, mayResend: boolean): Promise<Ending> {
-    let answer: Answer;
+  private async attempt(send: () => Promise<CallResult>, mayResend: boolean): Promise<Ending> {
+    let answer: CallResult;
     try {
       answer = await retrying(send, { forMs: PATIENCE_MS, signal: this.context.signal, mayRetry: neverLeft });
     } catch (error) {
@@ -91,7 +91,7 @@ export class Courier {
     return this.verified(answer);
   }
 
-  private async verified(answer: Answer): Promise<Ending> {
+  private async verified(answer: CallResult): Promise<Ending> {
     if (answer.result === 'unknown' || answer.result === 'unexpected') return this.inquire(answer);
     if (answer.result !== 'ok' || !this.verify) return { ...answer, verifies: [] };
     try {
@@ -108,7 +108,7 @@ export class Courier {
   }
 
   /** The upstream answered, without saying whether the action landed. It is not sent again in this fire. */
-  private async inquire(answer: Answer): Promise<Ending> {
+  private async inquire(answer: CallResult): Promise<Ending> {
     const { result, status = 0, verifyDecides } = answer;
     const mayVouch = this.verify && (result === 'unknown' || verifyDecides);
     const looks = mayVouch ? this.comesTrue(FROM_PROXY.includes(status) ? SETTLING_MS : 0) : undefined;

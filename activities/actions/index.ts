@@ -11,7 +11,7 @@ import {
   readJournal,
   saveCheckpoint,
 } from '../../store/envs/journal.ts';
-import { openedTopic, progressTopic, TRIGGERS_SPENT } from '../../store/envs/topics.ts';
+import { openedTopic, progressTopic, TRIGGERS_FINISHED } from '../../store/envs/topics.ts';
 import { failureLabel } from '../../triggers/engine/fires.ts';
 import { CHECK_INDEX, type Step } from '../../triggers/engine/journal.ts';
 import { type Effects, type EngineState, initialState } from '../../triggers/engine/state.ts';
@@ -54,19 +54,19 @@ export interface EnvActivities {
 }
 
 const HEARTBEAT_MS = 250;
-const SPENT_PER_MESSAGE = 500;
+const FINISHED_PER_MESSAGE = 500;
 
 export function createEnvActivities(services: RunnerServices): { activities: EnvActivities; drain(): Promise<void> } {
   const { db, bus } = services;
   const runner = new StepRunner(services);
 
-  /** Gives the journal after `applied`, if the jobs are known to have written all of it. */
-  async function carryOut(ref: string, { applied, spent, jobs }: Effects): Promise<JournalPage | undefined> {
-    for (let from = 0; from < spent.length; from += SPENT_PER_MESSAGE) {
-      bus.publish(TRIGGERS_SPENT, JSON.stringify([ref, spent.slice(from, from + SPENT_PER_MESSAGE)]));
+  /** Gives the journal after `applied`, if the sequences are known to have written all of it. */
+  async function carryOut(ref: string, { applied, finished, sequences }: Effects): Promise<JournalPage | undefined> {
+    for (let from = 0; from < finished.length; from += FINISHED_PER_MESSAGE) {
+      bus.publish(TRIGGERS_FINISHED, JSON.stringify([ref, finished.slice(from, from + FINISHED_PER_MESSAGE)]));
     }
     bus.publish(progressTopic(ref), String(applied));
-    const entries = jobs.length > 0 ? await runner.runJobs(ref, jobs) : undefined;
+    const entries = sequences.length > 0 ? await runner.runSequences(ref, sequences) : undefined;
     const isWhole = entries?.length && entries.every(({ seq }, index) => seq === applied + index + 1);
     return isWhole && entries.length <= PAGE_ENTRIES ? { entries, head: applied + entries.length } : undefined;
   }
@@ -87,7 +87,7 @@ export function createEnvActivities(services: RunnerServices): { activities: Env
     const written = effects && (await carryOut(ref, effects));
     // Never earlier than the timer was set for, whatever this machine's clock says.
     if (tickAt !== undefined) await appendEntry(db, ref, { type: 'tick', at: Math.max(Date.now(), tickAt) });
-    const mustRead = reads || tickAt !== undefined || (!written && Boolean(effects?.jobs.length));
+    const mustRead = reads || tickAt !== undefined || (!written && Boolean(effects?.sequences.length));
     const page = mustRead ? await readJournal(db, ref, after) : written;
     return { page, tookMs: Date.now() - startedAt };
   }

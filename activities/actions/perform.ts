@@ -1,13 +1,13 @@
 import { hash } from 'node:crypto';
 import { pythonLength } from '../../lib/python.ts';
-import type { Note } from '../../store/envs/intents.ts';
+import type { StepProgress } from '../../store/envs/intents.ts';
 import { CHECK_INDEX, type Details, type StepEvent, type StepResult } from '../../triggers/engine/journal.ts';
 import { shorten } from '../../triggers/labels.ts';
 import type { Action } from '../../triggers/schema/actions.ts';
 import type { Check } from '../../triggers/schema/checks.ts';
 import type { WhenOf } from '../../triggers/schema/when.ts';
 import { isLasting, runCheck } from './check.ts';
-import { Courier, type Ending, reasonOf } from './deliver.ts';
+import { ActionSender, type Ending, reasonOf } from './deliver.ts';
 import { prepare } from './kinds/index.ts';
 import type { Prepared, StepContext } from './kinds/kind.ts';
 
@@ -18,8 +18,8 @@ export interface Performed extends StepResult {
 const MAX_DETAIL_LENGTH = 300;
 const NO_CHANGELOG = { changelog_id_before: null, changelog_id_after: null };
 
-/** Never rejects. `inherited` is the note of a worker that died holding the step. */
-export function perform(context: StepContext, inherited?: Note): Promise<Performed> {
+/** Never rejects. `inherited` is the progress of a worker that died holding the step. */
+export function perform(context: StepContext, inherited?: StepProgress): Promise<Performed> {
   return context.step.index === CHECK_INDEX ? performCheck(context) : performAction(context, inherited);
 }
 
@@ -37,7 +37,7 @@ async function performCheck(context: StepContext): Promise<Performed> {
   }
 }
 
-async function performAction(context: StepContext, inherited?: Note): Promise<Performed> {
+async function performAction(context: StepContext, inherited?: StepProgress): Promise<Performed> {
   const action = context.trigger.actions[context.step.index] as Action;
   const role = action.type === 'tool' || action.type === 'http' ? action.as : undefined;
   const condition = (check?: Check) => check && (() => runCheck(context, check, role));
@@ -55,8 +55,8 @@ async function performAction(context: StepContext, inherited?: Note): Promise<Pe
     return report(context, { detail: {}, about }, ending);
   }
   const verify = action.type === 'notify' ? undefined : condition(action.verify);
-  const courier = new Courier(context, prepared, { verify, isDue: condition(action.if) });
-  return report(context, prepared, await (inherited ? courier.recover(inherited) : courier.deliver()));
+  const sender = new ActionSender(context, prepared, { verify, isDue: condition(action.if) });
+  return report(context, prepared, await (inherited ? sender.recover(inherited) : sender.deliver()));
 }
 
 function report(

@@ -12,13 +12,13 @@ import {
   claimStep,
   finishStep,
   LEASE_MS,
-  readNote,
+  readProgress,
   readValues,
   renewLease,
-  writeNote,
+  saveProgress,
 } from '../../store/envs/intents.ts';
 import { type Entry, type Step, stepId } from '../../triggers/engine/journal.ts';
-import type { Job } from '../../triggers/engine/state.ts';
+import type { Sequence } from '../../triggers/engine/state.ts';
 import type { World } from '../../upstreams/world.ts';
 import type { StepContext } from './kinds/kind.ts';
 import { type Performed, perform } from './perform.ts';
@@ -68,10 +68,10 @@ export class StepRunner {
   }
 
   /**
-   * Starts the jobs, and waits for them while they are quick. Gives the entries that they appended,
+   * Starts the sequences, and waits for them while they are quick. Gives the entries that they appended,
    * or undefined if some are still running or were another's.
    */
-  runJobs(ref: string, jobs: Job[]): Promise<Entry[] | undefined> {
+  runSequences(ref: string, sequences: Sequence[]): Promise<Entry[] | undefined> {
     const entries: Entry[] = [];
     const chainEnds = performance.now() + CHAIN_MS;
     return new Promise((resolve) => {
@@ -80,7 +80,7 @@ export class StepRunner {
         entries.push(entry);
         if (performance.now() < chainEnds) patience.refresh();
       };
-      void Promise.allSettled(jobs.map(({ steps }) => this.start(ref, steps, false, onStored))).then((claims) => {
+      void Promise.allSettled(sequences.map(({ steps }) => this.start(ref, steps, false, onStored))).then((claims) => {
         clearTimeout(patience);
         const wereOurs = claims.every((claim) => claim.status === 'fulfilled' && claim.value === 'fresh');
         resolve(wereOurs ? entries : undefined);
@@ -176,9 +176,9 @@ export class StepRunner {
         signal: lease.signal,
         confirmLease: () => lease.confirm(),
         isAbandoned: async () => (await this.persist(() => readTriggers(db, ref, step.key))).length === 0,
-        leaveNote: (note) => this.persist(() => writeNote(db, ref, lease.owner, note)),
+        saveProgress: (progress) => this.persist(() => saveProgress(db, ref, lease.owner, progress)),
       },
-      claim === 'abandoned' ? await this.persist(() => readNote(db, ref, step)) : undefined,
+      claim === 'abandoned' ? await this.persist(() => readProgress(db, ref, step)) : undefined,
     );
     if (performed.result !== 'ok' && performed.events.length > 0) {
       log.warn(

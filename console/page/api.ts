@@ -2,7 +2,7 @@ import type { ENV_ROUTES } from '../../api/env-routes.ts';
 import type { ResponseOf, Route } from '../../api/route.ts';
 import { session, signOut } from './session.ts';
 
-export type Answer<Name extends keyof typeof ENV_ROUTES> = ResponseOf<(typeof ENV_ROUTES)[Name]>;
+export type ResultOf<Name extends keyof typeof ENV_ROUTES> = ResponseOf<(typeof ENV_ROUTES)[Name]>;
 
 type Query = Record<string, string | number | undefined>;
 

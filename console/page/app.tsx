@@ -1,6 +1,6 @@
 import type { ComponentChildren } from 'preact';
 import { useEffect, useErrorBoundary, useRef } from 'preact/hooks';
-import { type Answer, get } from './api.ts';
+import { get, type ResultOf } from './api.ts';
 import { AutomationPage } from './automations/automation-page.tsx';
 import { AutomationList } from './automations/list.tsx';
 import { EnvPage } from './envs/env-page.tsx';
@@ -40,7 +40,7 @@ function Content({ segments: [section, id, tab] }: { segments: string[] }) {
 
 function Sidebar({ segments: [section, id] }: { segments: string[] }) {
   const { data } = useResource(
-    () => get<Answer<'listEnvs'>>('/api/envs', { kind: 'env', limit: ENVS_IN_SIDEBAR }),
+    () => get<ResultOf<'listEnvs'>>('/api/envs', { kind: 'env', limit: ENVS_IN_SIDEBAR }),
     [],
     10_000,
   );

@@ -19,7 +19,7 @@ interface Waiter {
   release(): void;
 }
 
-interface Room {
+interface EnvWaiters {
   waiters: Set<Waiter>;
   /** The workflow's last answer. */
   latest: Release;
@@ -28,7 +28,7 @@ interface Room {
 
 /** Holds calls until their fires have ended. All of an env's waiters share one query. */
 export class Barriers {
-  private readonly rooms = new Map<string, Room>();
+  private readonly byEnv = new Map<string, EnvWaiters>();
   private readonly progress: ProgressFeed;
   private readonly workflows: WorkflowLink;
   private readonly holds: Histogram<'ending'>;
@@ -55,17 +55,17 @@ export class Barriers {
 
   /** As `wait`, for what is not a barrier. A state trigger's key holds it until its check has ended. */
   async verdict(ref: string, seq: number, keys: number[], deadline: number): Promise<Verdict> {
-    const room = this.rooms.get(ref) ?? this.open(ref);
+    const waiting = this.byEnv.get(ref) ?? this.open(ref);
     const waiter: Waiter = { seq, keys, release: () => {} };
     const ended = new Promise<Verdict>((resolve) => {
       waiter.release = () => resolve({ ending: 'released' });
       void this.workflows.delivered(ref, seq).then((isDelivered) => isDelivered || resolve({ ending: 'outage' }));
     });
-    room.waiters.add(waiter);
-    judge(waiter, room.latest);
+    waiting.waiters.add(waiter);
+    judge(waiter, waiting.latest);
     const verdict = await within(deadline - Date.now(), ended);
-    room.waiters.delete(waiter);
-    if (room.waiters.size === 0) room.close();
+    waiting.waiters.delete(waiter);
+    if (waiting.waiters.size === 0) waiting.close();
     return verdict ?? { ending: 'timeout', held: waiter.keys };
   }
 
@@ -73,31 +73,31 @@ export class Barriers {
    * The query waits until the workflow has taken an entry up. One that reached Temporal before the entry's task began
    * would be answered at its start, which costs a second task and a second query.
    */
-  private open(ref: string): Room {
+  private open(ref: string): EnvWaiters {
     let heard = 0;
     let pause = 0;
     const askIfNews = coalesced(async () => {
       const applied = heard;
       heard = 0;
-      if (applied <= room.latest.applied || ![...room.waiters].some(({ seq }) => seq <= applied)) return;
-      const before = room.latest;
-      room.latest = await this.workflows.query(ref).catch(() => before);
-      for (const waiter of room.waiters) judge(waiter, room.latest);
-      pause = room.latest.applied > before.applied ? 0 : Math.min(pause * 2 || FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
+      if (applied <= waiting.latest.applied || ![...waiting.waiters].some(({ seq }) => seq <= applied)) return;
+      const before = waiting.latest;
+      waiting.latest = await this.workflows.query(ref).catch(() => before);
+      for (const waiter of waiting.waiters) judge(waiter, waiting.latest);
+      pause = waiting.latest.applied > before.applied ? 0 : Math.min(pause * 2 || FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
       if (pause > 0) await sleep(pause);
     });
     const unfollow = this.progress.follow(ref, (applied) => {
-      if (applied === 'env is gone') for (const waiter of room.waiters) waiter.release();
+      if (applied === 'env is gone') for (const waiter of waiting.waiters) waiter.release();
       else heard = Math.max(heard, applied);
       void askIfNews();
     });
     const close = (): void => {
       unfollow();
-      this.rooms.delete(ref);
+      this.byEnv.delete(ref);
     };
-    const room: Room = { waiters: new Set(), latest: { applied: 0, open: {} }, close };
-    this.rooms.set(ref, room);
-    return room;
+    const waiting: EnvWaiters = { waiters: new Set(), latest: { applied: 0, open: {} }, close };
+    this.byEnv.set(ref, waiting);
+    return waiting;
   }
 }
 

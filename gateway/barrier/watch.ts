@@ -17,7 +17,7 @@ import type { ServedEnv } from '../cache/served-env.ts';
 import type { GatewayContext } from '../context.ts';
 import { detectionsOf, type Match } from './detections.ts';
 import { hold, STORE_WAIT_MS } from './hold.ts';
-import type { EndTurn } from './write-turns.ts';
+import type { EndTurn } from './write-queue.ts';
 
 /** A call's args or result, as far as they could be got. */
 export interface Reading {
@@ -100,7 +100,7 @@ export class Watch {
   /** Resolves when the call may be forwarded. Call `end` afterwards, whatever happens. */
   async awaitTurn(open: OpenCall): Promise<void> {
     if (this.checks.length > 0)
-      this.endTurn = await this.gateway.writeTurns.take(this.env, open, this.checks, this.call.source === 'tool');
+      this.endTurn = await this.gateway.writeQueue.take(this.env, open, this.checks, this.call.source === 'tool');
   }
 
   /** For a call that has its answer. Even one that was refused may have changed something, so state is checked. */

@@ -16,8 +16,8 @@ import {
   removeGateway,
   reportGateway,
 } from '../../store/envs/gateways.ts';
-import { noteSharedWrites, type SharedWrite } from '../../store/envs/sharing.ts';
-import { ENVS_CHANGED, FLUSH_WANTED, GATEWAY_SYNCED, TRIGGERS_SPENT } from '../../store/envs/topics.ts';
+import { type SharedWrite, saveSharedWrites } from '../../store/envs/sharing.ts';
+import { ENVS_CHANGED, FLUSH_WANTED, GATEWAY_SYNCED, TRIGGERS_FINISHED } from '../../store/envs/topics.ts';
 import { dataAddress, hasOwnCopy } from '../../upstreams/sharing.ts';
 import type { OpenCall } from './open-calls.ts';
 import { ServedEnv } from './served-env.ts';
@@ -98,7 +98,7 @@ export class EnvCache {
         this.byRef.get(ref)?.calls.dropStalled();
         syncSoon();
       }),
-      bus.subscribe(TRIGGERS_SPENT, (message) => {
+      bus.subscribe(TRIGGERS_FINISHED, (message) => {
         const [ref, keys] = JSON.parse(message);
         for (const key of keys) this.byRef.get(ref)?.finished.add(key);
       }),
@@ -265,7 +265,7 @@ export class EnvCache {
 
   private async reportWrites(): Promise<void> {
     const writes = new Map(this.writes);
-    if (writes.size > 0) await noteSharedWrites(this.services.db, [...writes.values()]);
+    if (writes.size > 0) await saveSharedWrites(this.services.db, [...writes.values()]);
     for (const [key, write] of writes) if (this.writes.get(key) === write) this.writes.delete(key);
     this.reportedWrites = new Set(writes.keys());
   }

@@ -18,7 +18,7 @@ import {
   FAULT_META,
   resultText,
   type Tool,
-  type ToolAnswer,
+  type ToolOutcome,
   type ToolResult,
 } from '../../upstreams/world.ts';
 import { STORE_WAIT_MS } from '../barrier/hold.ts';
@@ -52,10 +52,10 @@ interface Callable {
   sharedAddress?: string;
   /** It may change data, and its server would finish it even after a reset. */
   isUnfenced?: boolean;
-  run(awaitMemory: AwaitMemory): Promise<ToolAnswer>;
+  run(awaitMemory: AwaitMemory): Promise<ToolOutcome>;
 }
 
-const answerOf = (result: ToolResult): ToolAnswer => ({ result, delivery: deliveryOfResult(result.isError) });
+const answerOf = (result: ToolResult): ToolOutcome => ({ result, delivery: deliveryOfResult(result.isError) });
 
 async function find(gateway: GatewayContext, env: Env, { name, args, role, session }: ToolRequest): Promise<Callable> {
   const { world, addresses } = gateway;
@@ -127,7 +127,7 @@ async function send(
   open: OpenCall,
   callable: Callable,
   awaitMemory: AwaitMemory,
-): Promise<ToolAnswer> {
+): Promise<ToolOutcome> {
   const { sharedAddress, isUnfenced, run } = callable;
   if (open.isCut) throw new NotSent('its env was reset');
   open.isSent = true;
@@ -152,7 +152,7 @@ async function callWatched(
   const intercept = await applyLatency((await watch?.beforeCall({ args })) ?? []);
   const stated = intercept?.error === undefined ? undefined : answerOf(toolError(intercept.error));
 
-  let answer: ToolAnswer;
+  let answer: ToolOutcome;
   try {
     if (!stated) await watch?.awaitTurn(open);
     answer = stated ?? (await send(gateway, env, open, callable, awaitMemory));

@@ -84,7 +84,7 @@ export async function databaseTime(db: Queryable): Promise<string> {
   return (await db.query('select now()::text as now')).rows[0].now;
 }
 
-export interface Attendance {
+export interface GatewayWork {
   /** Every gateway that is not lost has reported since the given time, and none holds anything for the env. */
   areClear: boolean;
   /** Where gateways were that knew this run of the env and have not been heard from since. They may still serve it. */
@@ -94,7 +94,7 @@ export interface Attendance {
 }
 
 /** One statement, so that a gateway that comes back with detections in hand counts as one or the other. */
-export async function readAttendance(db: Queryable, ref: string, since: string): Promise<Attendance> {
+export async function readGatewayWork(db: Queryable, ref: string, since: string): Promise<GatewayWork> {
   const { rows } = await db.query(
     `select not exists (select from gateways where not lost and (renewed_at < $2 or $1 = any(attending))) as "areClear",
        array(select place from gateways, envs join env_heads on env = ref

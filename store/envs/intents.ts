@@ -9,7 +9,7 @@ const LEASE = `${LEASE_MS} ms`;
 export type Claim = 'fresh' | 'abandoned' | 'taken' | 'over';
 
 /** What a step's owner leaves for the gateway, and for a successor. */
-export interface Note {
+export interface StepProgress {
   /** The action's `if` held, so it may have been sent. */
   isDue?: boolean;
   executorRole?: string;
@@ -69,17 +69,21 @@ export async function renewLease(db: Queryable, ref: string, owner: string): Pro
   return rows[0]?.wanted ?? false;
 }
 
-export async function writeNote(db: Queryable, ref: string, owner: string, note: Note): Promise<void> {
+export async function saveProgress(db: Queryable, ref: string, owner: string, note: StepProgress): Promise<void> {
   await db.query('update intents set note = $3 where env = $1 and owner = $2', [ref, owner, JSON.stringify(note)]);
 }
 
-export async function readNote(db: Queryable, ref: string, step: Step): Promise<Note> {
+export async function readProgress(db: Queryable, ref: string, step: Step): Promise<StepProgress> {
   const { rows } = await db.query('select note from intents where env = $1 and step = $2', [ref, stepId(step)]);
   return rows[0]?.note ?? {};
 }
 
 /** The running actions that have instructed an executor role. */
-export async function readCauses(db: Queryable, ref: string, role: string): Promise<NonNullable<Note['causedBy']>[]> {
+export async function readCauses(
+  db: Queryable,
+  ref: string,
+  role: string,
+): Promise<NonNullable<StepProgress['causedBy']>[]> {
   const { rows } = await db.query('select note from intents where env = $1 and note is not null order by key, step', [
     ref,
   ]);

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Hold } from '../../api/shapes.ts';
 import type { Details, Entry, Stamped } from '../../triggers/engine/journal.ts';
-import { type Effects, type EngineState, SPENT } from '../../triggers/engine/state.ts';
+import { type Effects, type EngineState, FINISHED } from '../../triggers/engine/state.ts';
 import type { Queryable } from '../database.ts';
 
 /** Things to store for an env, in one commit. */
@@ -131,7 +131,7 @@ export async function commitEffects(db: Queryable, ref: string, effects: Effects
       trajectory.map(({ fields }) => json(fields)),
       progress.map(([key]) => key),
       progress.map(([, row]) => json(row)),
-      progress.map(([, row]) => SPENT.includes(row.status)),
+      progress.map(([, row]) => FINISHED.includes(row.status)),
       forget.map(([cause]) => cause),
       forget.map(([, key]) => key),
     ],

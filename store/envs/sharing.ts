@@ -7,7 +7,7 @@ export interface SharedWrite {
 }
 
 /** Times are sent as ages, so that only Postgres's clock is compared. */
-export async function noteSharedWrites(db: Queryable, writes: SharedWrite[]): Promise<void> {
+export async function saveSharedWrites(db: Queryable, writes: SharedWrite[]): Promise<void> {
   const now = Date.now();
   await db.query({
     name: 'note-shared-writes',

@@ -9,7 +9,7 @@ export const FLUSH_WANTED = 'flush-wanted';
 /** Message: an env's ref. Its sessions with MCP servers are over. */
 export const SESSIONS_ENDED = 'sessions-ended';
 /** Message: JSON of [ref, keys] for triggers that can never fire again. */
-export const TRIGGERS_SPENT = 'triggers-spent';
+export const TRIGGERS_FINISHED = 'triggers-spent';
 
 /** Message: the last entry that the env's workflow has committed. */
 export const progressTopic = (ref: string): string => `progress ${ref}`;

@@ -162,7 +162,10 @@ describe('the demo, as `npm start` runs it', function () {
     await page.goto(
       `${workflow.replace(/\/[^/]+$/, '')}?query=${encodeURIComponent('TemporalChangeVersion = "failed"')}`,
     );
-    await shows(/^env:default\./);
+    await page
+      .getByRole('link', { name: /env:default\./ })
+      .first()
+      .waitFor();
     await page.close();
     await send(`${up.url}/triggers/remove`, { body: { ids: ['host-replies'] }, headers });
     await paste(up, 'Play again');

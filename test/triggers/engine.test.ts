@@ -38,12 +38,12 @@ const move = fc.oneof(
 /** Plays the gateway and the workers. Steps end in any order that the moves pick. */
 function play(moves, withCheckpoints) {
   let engine = new Engine(initialState());
-  const world = { plans: [], jobs: [], sent: [], events: [], detections: [] };
+  const world = { plans: [], sequences: [], sent: [], events: [], detections: [] };
   let virtual = 0;
   const append = (entry) => {
     engine.apply({ ...entry, seq: engine.applied + 1, at: 0 });
-    const { jobs, events } = engine.takeEffects();
-    world.jobs.push(...jobs.map(({ steps }) => steps));
+    const { sequences, events } = engine.takeEffects();
+    world.sequences.push(...sequences.map(({ steps }) => steps));
     world.events.push(...events.map(({ fields }) => fields));
   };
   const does = {
@@ -59,10 +59,10 @@ function play(moves, withCheckpoints) {
       append({ type: 'detection', label: 'call', role: 'default', fires: [key], cancels: [], checks: [] });
     },
     finish({ pick, goesOn, fails }) {
-      if (world.jobs.length === 0) return;
-      const [step, ...rest] = world.jobs.splice(pick % world.jobs.length, 1)[0];
+      if (world.sequences.length === 0) return;
+      const [step, ...rest] = world.sequences.splice(pick % world.sequences.length, 1)[0];
       const next = goesOn && !fails ? rest[0] : undefined;
-      if (next) world.jobs.push(rest);
+      if (next) world.sequences.push(rest);
       world.sent.push({ ...step, fails });
       append({ type: 'outcome', ...step, result: fails ? 'refused' : 'ok', events: [], next, startedAt: 0 });
     },
@@ -76,8 +76,8 @@ function play(moves, withCheckpoints) {
   };
   does.advance({ by: 0 });
   for (const step of moves) does[step.kind](step);
-  while (world.jobs.length > 0 || engine.summary().nextEventAt !== null) {
-    if (world.jobs.length > 0) does.finish({ pick: 0, goesOn: true, fails: false });
+  while (world.sequences.length > 0 || engine.summary().nextEventAt !== null) {
+    if (world.sequences.length > 0) does.finish({ pick: 0, goesOn: true, fails: false });
     else does.advance({ by: engine.summary().nextEventAt - virtual });
   }
   return { ...world, summary: engine.summary() };

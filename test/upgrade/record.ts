@@ -40,7 +40,7 @@ async function recordEnvs(cluster, site) {
   const clock = (rate) => ({ virtual_time: '2030-01-07T09:00:00Z', virtual_seconds_per_real_second: rate });
   const websites = { shop: { url: site.url } };
   const [shop, timed] = [envAt(url, 'shop'), envAt(url, 'timed')];
-  await shop.declare({ websites, clock: clock(0), triggers });
+  await shop.declare({ websites, clock: clock(0), triggers, open: true });
   const mark = { id: 'mark', when: { type: 'time', every: 'PT1S', count: 2 }, actions: [post('/mark')] };
   await timed.declare({ websites, clock: clock(1), triggers: [mark] });
   const rollout = await shop.rollout();

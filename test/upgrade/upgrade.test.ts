@@ -31,9 +31,9 @@ describe('what an earlier version stored', () => {
   it('replays as workflow histories', async () => {
     // Temporal's runtime is set up once a process, by the first of our workers.
     await sharedStack();
-    const names = readdirSync(join(FIXTURES, 'histories'));
-    assert.ok(names.includes('envWorkflow-shop-continued_as_new.json'));
-    const histories = names.map((name) => ({ workflowId: name, history: JSON.parse(read(`histories/${name}`)) }));
+    const names = readdirSync(FIXTURES, { recursive: true }).filter((path) => /histories\/.*\.json$/.test(path));
+    assert.equal(names.filter((name) => name.endsWith('/envWorkflow-shop-continued_as_new.json')).length, 2);
+    const histories = names.map((name) => ({ workflowId: name, history: JSON.parse(read(name)) }));
     const options = { workflowBundle: { codePath: WORKFLOW_BUNDLE }, dataConverter };
     const errors = [];
     for await (const { workflowId, error } of Worker.runReplayHistories(options, histories))

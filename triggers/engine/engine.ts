@@ -1,50 +1,50 @@
 import type { Clock } from '../time/clock.ts';
+import { EngineContext } from './context.ts';
 import { applyCheckOutcome, applyDetection } from './detections.ts';
 import { applyOutcome } from './fires.ts';
 import { flow } from './flow.ts';
 import { CHECK_INDEX, type Entry, type Incident, type Plan } from './journal.ts';
-import { Ledger } from './ledger.ts';
 import { placeFirstMark, restartMarks } from './marks.ts';
 import {
   armed,
   type Effects,
   type EngineState,
-  type Job,
   type Release,
+  type Sequence,
   type Summary,
   type TriggerState,
 } from './state.ts';
-import { progressOf, releaseOf, runningJobs, summaryOf } from './views.ts';
+import { progressOf, releaseOf, runningSteps, summaryOf } from './views.ts';
 
 /** Decides what fires and when, from an env's journal alone. It reads no clock and does no I/O. */
 export class Engine {
-  private readonly ledger: Ledger;
+  private readonly context: EngineContext;
 
   constructor(state: EngineState) {
-    this.ledger = new Ledger(state);
+    this.context = new EngineContext(state);
   }
 
   get applied(): number {
-    return this.ledger.state.applied;
+    return this.context.state.applied;
   }
 
   apply(entry: Entry): void {
-    const { ledger } = this;
+    const { context } = this;
     if (entry.seq !== this.applied + 1) throw new Error(`entry ${entry.seq} came after entry ${this.applied}`);
-    ledger.state.applied = entry.seq;
+    context.state.applied = entry.seq;
     // Finding the next timer costs a pass over the triggers, and only a long silence can hide a late one.
-    const wakeAtMs = entry.at - ledger.state.wallMs > 1000 ? this.summary().wakeAtMs : null;
-    ledger.state.wallMs = Math.max(ledger.state.wallMs, entry.at);
-    ledger.noteDelay(null, wakeAtMs, entry.at);
+    const wakeAtMs = entry.at - context.state.wallMs > 1000 ? this.summary().wakeAtMs : null;
+    context.state.wallMs = Math.max(context.state.wallMs, entry.at);
+    context.reportDelay(null, wakeAtMs, entry.at);
     const capped = new Set<TriggerState>();
     // What fell due before a call comes first, so that a late call loses to its deadline.
-    if (entry.type === 'detection' || entry.type === 'clock') flow(ledger, capped);
-    handle(ledger, entry);
-    flow(ledger, capped);
+    if (entry.type === 'detection' || entry.type === 'clock') flow(context, capped);
+    handle(context, entry);
+    flow(context, capped);
   }
 
   takeEffects(): Effects {
-    const { changed, ...pending } = this.ledger.takePending();
+    const { changed, ...pending } = this.context.takePending();
     return {
       ...pending,
       applied: this.applied,
@@ -54,110 +54,110 @@ export class Engine {
   }
 
   summary(): Summary {
-    return summaryOf(this.ledger);
+    return summaryOf(this.context);
   }
 
   release(): Release {
-    return releaseOf(this.ledger);
+    return releaseOf(this.context);
   }
 
-  runningJobs(): Job[] {
-    return runningJobs(this.ledger);
+  runningSteps(): Sequence[] {
+    return runningSteps(this.context);
   }
 
   get isValid(): boolean {
-    return this.ledger.state.problems.length === 0;
+    return this.context.state.problems.length === 0;
   }
 
   /** In order of registration. */
   get triggers(): ReadonlyMap<number, Readonly<TriggerState>> {
-    return this.ledger.triggers;
+    return this.context.triggers;
   }
 
   snapshot(): EngineState {
-    return { ...this.ledger.state, triggers: [...this.ledger.triggers.values()] };
+    return { ...this.context.state, triggers: [...this.context.triggers.values()] };
   }
 }
 
-function handle(ledger: Ledger, entry: Entry): void {
+function handle(context: EngineContext, entry: Entry): void {
   switch (entry.type) {
     case 'detection':
-      applyDetection(ledger, entry, entry.seq);
+      applyDetection(context, entry, entry.seq);
       break;
     case 'outcome': {
-      const trigger = ledger.triggers.get(entry.key);
-      if (trigger) (entry.index === CHECK_INDEX ? applyCheckOutcome : applyOutcome)(ledger, trigger, entry, entry.seq);
+      const trigger = context.triggers.get(entry.key);
+      if (trigger) (entry.index === CHECK_INDEX ? applyCheckOutcome : applyOutcome)(context, trigger, entry, entry.seq);
       break;
     }
     case 'register':
-      for (const plan of entry.plans) register(ledger, plan);
+      for (const plan of entry.plans) register(context, plan);
       break;
     case 'remove':
-      for (const trigger of entry.keys.flatMap((key) => ledger.triggers.get(key) ?? [])) {
-        remove(ledger, trigger);
-        ledger.log('removed', trigger.plan.id);
+      for (const trigger of entry.keys.flatMap((key) => context.triggers.get(key) ?? [])) {
+        remove(context, trigger);
+        context.log('removed', trigger.plan.id);
       }
       break;
     case 'clear':
-      for (const trigger of ledger.triggers.values()) remove(ledger, trigger);
-      Object.assign(ledger.state, { logBase: ledger.state.logged, concurrentFires: false, depths: [] });
-      if (entry.forgetProblems) Object.assign(ledger.state, { problems: [], clockGeneration: 0 });
+      for (const trigger of context.triggers.values()) remove(context, trigger);
+      Object.assign(context.state, { logBase: context.state.logged, concurrentFires: false, depths: [] });
+      if (entry.forgetProblems) Object.assign(context.state, { problems: [], clockGeneration: 0 });
       break;
     case 'settings':
-      ledger.state.concurrentFires = entry.concurrentFires;
+      context.state.concurrentFires = entry.concurrentFires;
       break;
     case 'clock':
-      if (entry.restart) restartClock(ledger, entry.clock);
-      else ledger.state.clock = entry.clock;
+      if (entry.restart) restartClock(context, entry.clock);
+      else context.state.clock = entry.clock;
       break;
     case 'incident':
-      recordIncident(ledger, entry);
+      recordIncident(context, entry);
       break;
     case 'tick':
       break;
   }
 }
 
-function register(ledger: Ledger, plan: Plan): void {
+function register(context: EngineContext, plan: Plan): void {
   const trigger = armed(plan);
-  ledger.add(trigger);
-  ledger.log('added', plan.id);
-  if (plan.schedule) placeFirstMark(ledger, trigger);
+  context.add(trigger);
+  context.log('added', plan.id);
+  if (plan.schedule) placeFirstMark(context, trigger);
 }
 
-function remove(ledger: Ledger, trigger: TriggerState): void {
-  if (ledger.active.has(trigger)) {
+function remove(context: EngineContext, trigger: TriggerState): void {
+  if (context.active.has(trigger)) {
     const detail = 'it was edited or removed in the middle of a fire or a check, which did not end';
-    ledger.problem({ kind: 'fire_interrupted', detail }, trigger.plan.id);
+    context.problem({ kind: 'fire_interrupted', detail }, trigger.plan.id);
   }
-  ledger.delete(trigger);
+  context.delete(trigger);
 }
 
 /** A delay keeps the time that it had left. A wait for working hours is worked out again. */
-function restartClock(ledger: Ledger, clock: Clock | null): void {
-  const before = ledger.now;
-  ledger.state.clock = clock;
-  if (clock) ledger.state.clockGeneration++;
-  const shift = ledger.now - before;
-  for (const trigger of ledger.active) {
+function restartClock(context: EngineContext, clock: Clock | null): void {
+  const before = context.now;
+  context.state.clock = clock;
+  if (clock) context.state.clockGeneration++;
+  const shift = context.now - before;
+  for (const trigger of context.active) {
     for (const fire of trigger.fires) {
       fire.base += shift;
       if (fire.resumesAt === undefined) continue;
-      fire.resumesAt = fire.awaitsHours ? ledger.now : fire.resumesAt + shift;
+      fire.resumesAt = fire.awaitsHours ? context.now : fire.resumesAt + shift;
       fire.dueAt = fire.resumesAt;
     }
-    ledger.touch(trigger);
+    context.touch(trigger);
   }
-  restartMarks(ledger);
+  restartMarks(context);
 }
 
-function recordIncident(ledger: Ledger, incident: Incident): void {
+function recordIncident(context: EngineContext, incident: Incident): void {
   const { kind, detail, triggers } = incident;
   for (const id of triggers.length > 0 ? triggers : [null]) {
-    const trigger = id === null ? undefined : ledger.byId.get(id);
-    if (trigger && kind === 'eval_error') ledger.countFailure(trigger);
+    const trigger = id === null ? undefined : context.byId.get(id);
+    if (trigger && kind === 'eval_error') context.countFailure(trigger);
     // Nothing is known to have happened to a trigger, so the firing log stays as it was.
-    if (kind !== 'gateway_lost') ledger.log(kind, id, { detail });
-    ledger.problem(incident, id);
+    if (kind !== 'gateway_lost') context.log(kind, id, { detail });
+    context.problem(incident, id);
   }
 }

@@ -1,12 +1,12 @@
 import { fireLabel } from '../labels.ts';
 import { nextOpening } from '../time/hours.ts';
 import { formatInstant, type Micros } from '../time/instants.ts';
+import type { EngineContext } from './context.ts';
 import type { ActionPlan, Outcome, Step } from './journal.ts';
-import type { Ledger } from './ledger.ts';
 import { anchorDependents, reportUnanchored } from './marks.ts';
 import type { Fire, TriggerState } from './state.ts';
 
-const MAX_JOB_STEPS = 100;
+const MAX_SEQUENCE_STEPS = 100;
 /** Beside an action this slow, an ordinary activity's own cost is small. */
 const SLOW_ACTION_MS = 250;
 export const MAX_OVERLAPPING_FIRES = 100;
@@ -30,15 +30,15 @@ export const actionAt = (trigger: TriggerState, fire: Fire): ActionPlan | undefi
   trigger.plan.actions[fire.index ?? trigger.resume?.index ?? 0];
 
 /** The fires that are not waiting for their turn. */
-export function currentFires(ledger: Ledger, trigger: TriggerState): Fire[] {
-  const overlaps = ledger.state.concurrentFires && trigger.plan.mayOverlap;
+export function currentFires(context: EngineContext, trigger: TriggerState): Fire[] {
+  const overlaps = context.state.concurrentFires && trigger.plan.mayOverlap;
   return trigger.fires.slice(0, overlaps ? MAX_OVERLAPPING_FIRES : 1);
 }
 
 export const isRunning = (fire: Fire): boolean => fire.runningSince !== undefined;
 
-export const isReady = (ledger: Ledger, fire: Fire): boolean =>
-  !isRunning(fire) && (fire.resumesAt ?? ledger.now) <= ledger.now;
+export const isReady = (context: EngineContext, fire: Fire): boolean =>
+  !isRunning(fire) && (fire.resumesAt ?? context.now) <= context.now;
 
 export function stepOf(trigger: TriggerState, fire: Fire, index: number): Step {
   const resumed = trigger.resume?.index === index && trigger.resume;
@@ -54,32 +54,32 @@ export function labelOf({ plan, latest }: TriggerState, fire: Fire, actions: Act
   );
 }
 
-function begin(ledger: Ledger, trigger: TriggerState, fire: Fire): void {
+function begin(context: EngineContext, trigger: TriggerState, fire: Fire): void {
   if (fire.index !== undefined) return;
   const { id, type } = trigger.plan;
   fire.index = trigger.resume?.index ?? 0;
-  ledger.setStatus(trigger, 'firing');
+  context.setStatus(trigger, 'firing');
   if (!fire.mark)
-    ledger.trace('trigger_fired', { trigger_id: id, ...(type === 'state' && { provoking_tool: null }) }, fire.cause);
-  else if (fire.mark.first) ledger.trace('trigger_fired', { trigger_id: id });
+    context.trace('trigger_fired', { trigger_id: id, ...(type === 'state' && { provoking_tool: null }) }, fire.cause);
+  else if (fire.mark.first) context.trace('trigger_fired', { trigger_id: id });
 }
 
 /** Moves a ready fire on: to its end, to a wait, or to a running action. */
-export function advance(ledger: Ledger, trigger: TriggerState, fire: Fire): void {
-  begin(ledger, trigger, fire);
+export function advance(context: EngineContext, trigger: TriggerState, fire: Fire): void {
+  begin(context, trigger, fire);
   fire.resumesAt = undefined;
   fire.awaitsHours = undefined;
-  ledger.touch(trigger);
+  context.touch(trigger);
   const action = actionAt(trigger, fire);
   if (!action) {
-    succeed(ledger, trigger, fire);
+    succeed(context, trigger, fire);
     return;
   }
-  const resumesAt = endOfDelay(ledger, trigger, fire, action) ?? startOfHours(ledger, trigger, fire, action);
-  if (resumesAt === undefined) dispatch(ledger, trigger, fire, action);
+  const resumesAt = endOfDelay(context, trigger, fire, action) ?? startOfHours(context, trigger, fire, action);
+  if (resumesAt === undefined) dispatch(context, trigger, fire, action);
   else {
     Object.assign(fire, { resumesAt, dueAt: resumesAt });
-    ledger.tell(trigger, `${action.label} waits until ${formatInstant(resumesAt)}`);
+    context.tell(trigger, `${action.label} waits until ${formatInstant(resumesAt)}`);
   }
 }
 
@@ -88,37 +88,42 @@ const aboutAction = (fire: Fire, { executor }: ActionPlan): object => ({
   ...(executor?.name !== undefined && { executor: executor.name }),
 });
 
-function endOfDelay(ledger: Ledger, trigger: TriggerState, fire: Fire, action: ActionPlan): Micros | undefined {
+function endOfDelay(context: EngineContext, trigger: TriggerState, fire: Fire, action: ActionPlan): Micros | undefined {
   if (!action.delay || fire.delayed === fire.index) return undefined;
   fire.delayed = fire.index;
-  const length = ledger.lengths(trigger, `delay ${fire.index}`, action.delay)();
-  ledger.log('delayed', trigger.plan.id, {
+  const length = context.lengths(trigger, `delay ${fire.index}`, action.delay)();
+  context.log('delayed', trigger.plan.id, {
     ...aboutAction(fire, action),
     virtual_seconds: Math.round(length / 1000) / 1000,
   });
-  return fire.base + length > ledger.now ? fire.base + length : undefined;
+  return fire.base + length > context.now ? fire.base + length : undefined;
 }
 
-function startOfHours(ledger: Ledger, trigger: TriggerState, fire: Fire, action: ActionPlan): Micros | undefined {
+function startOfHours(
+  context: EngineContext,
+  trigger: TriggerState,
+  fire: Fire,
+  action: ActionPlan,
+): Micros | undefined {
   const hours = action.executor?.hours;
-  const opening = hours && ledger.state.clock ? nextOpening(hours, ledger.now) : ledger.now;
-  if (opening <= ledger.now) return undefined;
+  const opening = hours && context.state.clock ? nextOpening(hours, context.now) : context.now;
+  if (opening <= context.now) return undefined;
   fire.awaitsHours = true;
-  ledger.log('deferred', trigger.plan.id, { ...aboutAction(fire, action), until: formatInstant(opening) });
+  context.log('deferred', trigger.plan.id, { ...aboutAction(fire, action), until: formatInstant(opening) });
   return opening;
 }
 
-function dispatch(ledger: Ledger, trigger: TriggerState, fire: Fire, action: ActionPlan): void {
+function dispatch(context: EngineContext, trigger: TriggerState, fire: Fire, action: ActionPlan): void {
   const { actions } = trigger.plan;
   const index = fire.index as number;
-  fire.runningSince = ledger.state.wallMs;
+  fire.runningSince = context.state.wallMs;
   if (action.executor) {
     const { role } = action.executor;
-    ledger.state.depths = [...ledger.state.depths.filter(([other]) => other !== role), [role, fire.depth ?? 0]];
+    context.state.depths = [...context.state.depths.filter(([other]) => other !== role), [role, fire.depth ?? 0]];
   }
   const slow = isSlow(trigger, index);
-  const steps = [stepOf(trigger, fire, index), ...(slow ? [] : followingSteps(ledger, trigger, fire))];
-  ledger.pending.jobs.push({
+  const steps = [stepOf(trigger, fire, index), ...(slow ? [] : followingSteps(context, trigger, fire))];
+  context.pending.sequences.push({
     label: labelOf(trigger, fire, actions.slice(index, index + steps.length)),
     steps,
     isSlow: slow,
@@ -126,13 +131,14 @@ function dispatch(ledger: Ledger, trigger: TriggerState, fire: Fire, action: Act
 }
 
 /** Steps that need no decision of ours in between, so that a queue drains without a round trip for each. */
-function followingSteps(ledger: Ledger, trigger: TriggerState, head: Fire): Step[] {
+function followingSteps(context: EngineContext, trigger: TriggerState, head: Fire): Step[] {
   // A new t0 may drop a time trigger's backlog, so its later fires are not promised.
-  const serial = !head.mark && currentFires(ledger, trigger).length === 1;
+  const serial = !head.mark && currentFires(context, trigger).length === 1;
   const steps: Step[] = [];
-  for (const fire of serial ? trigger.fires.slice(0, MAX_JOB_STEPS) : [head]) {
+  for (const fire of serial ? trigger.fires.slice(0, MAX_SEQUENCE_STEPS) : [head]) {
     for (let index = fire === head ? (head.index as number) + 1 : 0; index < trigger.plan.actions.length; index++) {
-      if (trigger.plan.actions[index]?.delay || isSlow(trigger, index) || steps.length >= MAX_JOB_STEPS) return steps;
+      if (trigger.plan.actions[index]?.delay || isSlow(trigger, index) || steps.length >= MAX_SEQUENCE_STEPS)
+        return steps;
       steps.push(stepOf(trigger, fire, index));
     }
   }
@@ -140,7 +146,7 @@ function followingSteps(ledger: Ledger, trigger: TriggerState, head: Fire): Step
 }
 
 export function applyOutcome(
-  ledger: Ledger,
+  context: EngineContext,
   trigger: TriggerState,
   outcome: Outcome & { at: number },
   seq: number,
@@ -148,61 +154,61 @@ export function applyOutcome(
   const fire = trigger.fires.find(({ number }) => number === outcome.fire);
   if (!fire) return;
   const { id, actions } = trigger.plan;
-  if (outcome.traced) ledger.trace(outcome.traced, { trigger_id: id, action_index: outcome.index }, seq);
-  for (const kind of outcome.events) ledger.log(kind, id, { action_index: outcome.index }, seq);
-  if (!trigger.plan.isHeld) ledger.noteDelay(id, fire.runningSince, outcome.startedAt);
+  if (outcome.traced) context.trace(outcome.traced, { trigger_id: id, action_index: outcome.index }, seq);
+  for (const kind of outcome.events) context.log(kind, id, { action_index: outcome.index }, seq);
+  if (!trigger.plan.isHeld) context.reportDelay(id, fire.runningSince, outcome.startedAt);
   fire.runningSince = undefined;
   const others = trigger.slowActions?.filter((index) => index !== outcome.index);
   trigger.slowActions = outcome.at - outcome.startedAt > SLOW_ACTION_MS ? [...(others ?? []), outcome.index] : others;
-  ledger.touch(trigger);
-  tellOutcome(ledger, trigger, outcome);
+  context.touch(trigger);
+  tellOutcome(context, trigger, outcome);
   if (outcome.result !== 'ok') {
-    fail(ledger, trigger, fire, outcome);
+    fail(context, trigger, fire, outcome);
     return;
   }
   fire.index = outcome.index + 1;
-  if (fire.index === actions.length) succeed(ledger, trigger, fire);
+  if (fire.index === actions.length) succeed(context, trigger, fire);
   const next = trigger.fires.find(({ number }) => number === outcome.next?.fire);
   if (!next) return;
-  begin(ledger, trigger, next);
-  if (next.index === outcome.next?.index) next.runningSince = ledger.state.wallMs;
+  begin(context, trigger, next);
+  if (next.index === outcome.next?.index) next.runningSince = context.state.wallMs;
 }
 
-function tellOutcome(ledger: Ledger, trigger: TriggerState, { events, index }: Outcome): void {
+function tellOutcome(context: EngineContext, trigger: TriggerState, { events, index }: Outcome): void {
   const { actions } = trigger.plan;
   const label = actions[index]?.label;
   for (const event of events) {
-    if (event === 'verify_ok') ledger.tell(trigger, `verified ${label}`);
-    if (event === 'action_skipped') ledger.tell(trigger, `skipped ${label}, as its 'if' did not hold`);
+    if (event === 'verify_ok') context.tell(trigger, `verified ${label}`);
+    if (event === 'action_skipped') context.tell(trigger, `skipped ${label}, as its 'if' did not hold`);
     // A fire of one action says as much by ending.
-    if (event === 'action_ok' && actions.length > 1) ledger.tell(trigger, `did ${label}`);
+    if (event === 'action_ok' && actions.length > 1) context.tell(trigger, `did ${label}`);
   }
 }
 
-function succeed(ledger: Ledger, trigger: TriggerState, fire: Fire): void {
+function succeed(context: EngineContext, trigger: TriggerState, fire: Fire): void {
   trigger.fireCount++;
-  trigger.firedAt = ledger.state.wallMs;
+  trigger.firedAt = context.state.wallMs;
   trigger.resume = undefined;
   const mark = fire.mark && { mark: formatInstant(fire.mark.at), capped: fire.mark.capped };
-  ledger.log('fired', trigger.plan.id, { fire_count: trigger.fireCount, ...mark });
-  ledger.tell(trigger, 'fired', `${labelOf(trigger, fire, trigger.plan.actions)}: fired`);
-  end(ledger, trigger, fire);
+  context.log('fired', trigger.plan.id, { fire_count: trigger.fireCount, ...mark });
+  context.tell(trigger, 'fired', `${labelOf(trigger, fire, trigger.plan.actions)}: fired`);
+  end(context, trigger, fire);
   if (trigger.fires.length === 0) {
-    ledger.setStatus(trigger, trigger.plan.repeat || trigger.nextMark !== undefined ? 'armed' : 'fired');
+    context.setStatus(trigger, trigger.plan.repeat || trigger.nextMark !== undefined ? 'armed' : 'fired');
   }
-  anchorDependents(ledger, trigger);
+  anchorDependents(context, trigger);
 }
 
-function fail(ledger: Ledger, trigger: TriggerState, fire: Fire, outcome: Outcome): void {
+function fail(context: EngineContext, trigger: TriggerState, fire: Fire, outcome: Outcome): void {
   const { result, canResume = false } = outcome;
   const { id, repeat, schedule } = trigger.plan;
   const index = fire.index as number;
   const [kind, cause] = FAILURES[result as keyof typeof FAILURES];
-  ledger.countFailure(trigger);
-  ledger.log('failed', id, { action_index: index, ...(result === 'unknown' && { detail: 'outcome unknown' }) });
+  context.countFailure(trigger);
+  context.log('failed', id, { action_index: index, ...(result === 'unknown' && { detail: 'outcome unknown' }) });
   const detail = `action ${index} (${actionAt(trigger, fire)?.label}) ${failureLabel(outcome)}`;
-  ledger.problem({ kind, cause, detail }, id, labelOf(trigger, fire, []));
-  end(ledger, trigger, fire);
+  context.problem({ kind, cause, detail }, id, labelOf(trigger, fire, []));
+  end(context, trigger, fire);
 
   const isPassing = result === 'unavailable' || result === 'unknown';
   const hasMarksLeft = trigger.fires.length > 0 || trigger.nextMark !== undefined;
@@ -210,11 +216,11 @@ function fail(ledger: Ledger, trigger: TriggerState, fire: Fire, outcome: Outcom
   const goesOn = schedule ? isPassing && hasMarksLeft : repeat || !mayHaveLanded || canResume;
   if (!goesOn) {
     trigger.fires = [];
-    ledger.setStatus(trigger, 'failed');
-    reportUnanchored(ledger, trigger, 'the anchor failed for good');
+    context.setStatus(trigger, 'failed');
+    reportUnanchored(context, trigger, 'the anchor failed for good');
     return;
   }
-  if (trigger.fires.length === 0) ledger.setStatus(trigger, 'armed');
+  if (trigger.fires.length === 0) context.setStatus(trigger, 'armed');
   if (schedule || repeat) return;
   const step = stepOf(trigger, fire, index);
   const verifyFirst = mayHaveLanded || result === 'unverified' || Boolean(step.verifyFirst);
@@ -223,8 +229,8 @@ function fail(ledger: Ledger, trigger: TriggerState, fire: Fire, outcome: Outcom
   trigger.resume = { index, verifyFirst, ...(firstFire && { firstFire }) };
 }
 
-function end(ledger: Ledger, trigger: TriggerState, fire: Fire): void {
+function end(context: EngineContext, trigger: TriggerState, fire: Fire): void {
   trigger.fires.splice(trigger.fires.indexOf(fire), 1);
-  ledger.forgetValues(trigger, fire.cause);
-  ledger.touch(trigger);
+  context.forgetValues(trigger, fire.cause);
+  context.touch(trigger);
 }

@@ -5,7 +5,7 @@ import type { Plan, Step } from './journal.ts';
 
 export type Status = TriggerProgress['status'];
 
-export const SPENT: readonly Status[] = ['fired', 'failed', 'cancelled'];
+export const FINISHED: readonly Status[] = ['fired', 'failed', 'cancelled'];
 
 export interface Fire {
   number: number;
@@ -119,7 +119,7 @@ export interface LogLine {
 }
 
 /** Steps of one trigger that may run back to back, for as long as each succeeds. */
-export interface Job {
+export interface Sequence {
   label: string;
   steps: Step[];
   /** It is one action that is expected to be slow. */
@@ -143,8 +143,8 @@ export interface Effects {
   /** Template values that no fire needs any more. */
   forget: [cause: number, key: number][];
   /** Triggers that can never fire again, which gateways can stop matching. */
-  spent: number[];
-  jobs: Job[];
+  finished: number[];
+  sequences: Sequence[];
   headlines: Headline[];
   summary: Summary;
 }

@@ -2,11 +2,11 @@ import { problemOf } from '../problems.ts';
 import type { Problem, TriggerProgress } from '../shapes.ts';
 import { wallTimeOf } from '../time/clock.ts';
 import { formatInstant, formatWallTime, type Micros } from '../time/instants.ts';
-import { checkJob } from './detections.ts';
+import { type EngineContext, MAX_PROBLEMS } from './context.ts';
+import { checkSequence } from './detections.ts';
 import { isRunning, labelOf, MAX_OVERLAPPING_FIRES, stepOf } from './fires.ts';
-import { type Ledger, MAX_PROBLEMS } from './ledger.ts';
 import { isBeyondUntil, isDue, whyStranded } from './marks.ts';
-import type { Fire, Job, Release, Summary, TriggerState } from './state.ts';
+import type { Fire, Release, Sequence, Summary, TriggerState } from './state.ts';
 
 const NEVER = Number.POSITIVE_INFINITY;
 
@@ -39,10 +39,10 @@ export function progressOf(trigger: TriggerState): TriggerProgress {
   };
 }
 
-/** One job for each step that has been handed out and has no outcome yet. */
-export const runningJobs = (ledger: Ledger): Job[] =>
-  [...ledger.active].flatMap((trigger) => [
-    ...(trigger.check ? [checkJob(trigger, trigger.check)] : []),
+/** One sequence for each step that has been handed out and has no outcome yet. */
+export const runningSteps = (context: EngineContext): Sequence[] =>
+  [...context.active].flatMap((trigger) => [
+    ...(trigger.check ? [checkSequence(trigger, trigger.check)] : []),
     ...begunFires(trigger)
       .filter(isRunning)
       .map((fire) => {
@@ -54,41 +54,41 @@ export const runningJobs = (ledger: Ledger): Job[] =>
       }),
   ]);
 
-export function releaseOf(ledger: Ledger): Release {
-  const open = [...ledger.active].flatMap(({ plan, fires, check }) => {
+export function releaseOf(context: EngineContext): Release {
+  const open = [...context.active].flatMap(({ plan, fires, check }) => {
     const awaited = plan.type === 'state' ? check : fires[0];
     return awaited ? [[plan.key, awaited.cause]] : [];
   });
-  return { applied: ledger.state.applied, open: Object.fromEntries(open) };
+  return { applied: context.state.applied, open: Object.fromEntries(open) };
 }
 
-function strandedIn(ledger: Ledger): Problem[] {
+function strandedIn(context: EngineContext): Problem[] {
   const stranded: Problem[] = [];
-  for (const trigger of ledger.timed) {
-    const trouble = whyStranded(ledger, trigger);
-    if (trouble && stranded.push(problemOf(trouble, trigger.plan.id, ledger.state.wallMs)) === MAX_PROBLEMS) break;
+  for (const trigger of context.timed) {
+    const trouble = whyStranded(context, trigger);
+    if (trouble && stranded.push(problemOf(trouble, trigger.plan.id, context.state.wallMs)) === MAX_PROBLEMS) break;
   }
   return stranded;
 }
 
-export function summaryOf(ledger: Ledger): Summary {
-  const { clock, logBase, problems } = ledger.state;
+export function summaryOf(context: EngineContext): Summary {
+  const { clock, logBase, problems } = context.state;
   let busy = false;
   let nextEvent: Micros = NEVER;
   let wake: Micros = NEVER;
-  for (const trigger of ledger.active) {
+  for (const trigger of context.active) {
     busy ||= trigger.check !== undefined;
     for (const { runningSince, resumesAt } of begunFires(trigger)) {
       busy ||= runningSince !== undefined;
-      if (resumesAt !== undefined && resumesAt > ledger.now) nextEvent = Math.min(nextEvent, resumesAt);
+      if (resumesAt !== undefined && resumesAt > context.now) nextEvent = Math.min(nextEvent, resumesAt);
     }
   }
-  for (const trigger of clock ? ledger.timed : []) {
+  for (const trigger of clock ? context.timed : []) {
     const { nextMark } = trigger;
     if (nextMark === undefined) continue;
-    busy ||= isDue(ledger, trigger);
+    busy ||= isDue(context, trigger);
     if (trigger.status === 'armed') wake = Math.min(wake, nextMark);
-    if (trigger.status === 'armed' && !isBeyondUntil(ledger, trigger, nextMark))
+    if (trigger.status === 'armed' && !isBeyondUntil(context, trigger, nextMark))
       nextEvent = Math.min(nextEvent, nextMark);
   }
   wake = Math.min(wake, nextEvent);
@@ -96,8 +96,8 @@ export function summaryOf(ledger: Ledger): Summary {
   return {
     busy,
     nextEventAt: clock && nextEvent < NEVER ? nextEvent : null,
-    wakeAtMs: wakeAtMs < NEVER ? Math.max(wakeAtMs, ledger.state.wallMs) : null,
+    wakeAtMs: wakeAtMs < NEVER ? Math.max(wakeAtMs, context.state.wallMs) : null,
     logBase,
-    problems: [...problems.map((problem) => ({ ...problem })), ...strandedIn(ledger)],
+    problems: [...problems.map((problem) => ({ ...problem })), ...strandedIn(context)],
   };
 }

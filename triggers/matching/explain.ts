@@ -2,7 +2,7 @@ import { distance } from 'fastest-levenshtein';
 import { suggestion } from '../../lib/issues.ts';
 import { isChosen } from '../engine/detections.ts';
 import type { Plan } from '../engine/journal.ts';
-import { SPENT } from '../engine/state.ts';
+import { FINISHED } from '../engine/state.ts';
 import { provokingLabel, shorten, whenLabel } from '../labels.ts';
 import { sitesCheckedBy } from '../schema/checks.ts';
 import type { Trigger } from '../schema/trigger.ts';
@@ -85,7 +85,7 @@ function explainTime({ after }: WhenOf<'time'>, progress: TriggerProgress, aroun
   ].filter(Boolean);
   if (causes.length > 0) return causes.join(' ');
   if (!isWaiting || !anchor) return `Its next mark is ${progress.next_mark}.`;
-  if (!SPENT.includes(anchor.status)) return `It waits for its anchor '${after}' to fire.`;
+  if (!FINISHED.includes(anchor.status)) return `It waits for its anchor '${after}' to fire.`;
   return anchor.status === 'fired'
     ? `Its anchor '${after}' fired before it was registered or while the clock was unset, and will not fire again.`
     : `Its anchor '${after}' is ${anchor.status}, and will not fire.`;

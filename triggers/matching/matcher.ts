@@ -84,11 +84,11 @@ export class Matcher {
   private readonly buckets = new Map<string, Bucket>();
   private readonly byFoldedPath = new Map<string, Watcher[]>();
   private readonly stateTriggers: { key: number; roles: string[]; sites: string[] }[] = [];
-  private readonly spent: ReadonlySet<number>;
+  private readonly finished: ReadonlySet<number>;
 
-  /** `spent` is the caller's, and grows as triggers finish. */
-  constructor(triggers: RegisteredTrigger[], watchedRoles: string[], spent: ReadonlySet<number>) {
-    this.spent = spent;
+  /** `finished` is the caller's, and grows as triggers finish. */
+  constructor(triggers: RegisteredTrigger[], watchedRoles: string[], finished: ReadonlySet<number>) {
+    this.finished = finished;
     const groups = new Map<string, Watcher[]>();
     for (const trigger of triggers) {
       const { when } = trigger.spec;
@@ -125,7 +125,7 @@ export class Matcher {
     const watchers = bucket.gate?.test(path) ? bucket.watchers : bucket.unindexed;
     if (watchers.length === 0) return NONE;
     return watchers.filter(
-      ({ key, pathTexts }) => pathTexts.every((text) => path.includes(text)) && !this.spent.has(key),
+      ({ key, pathTexts }) => pathTexts.every((text) => path.includes(text)) && !this.finished.has(key),
     );
   }
 
@@ -135,7 +135,7 @@ export class Matcher {
     if (!alike || alike.some(({ pattern }) => pattern.path?.equals === call.path)) return undefined;
     const missed = alike.filter(
       ({ key, clauses }) =>
-        !this.spent.has(key) && clauses.every(({ stage, test }) => stage !== 'caller' || test(call)),
+        !this.finished.has(key) && clauses.every(({ stage, test }) => stage !== 'caller' || test(call)),
     );
     return missed.length > 0 ? missed : undefined;
   }
@@ -144,7 +144,7 @@ export class Matcher {
   checksAfter(call: Call): number[] {
     if (this.stateTriggers.length === 0 || !isWrite(call)) return NONE;
     return this.stateTriggers
-      .filter(({ key, roles }) => roles.includes(call.role) && !this.spent.has(key))
+      .filter(({ key, roles }) => roles.includes(call.role) && !this.finished.has(key))
       .filter(({ sites }) => call.source === 'tool' || this.hasWebsiteTriggers || sites.includes(call.app))
       .map(({ key }) => key);
   }

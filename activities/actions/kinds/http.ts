@@ -7,7 +7,7 @@ import { DEFAULT_TIMEOUT_SECONDS } from '../../../triggers/schema/trigger.ts';
 import { encodeSegment, render, renderTarget } from '../../../triggers/templates.ts';
 import { operationOf } from '../../../upstreams/operations.ts';
 import type { SiteCall, SiteResponse } from '../../../upstreams/world.ts';
-import { type Answer, asWrite, forLog, MissingUpstream, type Prepared, RESULTS, type StepContext } from './kind.ts';
+import { asWrite, type CallResult, forLog, MissingUpstream, type Prepared, RESULTS, type StepContext } from './kind.ts';
 
 type Expectation = NonNullable<ActionOf<'http'>['expect']>;
 
@@ -51,7 +51,7 @@ export async function callSite(
   app: string,
   call: SiteCall,
   expect?: Expectation,
-): Promise<Answer> {
+): Promise<CallResult> {
   await context.confirmLease();
   const site = siteNamed(context, app);
   const answer = await context.world.callSite(context.env, site, call);
@@ -89,7 +89,7 @@ export function prepareHttp(action: ActionOf<'http'>, context: StepContext): Pre
     body: body === undefined ? body : forLog(context, body),
     as,
   };
-  const send = (): Promise<Answer> => callSite(context, app, call, expect);
+  const send = (): Promise<CallResult> => callSite(context, app, call, expect);
   const abilities = async () => abilitiesOf(await context.world.card(site));
   return {
     detail,

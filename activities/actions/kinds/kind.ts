@@ -4,8 +4,8 @@ import type { Upstream } from '../../../api/env-document.ts';
 import type { Delivery } from '../../../lib/delivery.ts';
 import type { Bus } from '../../../store/bus.ts';
 import type { Database } from '../../../store/database.ts';
-import type { Note } from '../../../store/envs/intents.ts';
-import { noteSharedWrites } from '../../../store/envs/sharing.ts';
+import type { StepProgress } from '../../../store/envs/intents.ts';
+import { saveSharedWrites } from '../../../store/envs/sharing.ts';
 import type { Step, StepResult } from '../../../triggers/engine/journal.ts';
 import { redact, redactTemplated } from '../../../triggers/redaction.ts';
 import type { Trigger } from '../../../triggers/schema/trigger.ts';
@@ -34,11 +34,11 @@ export interface StepContext {
   confirmLease(): Promise<void>;
   /** Whether its trigger has been removed, so that nobody will carry the step on. */
   isAbandoned(): Promise<boolean>;
-  leaveNote(note: Note): Promise<void>;
+  saveProgress(progress: StepProgress): Promise<void>;
 }
 
 /** The upstream's word on a call. */
-export interface Answer {
+export interface CallResult {
   result: Exclude<StepResult['result'], 'unverified'>;
   /** Ours, and safe to log. */
   reason?: string;
@@ -49,7 +49,7 @@ export interface Answer {
   verifyDecides?: boolean;
 }
 
-export const RESULTS: Record<Delivery, Answer['result']> = {
+export const RESULTS: Record<Delivery, CallResult['result']> = {
   landed: 'ok',
   refused: 'refused',
   'not-sent': 'unavailable',
@@ -64,11 +64,11 @@ export interface Prepared {
   about?: object;
   traced?: { kind: NonNullable<StepResult['traced']>; fields: object };
   /** Rejects when there is no answer. `afterFailedVerify` is for an action that asks for a second go. */
-  send(afterFailedVerify?: boolean): Promise<Answer>;
+  send(afterFailedVerify?: boolean): Promise<CallResult>;
   isIdempotent(): Promise<boolean>;
   resendsAfterFailedVerify?: boolean;
   /** Picks up what a dead worker began, if it left enough to go on. */
-  resume?(note: Note): Promise<Answer> | undefined;
+  resume?(progress: StepProgress): Promise<CallResult> | undefined;
 }
 
 export const forLog = ({ values, isSecret }: StepContext, template: unknown): unknown =>
@@ -81,20 +81,20 @@ export async function asWrite(
   { db, env, persist }: StepContext,
   upstream: Upstream,
   abilities: Promise<Abilities | undefined> | Abilities,
-  send: () => Promise<Answer>,
-): Promise<Answer> {
+  send: () => Promise<CallResult>,
+): Promise<CallResult> {
   const startedAt = Date.now();
-  const note = async (): Promise<void> => {
+  const progress = async (): Promise<void> => {
     if (hasOwnCopy(env, upstream, await abilities)) return;
     const write = { address: dataAddress(upstream), ref: env.ref, atMs: Date.now() };
     // It fails only when the worker stops, and whoever takes the step over notes it.
-    await persist(() => noteSharedWrites(db, [write])).catch(() => {});
+    await persist(() => saveSharedWrites(db, [write])).catch(() => {});
   };
-  const noted = note();
+  const noted = progress();
   try {
     return await send();
   } finally {
-    await (Date.now() - startedAt > SLOW_WRITE_MS ? note() : noted);
+    await (Date.now() - startedAt > SLOW_WRITE_MS ? progress() : noted);
   }
 }
 

@@ -1,18 +1,18 @@
 import { type Invitation, playOf } from '../../../api/env.ts';
 import { CallTimeout, NotSent } from '../../../lib/delivery.ts';
-import type { Note } from '../../../store/envs/intents.ts';
+import type { StepProgress } from '../../../store/envs/intents.ts';
 import { executorOf } from '../../../triggers/config.ts';
 import type { ActionOf } from '../../../triggers/schema/actions.ts';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../../triggers/schema/trigger.ts';
 import { type A2aAgent, type A2aReply, connectToEndpoint } from '../../agents/a2a.ts';
 import { AgentError } from '../../agents/errors.ts';
-import { type Answer, MissingUpstream, type Prepared, type StepContext } from './kind.ts';
+import { type CallResult, MissingUpstream, type Prepared, type StepContext } from './kind.ts';
 
 const LOGGED_CHARACTERS = 120;
 const RETRY_NOTE =
   '\n\n(Second attempt: a check after your last one found that this has not been done. Please do it now.)';
 
-const answerOf = ({ state, text }: A2aReply): Answer =>
+const answerOf = ({ state, text }: A2aReply): CallResult =>
   state === 'completed' ? { result: 'ok' } : { result: 'refused', reason: `the executor's task ended ${state}`, text };
 
 /** In words too, since a model may be shown nothing but a message's text. */
@@ -32,13 +32,13 @@ export function prepareNl({ instruction, executor: name }: ActionOf<'nl'>, conte
   const seconds = executor.timeout_seconds ?? DEFAULT_TIMEOUT_SECONDS;
   const endpoint = `${executor.a2a_url.replace(/\/+$/, '')}/a2a`;
   const invitation = context.invite(env, executor.role);
-  const note: Note = {
+  const progress: StepProgress = {
     isDue: true,
     executorRole: executor.role,
     causedBy: { trigger_id: trigger.id, action_index: step.index, fire: step.fire },
   };
 
-  async function follow(agent: A2aAgent, taskId: string, timeout: AbortSignal): Promise<Answer> {
+  async function follow(agent: A2aAgent, taskId: string, timeout: AbortSignal): Promise<CallResult> {
     try {
       return answerOf(await agent.follow(taskId, AbortSignal.any([timeout, context.signal])));
     } catch (error) {
@@ -50,10 +50,10 @@ export function prepareNl({ instruction, executor: name }: ActionOf<'nl'>, conte
     }
   }
 
-  async function send(resent = false): Promise<Answer> {
+  async function send(resent = false): Promise<CallResult> {
     const agent = await connectToEndpoint(endpoint);
     const timeout = AbortSignal.timeout(Math.ceil(seconds * 1000));
-    await context.leaveNote({ ...note, resent });
+    await context.saveProgress({ ...progress, resent });
     await context.confirmLease();
     const message = {
       messageId: `${context.key}${resent ? '.again' : ''}`,
@@ -69,7 +69,7 @@ export function prepareNl({ instruction, executor: name }: ActionOf<'nl'>, conte
     });
     if ('refusal' in sent) return { result: 'refused', reason: sent.refusal };
     if ('reply' in sent) return answerOf(sent.reply);
-    await context.leaveNote({ ...note, resent, taskId: sent.taskId });
+    await context.saveProgress({ ...progress, resent, taskId: sent.taskId });
     return follow(agent, sent.taskId, timeout);
   }
 

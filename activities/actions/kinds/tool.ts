@@ -5,7 +5,7 @@ import type { ActionOf } from '../../../triggers/schema/actions.ts';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../../triggers/schema/trigger.ts';
 import { render } from '../../../triggers/templates.ts';
 import { type Caller, resultText } from '../../../upstreams/world.ts';
-import { type Answer, asWrite, forLog, MissingUpstream, type Prepared, RESULTS, type StepContext } from './kind.ts';
+import { asWrite, type CallResult, forLog, MissingUpstream, type Prepared, RESULTS, type StepContext } from './kind.ts';
 
 export async function callTool(
   context: StepContext,
@@ -14,14 +14,14 @@ export async function callTool(
   caller: Caller,
   timeoutSeconds: number,
   isAction = false,
-): Promise<Answer> {
+): Promise<CallResult> {
   const { world, env } = context;
   const { offered, undiscovered } = await world.findTool(env, name);
   if (!offered && undiscovered.length > 0)
     throw new NotSent(`the MCP servers ${pythonRepr(undiscovered)} have not answered`);
   if (!offered) throw new MissingUpstream(`unknown tool ${pythonRepr(name)}`);
   await context.confirmLease();
-  const send = async (): Promise<Answer> => {
+  const send = async (): Promise<CallResult> => {
     const { result, delivery } = await world.callTool(env, offered, args, caller, timeoutSeconds * 1000);
     const reason = result.isError ? `${name} returned an error` : undefined;
     return { result: RESULTS[delivery], reason, text: resultText(result) };

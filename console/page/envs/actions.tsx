@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
 import type { EnvDetail, EnvSummary, SettleReport } from '../../../api/shapes.ts';
 import type { Problem } from '../../../triggers/shapes.ts';
-import { type Answer, path, send } from '../api.ts';
+import { path, type ResultOf, send } from '../api.ts';
 import { go } from '../route.ts';
 import { ActionButton, FormButton } from '../ui/buttons.tsx';
 import { Report } from '../ui/dialog.tsx';
@@ -41,7 +41,7 @@ function Settle({ id }: { id: string }) {
 
 export function EnvActions({ env: { id, parent } }: { env: EnvDetail }) {
   async function reset(): Promise<string> {
-    const { not_restored } = await send<Answer<'reset'>>('POST', path`/envs/${id}/reset`);
+    const { not_restored } = await send<ResultOf<'reset'>>('POST', path`/envs/${id}/reset`);
     return not_restored.length > 0 ? `Reset, but not the data of ${not_restored.join(', ')}.` : 'Back at the start.';
   }
   async function remove(): Promise<string> {

@@ -1,6 +1,6 @@
 import { useState } from 'preact/hooks';
 import type { ClockMoved, ClockState } from '../../../api/shapes.ts';
-import { type Answer, get, PAST_THE_END, path, send } from '../api.ts';
+import { get, PAST_THE_END, path, type ResultOf, send } from '../api.ts';
 import { count, virtualTime } from '../format.ts';
 import { useResource } from '../resource.ts';
 import { ActionButton, FormButton } from '../ui/buttons.tsx';
@@ -12,7 +12,7 @@ const UNIT_SECONDS = { seconds: 1, minutes: 60, hours: 3600, days: 86_400 };
 async function readWithNextEvent(id: string): Promise<ClockState & { next?: string | null }> {
   const clock = await get<ClockState>(path`/envs/${id}/clock/state`);
   if (!clock.armed) return clock;
-  const state = await get<Answer<'state'>>(path`/envs/${id}/triggers/state`, { since: PAST_THE_END, limit: 1 });
+  const state = await get<ResultOf<'state'>>(path`/envs/${id}/triggers/state`, { since: PAST_THE_END, limit: 1 });
   return { ...clock, next: state.next_event_at };
 }
 
@@ -50,7 +50,7 @@ function MoveClock({ id }: { id: string }) {
     return movedText(await send('PUT', path`/envs/${id}/clock/advance`, { by }));
   }
   async function next(): Promise<string> {
-    const moved = await send<Answer<'next'>>('POST', path`/envs/${id}/clock/next`);
+    const moved = await send<ResultOf<'next'>>('POST', path`/envs/${id}/clock/next`);
     return moved.advanced ? movedText(moved) : 'Nothing is waiting for the clock.';
   }
   return (

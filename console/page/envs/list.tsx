@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import { type Answer, get } from '../api.ts';
+import { get, type ResultOf } from '../api.ts';
 import { count, dateAndTime, plural } from '../format.ts';
 import { useResource } from '../resource.ts';
 import { href } from '../route.ts';
@@ -7,7 +7,7 @@ import { Table } from '../ui/page.tsx';
 import { PAGE_SIZE, Pager, usePaging } from '../ui/pager.tsx';
 import { Empty, Loaded } from '../ui/states.tsx';
 
-type Listed = Answer<'listEnvs'>['envs'][number];
+type Listed = ResultOf<'listEnvs'>['envs'][number];
 
 const COLUMNS = { env: ['Env', 'Sites', 'Rollouts', 'Created'], rollout: ['Rollout', 'Of env', 'Role', 'Created'] };
 
@@ -34,7 +34,7 @@ export function EnvList({ kind, parent }: { kind: 'env' | 'rollout'; parent?: st
   const paging = usePaging<number>();
   const offset = paging.cursor ?? 0;
   const list = useResource(
-    () => get<Answer<'listEnvs'>>('/api/envs', { kind, parent, search, offset, order: 'newest', limit: PAGE_SIZE }),
+    () => get<ResultOf<'listEnvs'>>('/api/envs', { kind, parent, search, offset, order: 'newest', limit: PAGE_SIZE }),
     [search, offset],
     3000,
   );

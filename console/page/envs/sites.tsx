@@ -1,7 +1,7 @@
 import { type RecordChange, recordChanges } from '../../../api/record-changes.ts';
 import type { EnvDetail, SiteReport } from '../../../api/shapes.ts';
 import { shorten } from '../../../triggers/labels.ts';
-import { type Answer, get, path } from '../api.ts';
+import { get, path, type ResultOf } from '../api.ts';
 import { asText, plural } from '../format.ts';
 import { useResource } from '../resource.ts';
 import { Badge, Card } from '../ui/page.tsx';
@@ -59,7 +59,7 @@ function Site({ name, report }: { name: string; report: SiteReport }) {
 }
 
 export function Sites({ env }: { env: EnvDetail }) {
-  const state = useResource(() => get<Answer<'sites'>>(path`/envs/${env.id}/sites`), [], 3000);
+  const state = useResource(() => get<ResultOf<'sites'>>(path`/envs/${env.id}/sites`), [], 3000);
   return (
     <Loaded from={state}>
       {({ sites, problems }) => (

@@ -1,6 +1,6 @@
 import type { EnvDetail, Explanation } from '../../../api/shapes.ts';
 import type { Miss } from '../../../triggers/shapes.ts';
-import { type Answer, get, path } from '../api.ts';
+import { get, path, type ResultOf } from '../api.ts';
 import { dateAndTime, plural } from '../format.ts';
 import { useResource } from '../resource.ts';
 import { Badge, Card, Table } from '../ui/page.tsx';
@@ -47,7 +47,7 @@ const Trigger = ({ trigger }: { trigger: Explanation }) => (
 );
 
 export function Triggers({ env }: { env: EnvDetail }) {
-  const explained = useResource(() => get<Answer<'explain'>>(path`/envs/${env.id}/triggers/explain`), [], 2000);
+  const explained = useResource(() => get<ResultOf<'explain'>>(path`/envs/${env.id}/triggers/explain`), [], 2000);
   const [shown, more] = useSome(explained.data?.triggers ?? []);
   return (
     <Loaded from={explained}>

@@ -1,6 +1,6 @@
 import { useMemo, useState } from 'preact/hooks';
 import type { EnvDetail } from '../../../api/shapes.ts';
-import { type Answer, get, PAST_THE_END, path } from '../api.ts';
+import { get, PAST_THE_END, path, type ResultOf } from '../api.ts';
 import { asText, dateAndTime, duration, plural, timeOfDay } from '../format.ts';
 import { useResource } from '../resource.ts';
 import { WorkflowLink } from '../ui/links.tsx';
@@ -25,7 +25,7 @@ const FILTERS = { All: undefined, Agent: 'agent', World: 'world' };
 
 /** While nothing happens, this fetches one event and not the page. */
 async function read(id: string, end?: Position, last?: Reading): Promise<Reading> {
-  const timeline = (query: Record<string, number>) => get<Answer<'timeline'>>(path`/envs/${id}/timeline`, query);
+  const timeline = (query: Record<string, number>) => get<ResultOf<'timeline'>>(path`/envs/${id}/timeline`, query);
   const head = JSON.stringify(await timeline({ lines: PAST_THE_END, limit: 1 }));
   const since = head === last?.head ? last.since : Date.now();
   if (head === last?.head && last.isSettled) return last;

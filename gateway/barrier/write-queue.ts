@@ -29,7 +29,7 @@ interface Queue {
 }
 
 /** Writes that state triggers watch go one at a time, so that no write undoes a state before it has been checked. */
-export class WriteTurns {
+export class WriteQueue {
   private readonly queues = new Map<string, Queue>();
   /** By env, the play whose checks do not end, as when no worker is up. Its writes go on, and mark it. */
   private readonly stuck = new LRUCache<string, number>({ max: 10_000, ttl: 2 * WRITE_WAIT_MS });

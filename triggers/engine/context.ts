@@ -3,12 +3,12 @@ import { problemCause, problemOf, type Trouble } from '../problems.ts';
 import { virtualStamp, virtualTime } from '../time/clock.ts';
 import { formatWallTime, type Micros } from '../time/instants.ts';
 import type { Interval } from './journal.ts';
-import { type Effects, type EngineState, SPENT, type Status, type TriggerState } from './state.ts';
+import { type Effects, type EngineState, FINISHED, type Status, type TriggerState } from './state.ts';
 
 export const MAX_PROBLEMS = 100;
 const LATE_AFTER_SECONDS = 10;
 
-type Pending = Pick<Effects, 'events' | 'trajectory' | 'forget' | 'spent' | 'jobs' | 'headlines'> & {
+type Pending = Pick<Effects, 'events' | 'trajectory' | 'forget' | 'finished' | 'sequences' | 'headlines'> & {
   changed: Set<TriggerState>;
 };
 
@@ -16,19 +16,19 @@ const nothingPending = (): Pending => ({
   events: [],
   trajectory: [],
   forget: [],
-  spent: [],
-  jobs: [],
+  finished: [],
+  sequences: [],
   headlines: [],
   changed: new Set(),
 });
 
 /** The engine's state with its indexes, and the effects not yet handed over. */
-export class Ledger {
+export class EngineContext {
   readonly state: Omit<EngineState, 'triggers'>;
   /** In order of registration. */
   readonly triggers = new Map<number, TriggerState>();
   readonly byId = new Map<string, TriggerState>();
-  /** Time triggers that are not spent. */
+  /** Time triggers that are not finished. */
   readonly timed = new Set<TriggerState>();
   /** Triggers with a fire or a check under way. */
   readonly active = new Set<TriggerState>();
@@ -49,7 +49,7 @@ export class Ledger {
   add(trigger: TriggerState): void {
     this.triggers.set(trigger.plan.key, trigger);
     this.byId.set(trigger.plan.id, trigger);
-    if (trigger.plan.schedule && !SPENT.includes(trigger.status)) this.timed.add(trigger);
+    if (trigger.plan.schedule && !FINISHED.includes(trigger.status)) this.timed.add(trigger);
     this.touch(trigger);
   }
 
@@ -69,10 +69,10 @@ export class Ledger {
   setStatus(trigger: TriggerState, status: Status): void {
     trigger.status = status;
     this.touch(trigger);
-    if (!SPENT.includes(status)) return;
+    if (!FINISHED.includes(status)) return;
     trigger.nextMark = undefined;
     this.timed.delete(trigger);
-    this.pending.spent.push(trigger.plan.key);
+    this.pending.finished.push(trigger.plan.key);
   }
 
   log(kind: string, triggerId: string | null, extra: object = {}, source?: number): void {
@@ -119,7 +119,7 @@ export class Ledger {
   }
 
   /** Work that waited long for Temporal or a worker no longer comes when the scenario meant it to. */
-  noteDelay(triggerId: string | null, dueMs: number | null | undefined, doneMs: number): void {
+  reportDelay(triggerId: string | null, dueMs: number | null | undefined, doneMs: number): void {
     if (doneMs - (dueMs ?? doneMs) <= LATE_AFTER_SECONDS * 1000) return;
     const detail = `an action, a check or a timer waited over ${LATE_AFTER_SECONDS} s for a worker, so its fire came late`;
     this.log('outage', triggerId, { detail });
