@@ -129,18 +129,19 @@ export class EnvDriver {
 
     const before = engine.applied;
     let resetAt: number | undefined;
-    let hasDetection = false;
+    const seen = { detection: 0, outcome: 0 };
     for (let entry = heard.get(before + 1); entry; entry = heard.get(engine.applied + 1)) {
       heard.delete(entry.seq);
       engine.apply(entry);
-      hasDetection ||= entry.type === 'detection';
+      if (entry.type === 'detection' || entry.type === 'outcome') seen[entry.type]++;
       if (entry.type === 'clear' && entry.forgetProblems) resetAt = entry.seq;
     }
     const effects = engine.applied > before ? engine.takeEffects() : undefined;
     const free = this.isFormat1 ? 0 : MAX_WATCHED - this.watched.size;
     const slow = effects?.sequences.filter(({ isSlow }) => isSlow).slice(0, free) ?? [];
     if (effects) effects.sequences = effects.sequences.filter((sequence) => !slow.includes(sequence));
-    const names = effects ? namesOf(effects, hasDetection && engine.applied > before + 1) : ['read the journal'];
+    const isBatch = seen.detection > 0 && seen.detection + seen.outcome > 1;
+    const names = effects ? namesOf(effects, isBatch) : ['read the journal'];
     this.recent = withFirings(this.recent, effects?.headlines.splice(0) ?? []);
     const work: Work = {
       ref,

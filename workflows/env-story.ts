@@ -17,7 +17,9 @@ export function namesOf({ headlines, sequences, events }: Effects, isBatch: bool
     const logged = events.slice(0, 3).map(({ fields }) => `${fields.trigger_id}: ${fields.kind}`);
     return [temporalName(logged.join('; ') || 'nothing to fire')];
   }
-  if (names.length === 1 || (names.length <= MAX_NAMES && !isBatch)) return names.map(temporalName);
+  // One fire ends as the next begins.
+  const isBacklog = sequences.length > 0 && headlines.some(({ story }) => story);
+  if (names.length === 1 || (names.length <= MAX_NAMES && !isBatch && !isBacklog)) return names.map(temporalName);
   const first = headlines.find(({ isFailure }) => isFailure)?.text ?? names.at(-1);
   return [`${temporalName(first as string)} (and ${names.length - 1} more)`];
 }

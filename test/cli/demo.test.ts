@@ -143,7 +143,7 @@ describe('the demo, as `npm start` runs it', function () {
     await page.goto(failed);
     await shows(/FAILED host-replies: action 0 \(POST booking \/api\/stays\/99\/cancel\) was refused \(HTTP 4\d\d\)/);
     if (process.env.SCREENSHOT) {
-      await page.getByText(/^FAILED/).scrollIntoViewIfNeeded();
+      await page.getByText(/^FAILED host-replies/).scrollIntoViewIfNeeded();
       await page.mouse.wheel(0, 200);
       await page.screenshot({ path: process.env.SCREENSHOT });
     }

@@ -41,7 +41,7 @@ describe("the console's env pages", () => {
           'world barrier cancel held GET shop /',
           'world action cancel POST shop /cancel',
           'world verify cancel POST shop /cancel verified',
-          'world fire cancel fired',
+          'world fire cancel fired In Temporal',
         ],
       );
     });
