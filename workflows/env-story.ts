@@ -26,20 +26,23 @@ export function namesOf({ headlines, sequences, events }: Effects, isBatch: bool
 
 export function withFirings(recent: string[], headlines: Headline[]): string[] {
   const time = new Date().toISOString().slice(11, 19);
-  const lines = headlines.flatMap(({ story }) => (story ? `${time} ${story}` : []));
-  return [...recent, ...lines].slice(-RECENT_FIRINGS);
+  const lines = headlines.flatMap(({ story }) => story ?? []).slice(-RECENT_FIRINGS);
+  return [...recent, ...lines.map((line) => temporalSummary(`${time} ${line}`))].slice(-RECENT_FIRINGS);
 }
 
 /** Shown under User Metadata. It is answered by a query, and adds nothing to history. */
 export function showDetails({ triggers, isValid }: Engine, recent: string[]): void {
   const statuses: string[] = [];
   for (const { plan, status, fireCount, failureCount } of triggers.values()) {
-    if (statuses.push(`${plan.id}: ${status} (fires: ${fireCount}, failures: ${failureCount})`) === LISTED_TRIGGERS)
+    if (
+      statuses.push(`${temporalSummary(plan.id)}: ${status} (fires: ${fireCount}, failures: ${failureCount})`) ===
+      LISTED_TRIGGERS
+    )
       break;
   }
   if (triggers.size > statuses.length) statuses.push(`and ${triggers.size - statuses.length} more`);
   const list = (title: string, lines: string[]): string =>
-    `**${title}**\n\n${lines.map((line) => `- ${temporalSummary(line)}\n`).join('') || 'None.\n'}`;
+    `**${title}**\n\n${lines.map((line) => `- ${line}\n`).join('') || 'None.\n'}`;
   const warning = isValid ? [] : ['**This run is not valid.** Its settle report lists the problems.\n'];
   setCurrentDetails(
     [...warning, list('Last firings (UTC)', recent.toReversed()), list('Triggers', statuses)].join('\n'),

@@ -138,8 +138,7 @@ describe('the demo, as `npm start` runs it', function () {
 
     await page.goto(fired);
     await shows('host-cancels: GET booking / → POST booking /api/stays/1/cancel');
-    await shows('host-cancels: verified POST booking /api/stays/1/cancel');
-    await shows('host-cancels: fired');
+    await shows('host-cancels: verified POST booking /api/stays/1/cancel, and fired');
     await page.goto(failed);
     await shows(/FAILED host-replies: action 0 \(POST booking \/api\/stays\/99\/cancel\) was refused \(HTTP 4\d\d\)/);
     if (process.env.SCREENSHOT) {

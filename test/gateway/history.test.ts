@@ -56,8 +56,7 @@ describe("an env's workflow history", () => {
       env,
       'POST shop /add',
       'two: did POST shop /a',
-      'two: did POST shop /b',
-      'two: fired',
+      'two: did POST shop /b, and fired',
       'full: check not met',
     );
   });

@@ -94,7 +94,11 @@ export class EngineContext {
   }
 
   tell({ plan }: TriggerState, what: string, story?: string): void {
-    this.pending.headlines.push({ text: `${plan.id}: ${what}`, story });
+    const last = this.pending.headlines.at(-1);
+    // Each headline costs an event in history, so a fire's end joins what came just before it.
+    if (story && last && !last.story && last.text.startsWith(`${plan.id}: `))
+      Object.assign(last, { text: `${last.text}, and ${what}`, story });
+    else this.pending.headlines.push({ text: `${plan.id}: ${what}`, story });
   }
 
   countFailure(trigger: TriggerState): void {
