@@ -30,10 +30,13 @@ const hangingUp = (name: string, act: (agent: Agent, arrived: Leaving) => Promis
   },
 });
 
+/** The gateway reads a smaller body whole before it forwards it. */
+const TOO_LARGE_TO_HOLD = { note: 'x'.repeat(9_000_000) };
+
 export const HANG_UPS: Script[] = [
   {
     ...hangingUp('in mid-body, on a route that reads none', (agent, arrived) =>
-      agent.send(`/website/forum/ping?linger=${ARRIVAL_MS}`, { body: { note: 'never ends' }, beforeLastByte: arrived }),
+      agent.send(`/website/forum/ping?linger=${ARRIVAL_MS}`, { body: TOO_LARGE_TO_HOLD, beforeLastByte: arrived }),
     ),
     provokes: 'lost fire',
   },
