@@ -132,7 +132,7 @@ describe('both gateways: website triggers', () => {
       await side.visit('/search?q=query', { body: { q: { deep: [1] } } });
       await side.visit('/search?q=query', { body: [1] });
       await side.visit('/search', { body: 'q=', headers: form });
-      await side.visit('/search/?q=1', { method: 'POST' });
+      await side.visit('/search/more?q=1', { method: 'POST' });
       await side.visit('/caf%C3%A9/12?q=1&q=2');
       await side.visit('/');
       await side.visit('/login', { method: 'POST' });
