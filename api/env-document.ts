@@ -5,6 +5,8 @@ import { httpUrl, positiveDuration, role, seconds, timeZone } from '../triggers/
 import { nullsDropped, registrationFields } from '../triggers/schema/trigger.ts';
 import { MAX_RATE } from '../triggers/time/clock.ts';
 import { parseInstant } from '../triggers/time/instants.ts';
+import { headerFields } from './header-fields.ts';
+import { identities } from './identities.ts';
 
 export const DEFAULT_ENV = 'default';
 
@@ -29,6 +31,7 @@ const listedFields = {
   ...upstreamFields,
   /** Envs may write to the same data there, and stay valid. */
   allowShared: z.boolean().optional(),
+  hidden: z.boolean().optional().describe('For actions and checks only: no agent sees or reaches it.'),
 };
 
 export const websiteFields = {
@@ -38,11 +41,13 @@ export const websiteFields = {
     .string()
     .regex(/^[\w-]+$/, 'must be the name of a query parameter')
     .optional(),
+  identities: identities.optional().describe('What `as:` means on this site.'),
 };
 
 export const serverFields = {
   ...listedFields,
-  url: upstreamFields.url.optional(),
+  url: httpUrl.refine((url) => !/#|^[^/]*\/\/[^/]*@/.test(url), 'must be free of a fragment or password').optional(),
+  headers: headerFields.optional().describe('Sent with every call to the server.'),
   website: slug.optional().describe('One of the websites, whose /mcp endpoint this is.'),
 };
 
@@ -98,5 +103,5 @@ export const rolloutSchema = nullsDropped(
 
 export type EnvDocument = z.infer<typeof envSchema>;
 export type RolloutRequest = z.infer<typeof rolloutSchema>;
-export type Upstream = z.infer<typeof website>;
+export type Upstream = z.infer<typeof website> & Pick<z.infer<typeof server>, 'headers'>;
 export type ClockSetting = NonNullable<EnvDocument['clock']>;

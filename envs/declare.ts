@@ -49,8 +49,11 @@ function serversOf({ websites = {}, servers = {} }: EnvDocument): Setup['servers
         sentence(path, `names unknown website '${website}'${suggestion(website, Object.keys(websites))}`),
         { path },
       );
-    const { url, controlToken, roleKey, allowShared } = websites[website] as Upstream;
-    return [name, { url: `${url.replace(/\/$/, '')}/mcp`, controlToken, roleKey, allowShared }];
+    const { url, controlToken, roleKey, allowShared, hidden } = websites[website] as Upstream;
+    return [
+      name,
+      { url: `${url.replace(/\/$/, '')}/mcp`, controlToken, roleKey, allowShared, hidden: server.hidden ?? hidden },
+    ];
   });
   return Object.fromEntries(resolved);
 }

@@ -1,7 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import { type Env, playOf } from '../api/env.ts';
 import type { Upstream } from '../api/env-document.ts';
-import { deliveryOfStatus } from '../lib/delivery.ts';
 import { createHttpClient } from '../lib/http.ts';
 import type { Bus } from '../store/bus.ts';
 import type { Database } from '../store/database.ts';
@@ -9,11 +8,12 @@ import { type SessionKey, takeSessions } from '../store/envs/remembered.ts';
 import { SESSIONS_ENDED } from '../store/envs/topics.ts';
 import { shorten } from '../triggers/labels.ts';
 import type { Trouble } from '../triggers/problems.ts';
+import type { Caller } from './caller.ts';
 import { createCards } from './cards.ts';
 import { McpServer } from './mcp-server.ts';
 import { endSession } from './mcp-session.ts';
-import { targetInCopy } from './sharing.ts';
-import { type Caller, type Catalog, callerHeaders, type World } from './world.ts';
+import { createSiteCaller } from './site-calls.ts';
+import type { Catalog, World } from './world.ts';
 
 /** One that falls out joins its sessions again when it is next used. */
 const MAX_LINKED_ENVS = 20_000;
@@ -104,16 +104,7 @@ export function createWorld({ db, bus }: { db: Database; bus: Bus }): World {
         awaitMemory,
       ),
 
-    async callSite(env, upstream, { method, target, body, caller, control, timeoutMs }) {
-      const headers = callerHeaders(env, upstream, caller);
-      if (control && upstream.controlToken) headers.authorization = `Bearer ${upstream.controlToken}`;
-      if (body !== undefined) headers['content-type'] = 'application/json';
-      const card = upstream.rolloutParam ? await cards.card(upstream) : undefined;
-      const request = { method, headers, body: JSON.stringify(body), timeoutMs };
-      const answer = await http.send(upstream.url, targetInCopy(env, upstream, card, target), request);
-      const delivery = deliveryOfStatus(answer.status, 'retry-after' in answer.headers);
-      return { status: answer.status, delivery, location: answer.headers.location, text: answer.body.toString() };
-    },
+    callSite: createSiteCaller({ db, http, cards }),
 
     async endSessions({ ref, setup }) {
       const servers = Object.values(setup.servers);

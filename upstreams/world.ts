@@ -3,6 +3,7 @@ import type { Env } from '../api/env.ts';
 import type { Upstream } from '../api/env-document.ts';
 import type { Delivery } from '../lib/delivery.ts';
 import type { Trouble } from '../triggers/problems.ts';
+import type { Caller, SiteCall, SiteResponse } from './caller.ts';
 
 export interface Tool {
   name: string;
@@ -51,35 +52,8 @@ export interface Catalog {
   troubles: Trouble[];
 }
 
-/** Who a call to an upstream is from. */
-export interface Caller {
-  role?: string;
-  /** Triggers and executors act for the world; everyone else is the agent. */
-  forWorld: boolean;
-  session?: string;
-  idempotencyKey?: string;
-}
-
 /** Resolves when an answer of this size may be parsed. */
 export type AwaitMemory = (bytes: number) => Promise<void>;
-
-export interface SiteCall {
-  method: string;
-  /** The path and query, encoded. */
-  target: string;
-  body?: unknown;
-  caller: Caller;
-  /** Sends the upstream's control token. */
-  control?: boolean;
-  timeoutMs: number;
-}
-
-export interface SiteResponse {
-  status: number;
-  delivery: Delivery;
-  location?: string;
-  text: string;
-}
 
 /** An env's sites and MCP servers, as both the gateway and the activities call them. */
 export interface World {
@@ -105,18 +79,6 @@ export interface World {
   /** Ends the env's sessions with its servers, in every process. */
   endSessions(env: Env): Promise<void>;
   close(): Promise<void>;
-}
-
-/** The headers by which a site learns who is calling. The gateway lets no client send them. */
-export function callerHeaders(env: Env, upstream: Upstream, caller: Caller): Record<string, string> {
-  const headers: Record<string, string> = {};
-  if (caller.role) headers['agentenv-role'] = caller.role;
-  if (upstream.roleKey) headers['agentenv-role-key'] = upstream.roleKey;
-  if (env.live.dataKey) headers['agentenv-env'] = env.live.dataKey;
-  if (env.setup.rollout) headers['agentenv-rollout'] = env.id;
-  if (caller.forWorld) headers['agentenv-actor'] = 'world';
-  if (caller.idempotencyKey) headers['idempotency-key'] = caller.idempotencyKey;
-  return headers;
 }
 
 /** A server's card and control routes sit beside its /mcp endpoint. */

@@ -12,7 +12,13 @@ const PLAIN_PLACES = [
   'agents.*.a2a',
   '*.*.env.*',
 ];
-const SECRET_PLACES = ['*.*.controlToken', '*.*.roleKey', 'agents.*.headers.*', 'automations.*.trigger.signingSecret'];
+const SECRET_PLACES = [
+  '*.*.controlToken',
+  '*.*.roleKey',
+  'agents.*.headers.*',
+  'servers.*.headers.*',
+  'automations.*.trigger.signingSecret',
+];
 
 /** Calls `replace` on each string at `pattern`, where `*` is any key. What aliases share is copied, not changed. */
 function mapAt(value: unknown, pattern: string[], replace: (text: string, path: Path) => string, path: Path): unknown {

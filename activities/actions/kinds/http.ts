@@ -5,8 +5,8 @@ import { compilePredicate } from '../../../triggers/predicates.ts';
 import type { ActionOf } from '../../../triggers/schema/actions.ts';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../../triggers/schema/trigger.ts';
 import { encodeSegment, render, renderTarget } from '../../../triggers/templates.ts';
+import type { SiteCall, SiteResponse } from '../../../upstreams/caller.ts';
 import { operationOf } from '../../../upstreams/operations.ts';
-import type { SiteCall, SiteResponse } from '../../../upstreams/world.ts';
 import { asWrite, type CallResult, forLog, MissingUpstream, type Prepared, RESULTS, type StepContext } from './kind.ts';
 
 type Expectation = NonNullable<ActionOf<'http'>['expect']>;

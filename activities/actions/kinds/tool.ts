@@ -4,7 +4,8 @@ import { pythonRepr } from '../../../lib/python.ts';
 import type { ActionOf } from '../../../triggers/schema/actions.ts';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../../triggers/schema/trigger.ts';
 import { render } from '../../../triggers/templates.ts';
-import { type Caller, resultText } from '../../../upstreams/world.ts';
+import type { Caller } from '../../../upstreams/caller.ts';
+import { resultText } from '../../../upstreams/world.ts';
 import { asWrite, type CallResult, forLog, MissingUpstream, type Prepared, RESULTS, type StepContext } from './kind.ts';
 
 export async function callTool(
