@@ -57,8 +57,9 @@ export const takesAllFromWebsite = z.refine<Record<string, unknown>>(
 );
 
 const ONLY_IN_FILE = 'is only valid in the config file';
-const website = document(websiteFields, { command: ONLY_IN_FILE });
-const server = document(serverFields, { command: ONLY_IN_FILE })
+const PROGRAM_KEYS = { command: ONLY_IN_FILE, perRollout: ONLY_IN_FILE, state: ONLY_IN_FILE };
+const website = document(websiteFields, PROGRAM_KEYS);
+const server = document(serverFields, PROGRAM_KEYS)
   .refine(({ url, website }) => url ?? website, 'must have a url or a website')
   .check(takesAllFromWebsite);
 
@@ -101,7 +102,25 @@ export const rolloutSchema = nullsDropped(
   }),
 );
 
+/** Where a worker serves one copy of a site or server. */
+export interface CopyAddress {
+  url: string;
+  roleKey: string;
+  controlToken: string;
+}
+
+/** What an env knows of an upstream that workers run for it. How to run it, only their config file says. */
+export interface PerRollout {
+  /** The entry's kind and name, and a hash of its programs. */
+  pool: string;
+  max: number;
+  /** Rollouts use their parent's copy. */
+  isShared?: boolean;
+  /** The copy that the upstream's address leads to. */
+  copyId?: string;
+}
+
 export type EnvDocument = z.infer<typeof envSchema>;
 export type RolloutRequest = z.infer<typeof rolloutSchema>;
-export type Upstream = z.infer<typeof website> & Pick<z.infer<typeof server>, 'headers'>;
+export type Upstream = z.infer<typeof website> & Pick<z.infer<typeof server>, 'headers'> & { perRollout?: PerRollout };
 export type ClockSetting = NonNullable<EnvDocument['clock']>;

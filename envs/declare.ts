@@ -2,14 +2,13 @@ import { hash, randomBytes } from 'node:crypto';
 import { type Env, type Live, type Setup, startingClock, startingRules } from '../api/env.ts';
 import { DEFAULT_ENV, type EnvDocument, slug, type Upstream } from '../api/env-document.ts';
 import { isObject, Refusal, sentence, suggestion } from '../lib/issues.ts';
-import type { Queryable } from '../store/database.ts';
 import {
   type Changed,
   changeEnv,
-  changeRollouts,
   createEnv,
   type EnvChange,
   findEnv,
+  unknownEnv,
   readTriggers,
 } from '../store/envs/envs.ts';
 import type { RegisteredTrigger, TriggerConfig } from '../triggers/config.ts';
@@ -22,7 +21,9 @@ import { announce, keysOf, registerEntries, removeEntries, withKeys } from './ch
 import { announceClock } from './clock.ts';
 import { namesIn, requireWithinTriggerLimit } from './registry.ts';
 import { withReservation } from './removal.ts';
-import { backendsOf, distinctBackends, prepareData, sameAddress } from './upstreams.ts';
+import { hasCopies, releaseUnused } from './copies.ts';
+import { moveRollouts, prepareUpstreams } from './moving.ts';
+import { withResetLock } from './reset.ts';
 
 export const blankEnv = (id: string): Env => ({
   id,
@@ -49,10 +50,10 @@ function serversOf({ websites = {}, servers = {} }: EnvDocument): Setup['servers
         sentence(path, `names unknown website '${website}'${suggestion(website, Object.keys(websites))}`),
         { path },
       );
-    const { url, controlToken, roleKey, allowShared, hidden } = websites[website] as Upstream;
+    const { url, controlToken, roleKey, allowShared, hidden, perRollout } = websites[website] as Upstream;
     return [
       name,
-      { url: `${url.replace(/\/$/, '')}/mcp`, controlToken, roleKey, allowShared, hidden: server.hidden ?? hidden },
+      { url: `${url.replace(/\/$/, '')}/mcp`, controlToken, roleKey, allowShared, perRollout, hidden: server.hidden ?? hidden },
     ];
   });
   return Object.fromEntries(resolved);
@@ -115,11 +116,12 @@ export function checkDocument(
 interface Declaration {
   document: EnvDocument;
   names: Names;
+  setup: Setup;
   generations: Live['generations'];
 }
 
-function changeTo(env: Env, registered: RegisteredTrigger[], { document, names, generations }: Declaration): EnvChange {
-  const setup = setupOf(document);
+function changeTo(env: Env, registered: RegisteredTrigger[], declaration: Declaration): EnvChange {
+  const { document, names, setup, generations } = declaration;
   const { config, triggers } = checkDocument(document, names, env, registered);
   const wanted = new Map(triggers.map((spec) => [spec.id, spec]));
   const isUnchanged = (old: RegisteredTrigger): boolean =>
@@ -148,36 +150,12 @@ function changeTo(env: Env, registered: RegisteredTrigger[], { document, names, 
   return { setup, live, add: [...add, ...withNewNotes], remove, entries: live.resetting ? [] : entries };
 }
 
-/** An upstream that the env had already keeps its generation, or a restart would hide that it lost its data. */
-async function generationsFor(admin: Admin, env: Env, before: Env): Promise<Live['generations']> {
-  const reads = distinctBackends(env).map(async (backend) => {
-    const { name, upstream } = backend;
-    const stays = backendsOf(before).some((old) => old.name === name && sameAddress(old.upstream, upstream));
-    if (stays && before.live.generations[name]) return [name, before.live.generations[name]];
-    // Another program may have the address by now.
-    await admin.world.card(upstream, true);
-    return [name, (await prepareData(admin, env, 'provision', [backend])).generations[name]];
+/** Whatever comes of `change`, the env keeps only the copies that its setup names. */
+const changingCopies = <T>(admin: Admin, { id, ref }: Env, change: (env: Env) => Promise<T>): Promise<T> =>
+  withResetLock(admin, ref, async (env) => {
+    if (!env) throw unknownEnv(id);
+    return change(env).finally(() => releaseUnused(admin, ref));
   });
-  const results = await Promise.allSettled(reads);
-  return Object.fromEntries(results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : [])));
-}
-
-/** Rollouts follow their parent's upstreams to a new address or token, in the same commit. */
-async function moveRollouts(tx: Queryable, before: Env, after: Setup): Promise<void> {
-  const follow = (kind: 'websites' | 'servers', setup: Setup): Record<string, Upstream> =>
-    Object.fromEntries(
-      Object.entries(setup[kind]).map(([name, own]) => [
-        name,
-        (meansTheSame(own, before.setup[kind][name]) && after[kind][name]) || own,
-      ]),
-    );
-  if (meansTheSame(backendsOf(before), backendsOf({ ...before, setup: after }))) return;
-  await changeRollouts(tx, before.ref, (setup) => ({
-    ...setup,
-    websites: follow('websites', setup),
-    servers: follow('servers', setup),
-  }));
-}
 
 export interface Declared {
   env: Env;
@@ -193,23 +171,23 @@ export async function declareEnv(admin: Admin, id: string, document: EnvDocument
   const existing = await findEnv(db, id);
   if (existing?.setup.rollout) throw new Refusal(`'${id}' is a rollout; change its parent instead`, { status: 409 });
   const before = existing ?? newEnv(id);
-  const described = { ...before, setup: setupOf(document) };
-  const store = async (): Promise<(Changed & { names: Names }) | undefined> => {
-    const [names, generations] = await Promise.all([
-      namesIn(admin, described, document.triggers ?? []),
-      generationsFor(admin, described, before),
-    ]);
-    const declaration = { document, names, generations };
+  const wanted = setupOf(document);
+  const store = async (current: Env): Promise<(Changed & { names: Names }) | undefined> => {
+    const { setup, generations } = await prepareUpstreams(admin, current, wanted);
+    const names = await namesIn(admin, { ...current, setup }, document.triggers ?? []);
+    const declaration = { document, names, setup, generations };
     const stored = existing
       ? await changeEnv(db, existing, async (env, tx) => {
           const change = changeTo(env, await readTriggers(tx, env.ref), declaration);
-          await moveRollouts(tx, env, described.setup);
+          await moveRollouts(tx, env, setup);
           return change;
         })
       : await createEnv(db, before, changeTo(before, [], declaration));
     return stored && { ...stored, names };
   };
-  const changed = await (existing ? store() : withReservation(admin, described, store));
+  const changed = !existing
+    ? await withReservation(admin, { ...before, setup: wanted }, () => store(before))
+    : await (hasCopies(wanted) || hasCopies(existing.setup) ? changingCopies(admin, existing, store) : store(existing));
   // Someone else has just created it.
   if (!changed) return declareEnv(admin, id, document);
   const { env, names } = changed;

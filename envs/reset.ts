@@ -11,10 +11,12 @@ import type { Clock } from '../triggers/time/clock.ts';
 import type { Admin } from './admin.ts';
 import { announce, keysOf, registerEntries, withKeys } from './change.ts';
 import { announceClock, syncClocks } from './clock.ts';
+import { hasCopies, type Moves, releaseUnused, withMoves } from './copies.ts';
+import { moveRollouts } from './moving.ts';
 import { awaitGateways } from './progress.ts';
 import { awaitLeftovers } from './settle.ts';
 import { leftoverEntries } from './sharing.ts';
-import { prepareData } from './upstreams.ts';
+import { distinctBackends, prepareData } from './upstreams.ts';
 
 /** Longer than an action's default timeout. */
 const RESET_PATIENCE_MS = 130_000;
@@ -44,6 +46,17 @@ const continueReset = ({ db }: Admin, env: Env, decide: Parameters<typeof change
     throw new Refusal('a later reset took over from this one', { status: 409 });
   });
 
+async function moveToCopies(admin: Admin, { id, ref }: Env, moves: Moves): Promise<Env> {
+  const changed = await changeEnv(admin.db, { id, ref }, async (env, tx) => {
+    const setup = withMoves(env.setup, moves);
+    await moveRollouts(tx, env, setup);
+    return { setup };
+  });
+  await announce(admin, changed);
+  await releaseUnused(admin, ref);
+  return changed.env;
+}
+
 /** Gives what failed. */
 async function restoreClock(admin: Admin, env: Env, clock: Clock | null): Promise<string[]> {
   // Sites read it from a gateway when they are told of it.
@@ -70,13 +83,14 @@ async function runReset(admin: Admin, target: Env): Promise<Env> {
     throw new Refusal('an action from before the reset is still running; the reset ends when it has', { status: 504 });
   }
 
-  const [{ generations, unable, failures }, leftovers] = await Promise.all([
+  const [{ generations, moves, unable, failures }, leftovers] = await Promise.all([
     prepareData(admin, env, 'restore'),
     leftoverEntries(admin, env),
     world.endSessions(env),
   ]);
   const clock = startingClock(env.setup);
-  const unsynced = await restoreClock(admin, env, clock);
+  const moved = hasCopies(env.setup) ? await moveToCopies(admin, env, moves) : env;
+  const unsynced = await restoreClock(admin, moved, clock);
   const started = await continueReset(admin, env, async (current, tx) => {
     const { setup } = current;
     await deleteRecords(tx, env.ref);
@@ -102,7 +116,7 @@ async function runReset(admin: Admin, target: Env): Promise<Env> {
   return started.env;
 }
 
-async function withResetLock<T>(admin: Admin, ref: string, work: (env: Env | undefined) => Promise<T>): Promise<T> {
+export async function withResetLock<T>(admin: Admin, ref: string, work: (env: Env | undefined) => Promise<T>): Promise<T> {
   const unlock = await takeLock(admin, ref, 'reset', Date.now() + RESET_PATIENCE_MS);
   if (!unlock) throw new Refusal('an earlier reset is still waiting for an action', { status: 504 });
   try {
@@ -130,3 +144,14 @@ export const finishReset = (admin: Admin, ref: string): Promise<string[]> =>
   withResetLock(admin, ref, async (env) =>
     env?.live.resetting ? ((await runReset(admin, env)).live.lastReset?.failures ?? []) : [],
   );
+
+/** An env that is no rollout goes on with a new copy. It keeps the old one's generation, and so is not valid until reset. */
+export const replaceLostCopy = (admin: Admin, ref: string, copyId: string): Promise<void> =>
+  withResetLock(admin, ref, async (env) => {
+    if (!env || env.setup.rollout) return;
+    const lost = distinctBackends(env).filter(({ upstream }) => upstream.perRollout?.copyId === copyId);
+    if (lost.length === 0) return;
+    const { moves, failures } = await prepareData(admin, env, 'restore', lost);
+    if (failures.length > 0) throw new Error('no new copy could be started');
+    await moveToCopies(admin, env, moves);
+  });

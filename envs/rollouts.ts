@@ -1,5 +1,5 @@
 import { hash, randomBytes } from 'node:crypto';
-import { type Env, type Setup, startingClock, startingRules } from '../api/env.ts';
+import { type Env, startingClock, startingRules } from '../api/env.ts';
 import type { RolloutRequest, Upstream } from '../api/env-document.ts';
 import { causeOf } from '../lib/cause.ts';
 import { Refusal, suggestion } from '../lib/issues.ts';
@@ -9,6 +9,8 @@ import { parseDuration, SECOND } from '../triggers/time/instants.ts';
 import type { Admin } from './admin.ts';
 import { announce, withKeys } from './change.ts';
 import { announceClock } from './clock.ts';
+import { NO_COPY_URL } from '../upstreams/copies.ts';
+import { atCopyOf, mapUpstreams, withMoves } from './copies.ts';
 import { blankEnv } from './declare.ts';
 import { withReservation } from './removal.ts';
 import { openingEntries } from './reset.ts';
@@ -23,13 +25,15 @@ function upstreamsFor(kind: 'websites' | 'servers', { setup }: Env, request: Rol
     if (!Object.hasOwn(setup[kind], name)) {
       throw new Refusal(`${kind}.${name} is not in the env${suggestion(name, Object.keys(setup[kind]))}`);
     }
-    return [
-      name,
-      { ...setup[kind][name], rolloutParam: undefined, ...(typeof address === 'string' ? { url: address } : address) },
-    ];
+    const given = typeof address === 'string' ? { url: address } : address;
+    return [name, { ...setup[kind][name], rolloutParam: undefined, perRollout: undefined, ...given }];
   });
   return { ...setup[kind], ...Object.fromEntries(own) };
 }
+
+/** Until it has its own, a rollout must have no way to its parent's copy. */
+const withoutCopy = (upstream: Upstream): Upstream =>
+  upstream.perRollout?.isShared ? upstream : atCopyOf(upstream, { url: NO_COPY_URL });
 
 async function sharedUpstreams(admin: Admin, rollout: Env, parent: Env): Promise<string[]> {
   const checks = backendsOf(rollout).map(async (backend) => {
@@ -67,28 +71,24 @@ export async function createRollout(
   if (earlier) return earlier;
 
   const rollout = { parent: parent.id, role: request.role, ttlSeconds: ttlOf(request), shared: [] as string[] };
-  const setup: Setup = {
-    ...parent.setup,
-    websites: upstreamsFor('websites', parent, request),
-    servers: upstreamsFor('servers', parent, request),
-    rollout,
-  };
+  const [websites, servers] = [upstreamsFor('websites', parent, request), upstreamsFor('servers', parent, request)];
+  const setup = mapUpstreams({ ...parent.setup, websites, servers, rollout }, withoutCopy);
   const blank = blankEnv(`r${randomBytes(16).toString('hex')}`);
   const { config, concurrentFires, dataKey } = parent.live;
   const env: Env = { ...blank, setup, live: { ...blank.live, config, concurrentFires, dataKey } };
   rollout.shared = await sharedUpstreams(admin, env, parent);
 
   const created = await withReservation(admin, env, async () => {
-    const [{ generations, failures }, leftovers, triggers] = await Promise.all([
+    const [{ generations, moves, failures, status }, leftovers, triggers] = await Promise.all([
       prepareData(admin, env, 'provision'),
       leftoverEntries(admin, env),
       readTriggers(db, parent.ref),
     ]);
-    if (failures.length > 0) throw new Refusal(failures.join('; '), { status: 502 });
+    if (failures.length > 0) throw new Refusal(failures.join('; '), { status });
     const starting = { ...env.live, clock: startingClock(setup), rules: startingRules(setup), generations };
     const { live, add } = withKeys(starting, triggers);
     const entries = [...openingEntries(live, add), ...leftovers];
-    return createEnv(db, env, { live, add, entries }, { parent, creationKey: creationKey || undefined });
+    return createEnv(db, env, { setup: withMoves(setup, moves), live, add, entries }, { parent, creationKey: creationKey || undefined });
   });
   if (!created) {
     // A copy of this request got there first, or the parent has changed.

@@ -19,7 +19,9 @@ export async function readSites(admin: Admin, env: Env): Promise<Pick<SettleRepo
     const { name } = backend;
     const isSite = Object.hasOwn(env.setup.websites, name);
     try {
-      const { generation, ...report } = await readState(admin, env, backend);
+      const { generation, troubles = [], ...report } = await readState(admin, env, backend);
+      for (const trouble of troubles)
+        problems.push(problemOf({ ...trouble, detail: `${name}: ${trouble.detail}` }, null, Date.now()));
       const startedWith = env.live.generations[name];
       if (startedWith !== undefined && generation !== startedWith) {
         problems.push(problemNow('site_lost_state', `${name} no longer has the data that this env started with`));

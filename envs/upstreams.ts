@@ -8,7 +8,9 @@ import type { Driver, Site, SiteState } from '../upstreams/drivers/driver.ts';
 import { driverFor } from '../upstreams/drivers/index.ts';
 import { dataAddress } from '../upstreams/sharing.ts';
 import { serverRoot } from '../upstreams/world.ts';
+import { Refusal } from '../lib/issues.ts';
 import type { Admin } from './admin.ts';
+import { hasCopies, type Moves, releaseUnused } from './copies.ts';
 
 export interface Backend {
   /** Its key under /svc/: a site's name, or `mcp-` and a server's. */
@@ -33,13 +35,16 @@ export const sameAddress = (a: Upstream, b: Upstream): boolean => dataAddress(a)
 export const isOwn = ({ setup }: Env, { name }: Backend): boolean => !setup.rollout?.shared.includes(name);
 
 async function withDriver<T>(
-  { world }: Admin,
+  { db, bus, world }: Admin,
   env: Env,
   { upstream }: Backend,
   work: (driver: Driver, site: Site) => Promise<T>,
 ): Promise<T> {
-  const card = await world.card(upstream);
-  return work(driverFor(upstream, abilitiesOf(card)), { world, env, upstream, card });
+  // A copy may not be there yet, or not any more.
+  const { perRollout } = upstream;
+  const reading = perRollout && !perRollout.copyId ? Promise.resolve(null) : world.card(upstream);
+  const card = await (perRollout ? reading.catch(() => null) : reading);
+  return work(driverFor(upstream, abilitiesOf(card)), { db, bus, world, env, upstream, card });
 }
 
 export const readState = (admin: Admin, env: Env, backend: Backend): Promise<SiteState> =>
@@ -52,8 +57,11 @@ export const syncClock = (admin: Admin, env: Env, backend: Backend): Promise<voi
 
 export interface Prepared {
   generations: Live['generations'];
+  moves: Moves;
   unable: string[];
   failures: string[];
+  /** For a caller that fails because of them. */
+  status: number;
 }
 
 /** Gets the data ready for a run, at every upstream at once. */
@@ -63,13 +71,19 @@ export async function prepareData(
   how: 'provision' | 'restore',
   backends: Backend[] = distinctBackends(env),
 ): Promise<Prepared> {
-  const prepared: Prepared = { generations: {}, unable: [], failures: [] };
+  const prepared: Prepared = { generations: {}, moves: {}, unable: [], failures: [], status: 502 };
   const each = backends.map((backend) =>
     withDriver(admin, env, backend, async (driver, site) => {
       const copy = isOwn(env, backend) ? await driver[how](site) : undefined;
       if (!copy) prepared.unable.push(backend.name);
       else if (copy.generation !== undefined) prepared.generations[backend.name] = copy.generation;
-    }).catch((error) => prepared.failures.push(`the data of ${backend.name} could not be restored: ${causeOf(error)}`)),
+      if (copy?.moved) prepared.moves[backend.name] = copy.moved;
+    }).catch((error) => {
+      const { name, upstream } = backend;
+      const what = upstream.perRollout ? `${name} has no copy for this env` : `the data of ${name} could not be restored`;
+      prepared.failures.push(`${what}: ${causeOf(error)}`);
+      if (error instanceof Refusal) prepared.status = error.status;
+    }),
   );
   await Promise.all(each);
   return prepared;
@@ -78,11 +92,12 @@ export async function prepareData(
 /** Frees a deleted env's copies of the data. */
 export async function releaseData(admin: Admin, env: Env): Promise<void> {
   const { setup, live } = env;
+  if (hasCopies(setup)) await releaseUnused(admin, env.ref);
   // Most envs' sites keep no copy for them, and one that is down is not waited for on that chance.
   const mayHaveCopy = ({ name, upstream }: Backend): unknown =>
     setup.rollout ?? (live.dataKey && (live.generations[name] || admin.world.knownCard(upstream)));
   const releases = distinctBackends(env)
-    .filter((backend) => isOwn(env, backend) && mayHaveCopy(backend))
+    .filter((backend) => isOwn(env, backend) && !backend.upstream.perRollout && mayHaveCopy(backend))
     .map((backend) =>
       withDriver(admin, env, backend, (driver, site) => driver.release(site)).catch((error) => {
         throw new Error(`the data of ${backend.name} could not be released: ${causeOf(error)}`);

@@ -7,7 +7,7 @@ import { Denied } from '../envs/access.ts';
 import type { GatewayContext } from './context.ts';
 import { prefixOfReferer } from './proxy/browsers.ts';
 import { siteStages } from './proxy/index.ts';
-import type { SiteProxy } from './proxy/proxy.ts';
+import type { SiteProxy } from '../lib/proxy.ts';
 import { sendRefusal } from './refusals.ts';
 import { cardHandlers } from './routes/card.ts';
 import { clockHandlers } from './routes/clock.ts';

@@ -13,8 +13,8 @@ import { type BUFFER_LIMITS, Recorder } from './barrier/recorder.ts';
 import { WriteQueue } from './barrier/write-queue.ts';
 import { EnvCache } from './cache/cache.ts';
 import type { GatewayContext } from './context.ts';
-import { type ListenOptions, listen } from './listener.ts';
-import { SiteProxy } from './proxy/proxy.ts';
+import { type ListenOptions, listen } from '../lib/listener.ts';
+import { SiteProxy } from '../lib/proxy.ts';
 import { startSweeper } from './sweeper.ts';
 
 export interface AddressOptions {

@@ -14,6 +14,7 @@ const USUAL_CAUSES = {
   body_too_large: 'agent',
   body_unread: 'agent',
   browser_shared: 'scenario',
+  changes_mixed: 'scenario',
   check_skipped: 'infrastructure',
   clock_not_set: 'scenario',
   clock_not_synced: 'infrastructure',

@@ -43,30 +43,35 @@ interface Known {
 /** A site that fails on its card's path may have none, or may be starting. These are its control paths if it has one. */
 const USUAL_CARD: Card = { additionalInterfaces: [{ url: '/mcp' }] };
 
+/** All copies of one entry have the same card, and their ports are used again by others. */
+const keyOf = ({ url, perRollout }: Upstream): string => perRollout?.pool ?? url;
+
 /** A card that was once read is served from memory, and read again in the background. */
 export function createCards(client: HttpClient, db: Queryable): Pick<World, 'card' | 'knownCard' | 'formerCard'> {
   const known = new LRUCache<string, Known>({ max: 10_000 });
 
-  async function read(url: string, entry: Known): Promise<Card | null> {
-    const { status, body } = await client.send(url, CARD_PATH, { method: 'GET', headers: {}, timeoutMs: TIMEOUT_MS });
+  async function read(upstream: Upstream, entry: Known): Promise<Card | null> {
+    const { url, perRollout, roleKey } = upstream;
+    const headers = perRollout ? { 'agentenv-role-key': roleKey ?? '' } : {};
+    const { status, body } = await client.send(url, CARD_PATH, { method: 'GET', headers, timeoutMs: TIMEOUT_MS });
     const card = status === 200 ? cardSchema.safeParse(jsonOrText(body.toString())).data : undefined;
     // Sites are served without Postgres.
-    if (card && !isDeepStrictEqual(card, entry.card)) saveCard(db, url, card).catch(() => {});
+    if (card && !isDeepStrictEqual(card, entry.card)) saveCard(db, keyOf(upstream), card).catch(() => {});
     // A site that is restarting may lack its card for a moment.
     if (card ?? entry.card) return card ?? (entry.card as Card);
     const isFailing = status >= 500 || status === 408 || status === 429;
     if (isFailing) entry.staleAt = Date.now() + RETRY_MS;
-    const stored = readCard(db, url).catch(() => undefined);
+    const stored = readCard(db, keyOf(upstream)).catch(() => undefined);
     const former = await Promise.race([stored, sleep(STORED_WAIT_MS, undefined, { ref: false })]);
     entry.former = former ?? (isFailing ? (entry.former ?? USUAL_CARD) : undefined);
     return null;
   }
 
-  function refresh(url: string): Promise<Card | null> {
-    const entry = known.get(url) ?? { staleAt: 0 };
-    known.set(url, entry);
+  function refresh(upstream: Upstream): Promise<Card | null> {
+    const entry = known.get(keyOf(upstream)) ?? { staleAt: 0 };
+    known.set(keyOf(upstream), entry);
     entry.staleAt = Date.now() + REFRESH_MS;
-    entry.reading ??= read(url, entry)
+    entry.reading ??= read(upstream, entry)
       .then((card) => {
         entry.card = card;
         return card;
@@ -77,20 +82,20 @@ export function createCards(client: HttpClient, db: Queryable): Pick<World, 'car
     return entry.reading;
   }
 
-  function knownCard({ url }: Upstream): Card | null | undefined {
-    const entry = known.get(url);
-    if (entry?.card !== undefined && Date.now() > entry.staleAt) refresh(url).catch(() => {});
+  function knownCard(upstream: Upstream): Card | null | undefined {
+    const entry = known.get(keyOf(upstream));
+    if (entry?.card !== undefined && Date.now() > entry.staleAt) refresh(upstream).catch(() => {});
     return entry?.card;
   }
 
   return {
     knownCard,
-    formerCard: ({ url }) => known.get(url)?.former,
+    formerCard: (upstream) => known.get(keyOf(upstream))?.former,
     async card(upstream, fresh) {
       const card = fresh ? undefined : knownCard(upstream);
       // Whoever can wait should not act on an answer that may be a starting site's.
-      const isInDoubt = card === null && known.get(upstream.url)?.former !== undefined;
-      return card === undefined || isInDoubt ? refresh(upstream.url) : card;
+      const isInDoubt = card === null && known.get(keyOf(upstream))?.former !== undefined;
+      return card === undefined || isInDoubt ? refresh(upstream) : card;
     },
   };
 }

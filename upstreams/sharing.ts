@@ -6,14 +6,15 @@ import type { Upstream } from '../api/env-document.ts';
 import { driverFor } from './drivers/index.ts';
 import { serverRoot } from './world.ts';
 
-/** One spelling for an upstream, be it listed as a site or as a server. */
+/** One spelling for an upstream, be it listed as a site or as a server. All copies of one entry have the same. */
 export const dataAddress = (upstream: Upstream): string =>
+  upstream.perRollout?.pool ??
   serverRoot(upstream)
     .url.replace(/\/$/, '')
     .replace(/\/\/(localhost|\[::1\]|0\.0\.0\.0)(?=[:/]|$)/i, '//127.0.0.1');
 
 export const hasOwnCopy = (env: Env, upstream: Upstream, abilities: Abilities | undefined): boolean =>
-  driverFor(upstream, abilities).hasOwnCopy(env, abilities);
+  driverFor(upstream, abilities).hasOwnCopy(env, abilities, upstream);
 
 export const targetInCopy = (env: Env, upstream: Upstream, card: Card | null | undefined, target: string): string =>
   driverFor(upstream, abilitiesOf(card)).targetInCopy({ env, upstream, card: card ?? null }, target);

@@ -36,6 +36,9 @@ const everyProcess = (): Option[] => [
   option('--host-suffix <name>', "a site's own host name is <app>--<env>.<name> (default: localhost)"),
 ];
 
+const copyFolder = (): Option =>
+  option('--copy-folder <folder>', "where rollouts' copies of sites are kept (default: copies, in the data folder)");
+
 const everyGateway = (): Option[] => [
   port('--port', "the gateway's port; 0 takes a free one").default(DEFAULT_PORT),
   ...everyProcess(),
@@ -59,6 +62,7 @@ function serving(name: 'up' | 'gateway' | 'worker', description: string, options
 export const upCommand = (): Command =>
   serving('up', 'run everything in one process, with Temporal and Postgres', [
     ...everyGateway(),
+    copyFolder(),
     new Option('--reset', "play the file's env from its beginning, unless the last run was killed"),
   ]);
 
@@ -68,5 +72,7 @@ export const gatewayCommand = (): Command =>
 export const workerCommand = (): Command =>
   serving('worker', 'run a worker on TEMPORAL_ADDRESS and DATABASE_URL', [
     ...everyProcess(),
+    copyFolder(),
+    option('--worker-host <name>', 'the host name or address at which gateways reach the copies that it runs'),
     port('--metrics-port', 'serve /healthz and /metrics on this port'),
   ]);

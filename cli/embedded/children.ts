@@ -6,15 +6,13 @@ import {
   mkdirSync,
   openSync,
   readdirSync,
-  readFileSync,
   rmSync,
-  writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { signalGroup } from '../../lib/process-group.ts';
 import { UserError } from '../errors.ts';
-import { startTime } from './start-time.ts';
+import { complaintIn, livePid, stopChild, stopOrphan, writePid } from '../../lib/programs.ts';
 
 export interface ChildSpec {
   /** Names its pid file and its log in the data folder. */
@@ -36,7 +34,6 @@ export interface Child {
 }
 
 const READY_TIMEOUT_MS = 60_000;
-const STOP_TIMEOUT_MS = 5000;
 const RESTART_DELAY_MS = 500;
 const MAX_RESTART_DELAY_MS = 10_000;
 const OWN_PID_FILE = 'stagecue.pid';
@@ -86,7 +83,7 @@ export async function startChild(dataDir: string, spec: ChildSpec): Promise<Chil
   };
   const stop = async (): Promise<void> => {
     supervised = false;
-    if (child.pid) await stopGroup(child.pid, stopSignal, () => child.exitCode === null && child.signalCode === null);
+    await stopChild(child, stopSignal);
     rmSync(pidFile, { force: true });
   };
 
@@ -129,41 +126,8 @@ export async function stopOrphans(dataDir: string): Promise<void> {
   await Promise.all(names.map((name) => stopOrphan(join(dataDir, 'run', name))));
 }
 
-async function stopOrphan(pidFile: string): Promise<void> {
-  const pid = livePid(pidFile);
-  if (pid) {
-    const stopSignal = readFileSync(pidFile, 'utf8').split('\n')[2] as NodeJS.Signals;
-    await stopGroup(pid, stopSignal, () => livePid(pidFile) !== undefined);
-  }
-  rmSync(pidFile, { force: true });
-}
-
 function fileIn(dataDir: string, folder: string, name: string): string {
   mkdirSync(join(dataDir, folder), { recursive: true, mode: 0o700 });
   return join(dataDir, folder, name);
 }
 
-/** The line of its last output most likely to say why it ended: Node prints a stack and its version after that. */
-function complaintIn(logFile: string, from: number): string {
-  const output = existsSync(logFile) ? readFileSync(logFile).subarray(from).subarray(-4096).toString() : '';
-  const lines = output.trim().split('\n');
-  return lines.findLast((line) => /^\w*Error\b/.test(line)) ?? (lines.at(-1) || 'no output');
-}
-
-function writePid(pidFile: string, pid: number, stopSignal: NodeJS.Signals, flag = 'w'): void {
-  writeFileSync(pidFile, `${pid}\n${startTime(pid)}\n${stopSignal}`, { flag });
-}
-
-function livePid(pidFile: string): number | undefined {
-  if (!existsSync(pidFile)) return undefined;
-  const [pid, started] = readFileSync(pidFile, 'utf8').split('\n');
-  return started && startTime(Number(pid)) === started ? Number(pid) : undefined;
-}
-
-async function stopGroup(pid: number, signal: NodeJS.Signals, isAlive: () => boolean): Promise<void> {
-  signalGroup(pid, signal);
-  const deadline = Date.now() + STOP_TIMEOUT_MS;
-  while (isAlive() && Date.now() < deadline) await sleep(20);
-  signalGroup(pid, 'SIGKILL');
-  while (isAlive()) await sleep(20);
-}

@@ -3,20 +3,26 @@ import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import which from 'which';
 import type { Backstage } from '../../activities/agents/sandbox/backstage.ts';
-import { pathsIn, realPath, statOf } from '../../activities/agents/sandbox/paths.ts';
+import { isWithin, pathsIn, realPath, statOf } from '../../activities/agents/sandbox/paths.ts';
 import { packageRoot } from '../../store/database.ts';
 import { readUpstreamUrls } from '../../store/envs/upstreams.ts';
 import type { Config } from '../config/load.ts';
 import { cacheDir } from '../embedded/conda.ts';
 import type { Connected } from './connect.ts';
 import type { ProcessFlags } from './options.ts';
+import { recipesIn } from './recipes.ts';
 
-export interface WorkerSetting extends Pick<ProcessFlags, 'data' | 'hostSuffix'> {
+export interface WorkerSetting extends Pick<ProcessFlags, 'data' | 'hostSuffix' | 'copyFolder'> {
+  /** Where copies are served, and by which name gateways reach them. */
+  copyHost: string;
+  workerHost?: string;
   config(): Config | undefined;
   publicUrl: string;
   /** Such as the console's and the Temporal UI's. */
   operatorUrls?: (string | undefined)[];
 }
+
+export const copyFolderOf = ({ copyFolder, data }: WorkerSetting): string => resolve(copyFolder ?? join(data, 'copies'));
 
 /** Where Postgres's and Temporal's clients look for passwords, from the home folder. */
 const CLIENT_FILES = ['.pgpass', '.config/temporalio', 'Library/Application Support/temporalio'];
@@ -50,6 +56,12 @@ function unsandboxed(config: Config | undefined): Pick<Backstage, 'code' | 'prog
   return { programs, code: [join(dir, 'node_modules'), ...withFolders([...named, ...found])] };
 }
 
+/** They hold the data that an agent is graded on. One that holds the config file is where agents run, too. */
+function copiedFolders(setting: WorkerSetting): string[] {
+  const originals = recipesIn(setting.config()).flatMap(({ folder, cwd }) => (folder && !isWithin(cwd, folder) ? folder : []));
+  return [copyFolderOf(setting), ...originals].filter(statOf);
+}
+
 function secretFiles(databaseUrl: string): string[] {
   const keys = new URLSearchParams(databaseUrl.split('?')[1]).getAll('sslkey');
   const variableFiles = process.execArgv.join('\0').match(/(?<=--env-file(-if-exists)?[=\0])[^\0]+/g) ?? [];
@@ -67,7 +79,7 @@ export async function readBackstage({ db, temporalConfig }: Connected, setting: 
   const urls = [database, /:\d+$/.test(temporal) ? temporal : `${temporal}:7233`, ...(setting.operatorUrls ?? [])];
   return {
     configFile: config && resolve(config.file),
-    secrets: [resolve(setting.data), ...secretFiles(database)],
+    secrets: [resolve(setting.data), ...copiedFolders(setting), ...secretFiles(database)],
     code: [...ownCode(), ...code],
     programs,
     urls: [...urls.flatMap((url) => url ?? []), ...(await readUpstreamUrls(db))],

@@ -4,7 +4,7 @@ import Koa from 'koa';
 import type { Agents } from '../../api/automations/agents.ts';
 import { consoleApp } from '../../console/server.ts';
 import { type Gateway, startGateway } from '../../gateway/index.ts';
-import { type Listener, listen } from '../../gateway/listener.ts';
+import { type Listener, listen } from '../../lib/listener.ts';
 import { startWebhooks, type Webhooks } from '../../webhooks/index.ts';
 import type { Connected } from './connect.ts';
 import type { Lifetime } from './lifetime.ts';

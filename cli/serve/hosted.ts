@@ -7,20 +7,16 @@ import type { Config } from '../config/load.ts';
 import { type Child, startChild } from '../embedded/children.ts';
 import { keptSecret } from '../embedded/data-secrets.ts';
 import { UserError } from '../errors.ts';
-import { addressOf, isListening, requireFreePort } from './ports.ts';
-import { type Host, type Listed, listedIn, withoutCommand } from './upstreams.ts';
+import { addressOf, isListening } from '../../lib/ports.ts';
+import { requireFreePort } from './ports.ts';
+import { fillIn, fillInValues } from '../../activities/copies/recipe.ts';
+import { copySettings } from '../config/programs.ts';
+import { inherited, type Listed, listedIn } from './entries.ts';
+import { type Host, withoutCommand } from './upstreams.ts';
 
-const OUR_VARIABLES = /^(STAGECUE_|TEMPORAL_|DATABASE_URL|PG[A-Z]+$)/;
 const LOOPBACK = '127.0.0.1';
 
 const nameOf = ({ kind, name }: Listed): string => `${kind}-${name}`;
-
-const inherited = ({ secretNames }: Config): NodeJS.ProcessEnv =>
-  Object.fromEntries(
-    Object.entries(process.env).filter(
-      ([name]) => !OUR_VARIABLES.test(name) && !secretNames.has(name) && !secretNames.has(name.replace(/_FILE$/, '')),
-    ),
-  );
 
 /** The same port at every start, unless something else has taken it. */
 async function keptUrl(folder: string, { kind }: Listed): Promise<string> {
@@ -70,7 +66,7 @@ export class Hosted {
 
   /** Stops every command that `config` does not have. */
   async keepOnly(config?: Config): Promise<void> {
-    const wanted = (config ? listedIn(config) : []).filter(({ settings }) => settings.command).map(nameOf);
+    const wanted = (config ? listedIn(config) : []).filter(({ settings }) => settings.command && !copySettings(settings)).map(nameOf);
     await Promise.all([...this.running.keys()].filter((name) => !wanted.includes(name)).map((name) => this.stop(name)));
   }
 
@@ -94,11 +90,12 @@ export class Hosted {
     const { host, port } = addressOf(upstream.url);
     // Otherwise whatever has the port would pass for the command.
     await requireFreePort(host, port, 'its url');
+    const places = { port, dir: join(folder, 'data') };
     const env = {
       ...inherited(config),
       WEBSITE_SESSION_SECRET: keptSecret(folder, 'session-secret'),
-      WEBSITE_DATA_DIR: join(folder, 'data'),
-      ...settings.env,
+      WEBSITE_DATA_DIR: places.dir,
+      ...fillInValues(settings.env ?? {}, places),
       HOST: host,
       PORT: String(port),
       WEBSITE_ROLE_KEY: upstream.roleKey,
@@ -106,7 +103,7 @@ export class Hosted {
     };
     const child = await startChild(this.dataDir, {
       name,
-      command: settings.command as string[],
+      command: (settings.command as string[]).map((word) => fillIn(word, places)),
       options: { cwd: config.dir, env },
       isReady: () => isListening(upstream.url),
       readiness: `listening on PORT (${port})`,

@@ -7,6 +7,7 @@ export interface ProcessFlags {
   publicUrl?: string;
   internalUrl?: string;
   hostSuffix?: string;
+  copyFolder?: string;
 }
 
 export interface GatewayFlags extends ProcessFlags {
@@ -26,4 +27,5 @@ export interface UpFlags extends GatewayFlags {
 
 export interface WorkerFlags extends ProcessFlags {
   metricsPort?: number;
+  workerHost?: string;
 }

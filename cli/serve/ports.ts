@@ -1,8 +1,6 @@
 import { once } from 'node:events';
-import { connect, createServer } from 'node:net';
+import { createServer } from 'node:net';
 import { briefCauseOf, UserError } from '../errors.ts';
-
-const CONNECT_TIMEOUT_MS = 2000;
 
 /** Says what to do about an address that cannot be listened on. `setting` is where its port was given. */
 export function listenError(error: unknown, host: string, port: number, setting: string): unknown {
@@ -22,20 +20,3 @@ export async function requireFreePort(host: string, port: number, setting: strin
   await once(server.close(), 'close');
 }
 
-export function addressOf(url: string): { host: string; port: number } {
-  const { hostname, port, protocol } = new URL(url);
-  return { host: hostname.replace(/^\[|\]$/g, ''), port: Number(port || (protocol === 'https:' ? 443 : 80)) };
-}
-
-/** Only connects, so that a site sees no request. */
-export async function isListening(url: string): Promise<boolean> {
-  const socket = connect(addressOf(url));
-  try {
-    await once(socket, 'connect', { signal: AbortSignal.timeout(CONNECT_TIMEOUT_MS) });
-    return true;
-  } catch {
-    return false;
-  } finally {
-    socket.destroy();
-  }
-}

@@ -72,7 +72,7 @@ export async function startLoneWorker(
   const [services, { runWorker, serveMetrics }] = [await connectOutside(life, log), await import('./worker.ts')];
   const { host, metricsPort: port, publicUrl = `http://127.0.0.1:${DEFAULT_PORT}` } = flags;
   const token = controlToken(flags.data).value;
-  const setting = { ...flags, config: () => config, publicUrl };
+  const setting = { ...flags, config: () => config, publicUrl, copyHost: host };
   await runWorker(life, services, setting, envsWithoutGateway(services, { ...setting, token }));
   const metricsUrl = port === undefined ? undefined : await serveMetrics(life, services, { host, port, token });
   printRows('The worker is up.', [

@@ -87,7 +87,7 @@ export async function startUp(life: Lifetime, log: Logger, file: string | undefi
   });
   const { gateway } = front;
   const operatorUrls = [front.consoleUrl, temporalUi];
-  const setting = { ...flags, config: () => config, publicUrl: gateway.publicUrl, operatorUrls };
+  const setting = { ...flags, config: () => config, publicUrl: gateway.publicUrl, operatorUrls, copyHost: '127.0.0.1' };
   await runWorker(life, services, setting, gateway.envs, { isAlone: true });
   // The gateway stops first, since its barriers wait for the worker.
   life.defer(front.stop);

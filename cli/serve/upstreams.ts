@@ -1,33 +1,27 @@
 import type { Logger } from 'pino';
 import type { EnvDocument, Upstream } from '../../api/env-document.ts';
-import type { Path } from '../../lib/issues.ts';
+import { NO_COPY_URL } from '../../upstreams/copies.ts';
+import { type Listed, listedIn } from './entries.ts';
+import { recipeOf } from './recipes.ts';
 import type { Config } from '../config/load.ts';
 import type { UpstreamSettings } from '../config/schema.ts';
-import { isListening } from './ports.ts';
-
-/** A website or MCP server of the config file. */
-export interface Listed {
-  kind: 'website' | 'server';
-  name: string;
-  path: Path;
-  settings: UpstreamSettings;
-}
+import { isListening } from '../../lib/ports.ts';
 
 /** Gives the address and keys of an upstream that has a command. */
 export type Host = (listed: Listed, config: Config) => Promise<Upstream>;
 
-export const listedIn = ({ settings }: Config): Listed[] =>
-  (['website', 'server'] as const).flatMap((kind) =>
-    Object.entries(settings[`${kind}s`] ?? {}).map(([name, own]) => ({
-      kind,
-      name,
-      path: [`${kind}s`, name],
-      settings: own,
-    })),
-  );
+export function withoutCommand(settings: UpstreamSettings): Upstream {
+  const { command: _command, env: _env, perRollout: _copies, state: _state, transport: _transport, ...upstream } = settings;
+  return upstream as Upstream;
+}
 
-export const withoutCommand = ({ command: _, env: __, ...upstream }: UpstreamSettings): Upstream =>
-  upstream as Upstream;
+function upstreamOf(listed: Listed, config: Config, host: Host): Upstream | Promise<Upstream> {
+  const { settings } = listed;
+  const recipe = recipeOf(listed, config);
+  if (!recipe) return settings.command ? host(listed, config) : withoutCommand(settings);
+  const perRollout = { pool: recipe.pool, max: recipe.max, isShared: settings.perRollout === false || undefined };
+  return { ...withoutCommand(settings), url: NO_COPY_URL, perRollout };
+}
 
 /** For a gateway on its own, which starts nothing. */
 export const hostedElsewhere: Host = async ({ kind, name, path, settings }, { source }) => {
@@ -40,9 +34,7 @@ export async function envDocumentOf(config: Config, host: Host, log: Logger): Pr
   const { $schema: _, agents: __, automations: ___, ...rest } = config.settings;
   const found = { website: {}, server: {} } as Record<Listed['kind'], Record<string, Upstream>>;
   const listed = listedIn(config);
-  const starts = listed.map(async (each) =>
-    each.settings.command ? host(each, config) : withoutCommand(each.settings),
-  );
+  const starts = listed.map(async (each) => upstreamOf(each, config, host));
   await Promise.allSettled(starts);
   const upstreams = await Promise.all(starts);
   // In the file's order, which decides between servers that offer the same tool.

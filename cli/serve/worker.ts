@@ -1,14 +1,18 @@
+import { resolve } from 'node:path';
+import { CopyFolders } from '../../activities/copies/folders.ts';
+import { createCopyActivities } from '../../activities/copies/index.ts';
+import { recipesIn } from './recipes.ts';
 import Koa from 'koa';
 import { createEnvActivities } from '../../activities/actions/index.ts';
 import { createRunActivities, type RunEnvs } from '../../activities/agents/runs/index.ts';
 import { createLifecycleActivities } from '../../activities/lifecycle/index.ts';
 import type { Agents } from '../../api/automations/agents.ts';
 import type { Envs } from '../../envs/index.ts';
-import { type ListenOptions, listen } from '../../gateway/listener.ts';
+import { type ListenOptions, listen } from '../../lib/listener.ts';
 import { bearerToken, matchesHash, sha256 } from '../../lib/secrets.ts';
 import { briefCauseOf, UserError } from '../errors.ts';
 import { startTemporalWorker } from '../temporal-worker.ts';
-import { readBackstage, type WorkerSetting } from './backstage.ts';
+import { copyFolderOf, readBackstage, type WorkerSetting } from './backstage.ts';
 import type { Connected } from './connect.ts';
 import type { Lifetime } from './lifetime.ts';
 import { listenError } from './ports.ts';
@@ -24,7 +28,12 @@ export async function runWorker(
   const agents = (): Agents => setting.config()?.agents ?? {};
   const backstage = () => readBackstage(services, setting);
   const runs = createRunActivities({ ...services, agents, envs, backstage });
-  const all = { ...activities, ...runs, ...createLifecycleActivities(envs.admin) };
+  const copies = createCopyActivities(envs.admin, () => recipesIn(setting.config()), {
+    folders: new CopyFolders(copyFolderOf(setting), services.taskQueue, resolve(setting.data)),
+    host: setting.copyHost,
+    reachedAt: setting.workerHost,
+  });
+  const all = { ...activities, ...runs, ...copies.activities, ...createLifecycleActivities(envs.admin) };
   const worker = await startTemporalWorker(services, all, options).catch((error) => {
     const { connectionOptions, namespace = 'default' } = services.temporalConfig;
     const place = `${connectionOptions.address ?? 'localhost:7233'}, namespace ${namespace}`;
@@ -33,7 +42,8 @@ export async function runWorker(
     throw new UserError(`Cannot use Temporal at ${place} (${cause}). Start it, or fix TEMPORAL_ADDRESS.`);
   });
   worker.running.catch(life.fail);
-  life.defer(() => Promise.all([worker.stop(), drain()]));
+  copies.keepPools();
+  life.defer(() => Promise.all([worker.stop(), drain().then(copies.stop)]));
 }
 
 /** A lone worker's /healthz and /metrics. Gives their address. */

@@ -18,7 +18,7 @@ import {
   unread,
 } from '../../triggers/matching/readings.ts';
 import type { Reading } from '../barrier/watch.ts';
-import { hasBody } from './proxy.ts';
+import { hasBody } from '../../lib/proxy.ts';
 
 export const MAX_ARGS_BYTES = 8 * 1024 * 1024;
 export const MAX_CAPTURE_BYTES = 1024 * 1024;

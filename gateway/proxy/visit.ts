@@ -10,7 +10,7 @@ import type { Detected, Watch } from '../barrier/watch.ts';
 import type { OpenCall } from '../cache/open-calls.ts';
 import type { ArgsReader } from './bodies.ts';
 import type { Mount } from './headers.ts';
-import type { Destination } from './proxy.ts';
+import type { Destination } from '../../lib/proxy.ts';
 
 /** What is known of a request to a site. Each stage adds to it. */
 export interface Visit {

@@ -1,13 +1,14 @@
 import { extensionParams, STATE_PATH, WEBSITE_EXTENSION } from '../../api/card.ts';
 import { playOf } from '../../api/env.ts';
-import type { Driver, Site } from './driver.ts';
+import type { Addressed, Driver } from './driver.ts';
 import { plain, readStateAt, statePathOf } from './plain.ts';
+import { sdk } from './sdk.ts';
 
 /** A site that cannot restore a rollout's copy gets a new name for it at each reset, and so starts a new one. */
-const startsNewCopies = ({ env, card }: Omit<Site, 'world'>): boolean =>
+const startsNewCopies = ({ env, card }: Addressed): boolean =>
   Boolean(env.setup.rollout) && !extensionParams(card, WEBSITE_EXTENSION)?.methods?.restore;
 
-function copyName(site: Omit<Site, 'world'>): string {
+function copyName(site: Addressed): string {
   const { env } = site;
   if (!env.setup.rollout) return 'default';
   return playOf(env) > 0 && startsNewCopies(site) ? `${env.id}-${playOf(env)}` : env.id;
@@ -17,7 +18,7 @@ function copyName(site: Omit<Site, 'world'>): string {
 export const rolloutParam: Driver = {
   ...plain,
   matches: (upstream) => Boolean(upstream.rolloutParam),
-  hasOwnCopy: (env, abilities) => Boolean(env.setup.rollout) || plain.hasOwnCopy(env, abilities),
+  hasOwnCopy: sdk.hasOwnCopy,
   // Overwritten outside rollouts too, or an agent could reach its copy through the parent.
   targetInCopy(site, target) {
     const name = site.upstream.rolloutParam as string;

@@ -5,7 +5,7 @@ import { plain, readStateAt, statePathOf } from './plain.ts';
 export const sdk: Driver = {
   ...plain,
   matches: (_, abilities) => Boolean(abilities?.rollouts),
-  hasOwnCopy: (env, abilities) => Boolean(env.setup.rollout) || plain.hasOwnCopy(env, abilities),
+  hasOwnCopy: (env, ...rest) => Boolean(env.setup.rollout) || plain.hasOwnCopy(env, ...rest),
   // An env takes the data as it is, since a harness may have loaded it.
   provision: (site) => (site.env.setup.rollout ? sdk.restore(site) : sdk.readState(site)),
   readState: (site) => readStateAt(site, statePathOf(site), '?only=diff'),

@@ -3,7 +3,7 @@ import { deliveryOfError } from '../../../lib/delivery.ts';
 import { FAULT_HEADER } from '../../../upstreams/world.ts';
 import { reportFault, reportUnanswered } from '../../barrier/unserved.ts';
 import type { GatewayContext } from '../../context.ts';
-import { type Destination, type Forwarding, hasBody, type SiteProxy } from '../proxy.ts';
+import { type Destination, type Forwarding, hasBody, type SiteProxy } from '../../../lib/proxy.ts';
 import type { Stage, Visit } from '../visit.ts';
 
 /** A request that the site has received still counts if its client has left, so its answer is awaited this long. */

@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Socket } from 'node:net';
+import { joinUpgraded } from '../../../lib/proxy.ts';
 import { finished } from 'node:stream/promises';
 import type { Intercept } from '../../../triggers/schema/trigger.ts';
 import { reportUnanswered } from '../../barrier/unserved.ts';
@@ -24,21 +24,9 @@ function writeHead(answer: IncomingMessage, { response, mount, cookie }: Visit, 
   response.writeHead(answer.statusCode as number, answer.statusMessage, headers);
 }
 
-/** The site has agreed to a WebSocket, so from here on the two connections are one. */
 function join(answer: IncomingMessage, visit: Visit): void {
-  const [client, site] = [visit.response.socket as Socket, answer.socket];
   writeHead(answer, visit, 'Connection', 'Upgrade', 'Upgrade', 'websocket');
-  visit.response.flushHeaders();
-  for (const [from, to] of [
-    [client, site],
-    [site, client],
-  ] as const) {
-    from
-      .setTimeout(0)
-      .setNoDelay()
-      .once('close', () => to.destroySoon());
-    from.pipe(to);
-  }
+  joinUpgraded(answer, visit.response);
 }
 
 /** Whether triggers depend on the whole answer, even if its caller has left. */

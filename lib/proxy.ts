@@ -5,7 +5,7 @@ import https from 'node:https';
 import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 import httpProxy, { type ServerOptions } from 'http-proxy';
-import { NotSent } from '../../lib/delivery.ts';
+import { NotSent } from './delivery.ts';
 
 export interface Destination {
   origin: URL;
@@ -92,6 +92,22 @@ export class SiteProxy {
 
   close(): void {
     for (const agent of Object.values(this.agents)) agent.destroy();
+  }
+}
+
+/** The site has agreed to a WebSocket, so from here on the two connections are one. Write the answer's head first. */
+export function joinUpgraded(answer: IncomingMessage, response: ServerResponse): void {
+  const [client, site] = [response.socket as Socket, answer.socket];
+  response.flushHeaders();
+  for (const [from, to] of [
+    [client, site],
+    [site, client],
+  ] as const) {
+    from
+      .setTimeout(0)
+      .setNoDelay()
+      .once('close', () => to.destroySoon());
+    from.pipe(to);
   }
 }
 

@@ -1,0 +1,127 @@
+// Each activity takes a copy's id and reads the rest, so that no command, address or key enters history.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Admin } from '../../envs/admin.ts';
+import { replaceLostCopy } from '../../envs/reset.ts';
+import { causeOf } from '../../lib/cause.ts';
+import { Lease } from '../../lib/lease.ts';
+import { SiteProxy } from '../../lib/proxy.ts';
+import { retrying } from '../../lib/retry.ts';
+import * as copies from '../../store/envs/copies.ts';
+import { announceReleased } from '../../upstreams/copies.ts';
+import { heartbeating } from '../heartbeat.ts';
+import { type CopyHost, destroyCopy, holdCopy } from './copy.ts';
+import { keepPools } from './pools.ts';
+import type { Recipe } from './recipe.ts';
+
+export interface CopyActivities {
+  /** Lasts as long as the copy. Gives whether it ended while it was still wanted. */
+  runCopy(id: string): Promise<boolean>;
+  replaceLostCopy(id: string): Promise<void>;
+  destroyCopy(id: string): Promise<void>;
+  forgetCopy(id: string): Promise<void>;
+}
+
+const WATCH_MS = 500;
+const OUTAGE_MS = 60_000;
+
+export function createCopyActivities(
+  admin: Admin,
+  recipes: () => Recipe[],
+  place: Omit<CopyHost, 'proxy'>,
+): { activities: CopyActivities; keepPools(): void; stop(): Promise<void> } {
+  const { db, bus, log } = admin;
+  const host = { ...place, proxy: new SiteProxy() };
+  const stopping = new AbortController();
+  const busy = new Map<string, Promise<unknown>>();
+  let stopPools = async (): Promise<void> => {};
+
+  const recipeFor = (pool: string): Recipe | undefined => recipes().find((recipe) => recipe.pool === pool);
+  const persist = <T>(statement: () => Promise<T>): Promise<T> =>
+    retrying(statement, { forMs: OUTAGE_MS, signal: stopping.signal });
+
+  function inFolder<T>(id: string, work: Promise<T>): Promise<T> {
+    busy.set(id, work);
+    return work.finally(() => busy.delete(id));
+  }
+
+  function announce(id: string): void {
+    bus.publish(copies.copyTopic(id));
+    bus.publish(copies.COPIES_CHANGED);
+  }
+
+  /** It goes on if Temporal gives the activity up, as in an outage. The next attempt then waits for it. */
+  async function hold(recipe: Recipe, row: copies.CopyRow): Promise<void> {
+    const { id } = row;
+    const lease = new Lease(copies.COPY_LEASE_MS, async (owner) => {
+      // The file's entry was edited, so nobody will take this one.
+      if (!recipeFor(row.pool)) await copies.releaseIfSpare(db, id);
+      return copies.extendCopyLease(db, id, owner);
+    });
+    if (!(await copies.claimCopy(db, id, lease.owner))) return;
+    lease.hold(performance.now());
+    const unsubscribe = bus.subscribe(copies.copyTopic(id), () => lease.renew().catch(() => {}));
+    try {
+      const { failure, isDestroyed } = await holdCopy(host, recipe, row, {
+        signal: AbortSignal.any([lease.signal, stopping.signal]),
+        claimPort: (port) => persist(() => copies.claimPort(db, id, port)),
+        announce: (address) => persist(() => copies.saveAddress(db, id, address)).then(() => announce(id)),
+      });
+      if (failure) log.warn({ copy: id }, `A copy of ${recipe.entry} failed: ${failure}`);
+      if (stopping.signal.aborted) await copies.releaseIfSpare(db, id);
+      await persist(() => copies.endCopy(db, id, failure ?? 'its worker stopped', isDestroyed));
+      announce(id);
+    } finally {
+      unsubscribe();
+      lease.release();
+    }
+  }
+
+  async function runCopy(id: string): Promise<boolean> {
+    for (;;) {
+      await copies.endIfUnattended(db, id);
+      const row = await copies.readCopy(db, id);
+      if (!row || row.hasEnded) return Boolean(row?.failure);
+      const recipe = recipeFor(row.pool);
+      if (row.isClaimed || busy.has(id)) await sleep(WATCH_MS, undefined, stopping);
+      else if (recipe && !stopping.signal.aborted) await inFolder(id, hold(recipe, row));
+      else {
+        announceReleased(bus, await copies.releaseIfSpare(db, id));
+        throw new Error("this worker's config file has no such entry, or the worker is stopping");
+      }
+    }
+  }
+
+  async function destroy(id: string): Promise<void> {
+    const row = await copies.readCopy(db, id);
+    if (!row || row.isDestroyed) return;
+    // The entry may have been edited since.
+    const recipe = recipes().find(({ entry }) => row.pool.startsWith(`${entry} `));
+    if (!recipe) return;
+    await inFolder(id, destroyCopy(host, recipe, row)).catch((error) => {
+      log.warn({ copy: id }, `The copy ${row.name} of ${recipe.entry} was not destroyed: ${causeOf(error)}`);
+      throw new Error("its destroy failed; the worker's log has the cause");
+    });
+  }
+
+  const activities: CopyActivities = {
+    runCopy: (id) => heartbeating(runCopy(id)),
+    async replaceLostCopy(id) {
+      const ref = (await copies.readCopy(db, id))?.env;
+      if (ref) await heartbeating(replaceLostCopy(admin, ref, id));
+    },
+    destroyCopy: (id) => heartbeating(destroy(id)),
+    forgetCopy: (id) => copies.deleteCopy(db, id).then(() => announce(id)),
+  };
+  return {
+    activities,
+    keepPools() {
+      stopPools = keepPools(admin, { recipes, folders: host.folders, isBusyWith: (id) => busy.has(id) });
+    },
+    async stop() {
+      stopping.abort();
+      await stopPools();
+      await Promise.allSettled(busy.values());
+      host.proxy.close();
+    },
+  };
+}
