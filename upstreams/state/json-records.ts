@@ -1,0 +1,65 @@
+import { causeOf } from '../../lib/cause.ts';
+import { isObject, MAX_DEPTH } from '../../lib/issues.ts';
+import { pythonLoads, SpeltNumber } from '../../lib/python.ts';
+import type { Ignored } from './ignore.ts';
+import { type Found, toRecord } from './records.ts';
+
+/** Lists the top-level keys, so that one with no records is seen to come and go. */
+const KEYS = '$keys';
+
+export class NotJson extends Error {}
+
+/** Spells out the numbers that a report would round. */
+function exact(value: unknown, depth = 0): unknown {
+  if (value instanceof SpeltNumber) {
+    if (value.isInteger) return { integer: String(value) };
+    return Number.isFinite(Number(value)) ? Number(value) + 0 : { real: String(Number(value)) };
+  }
+  if (typeof value !== 'object' || value === null) return value === 0 ? 0 : value;
+  if (depth > MAX_DEPTH) throw new Error(`it nests deeper than ${MAX_DEPTH} levels`);
+  const members = value as Record<string, unknown>;
+  for (const key of Object.keys(members)) members[key] = exact(members[key], depth + 1);
+  return value;
+}
+
+export function parseDocument(bytes: Uint8Array): unknown {
+  let parsed: unknown;
+  try {
+    parsed = pythonLoads(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
+  } catch (error) {
+    // The parser's own message quotes the data, which must stay out of logs.
+    throw new NotJson(`it is not UTF-8 JSON${/ at position \d+/.exec(causeOf(error))?.[0] ?? ''}`);
+  }
+  return exact(parsed);
+}
+
+function* listed(collection: string, items: unknown[], ignored: Ignored): Generator<Found> {
+  const taken = new Set<unknown>();
+  for (const item of items) {
+    const fields = isObject(item) ? item : { $value: item };
+    const given = fields.id;
+    const id = isObject(given) ? JSON.stringify(given) : given;
+    const isKey = (typeof id === 'string' || typeof id === 'number') && !taken.has(id);
+    taken.add(id);
+    yield toRecord(
+      collection,
+      fields,
+      ignored,
+      isKey ? { key: JSON.stringify(given), id, isIdField: true } : undefined,
+    );
+  }
+}
+
+export function* recordsIn(document: unknown, ignored: Ignored): Generator<Found> {
+  const collections = isObject(document) ? document : { items: document };
+  for (const [name, value] of Object.entries(collections)) {
+    if (ignored.collection(name)) continue;
+    const identity = { key: `key ${name}`, id: name };
+    const type = Array.isArray(value) ? 'list' : isObject(value) ? 'object' : 'value';
+    if (isObject(document) && !ignored.collection(KEYS)) {
+      yield toRecord(KEYS, { type }, ignored, { key: `type ${name}`, id: name });
+    }
+    if (Array.isArray(value) && (value.length === 0 || value.some(isObject))) yield* listed(name, value, ignored);
+    else yield toRecord(name, isObject(value) ? value : { value }, ignored, identity);
+  }
+}
