@@ -8,4 +8,3 @@ export function heartbeating<T>(work: Promise<T>): Promise<T> {
   const heartbeat = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
   return Promise.race([work, context.cancelled]).finally(() => clearInterval(heartbeat));
 }
-

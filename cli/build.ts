@@ -11,7 +11,7 @@ const built = (path: string): string => fileURLToPath(new URL(path, import.meta.
 // The example sites run from dist, beside their pages and seed data.
 cpSync(built('../../examples'), built('../examples'), {
   recursive: true,
-  filter: (path) => !/\.(ts|yaml|stagecue)$|tsconfig\.json$/.test(path),
+  filter: (path) => !/\.(ts|yaml|stagecue)$|tsconfig\.json$|examples\/(django|files)$/.test(path),
 });
 
 // What `init` copies. These sources have no annotations, so they run as they are and keep their layout.

@@ -12,7 +12,10 @@ export type Moves = Record<string, NonNullable<Copy['moved']>>;
 
 type Kind = 'websites' | 'servers';
 
-const upstreamsOf = ({ websites, servers }: Setup): Upstream[] => [...Object.values(websites), ...Object.values(servers)];
+const upstreamsOf = ({ websites, servers }: Setup): Upstream[] => [
+  ...Object.values(websites),
+  ...Object.values(servers),
+];
 
 export const hasCopies = (setup: Setup): boolean => upstreamsOf(setup).some(({ perRollout }) => perRollout);
 
@@ -27,7 +30,13 @@ export function mapUpstreams(setup: Setup, change: (upstream: Upstream, kind: Ki
 /** An entry's settings, at the address of the copy that `holder` has. */
 export function atCopyOf(settings: Upstream, { url, roleKey, controlToken, perRollout }: Upstream): Upstream {
   if (!settings.perRollout) return settings;
-  return { ...settings, url, roleKey, controlToken, perRollout: { ...settings.perRollout, copyId: perRollout?.copyId } };
+  return {
+    ...settings,
+    url,
+    roleKey,
+    controlToken,
+    perRollout: { ...settings.perRollout, copyId: perRollout?.copyId },
+  };
 }
 
 /** A server that is a site's /mcp endpoint moves with the site. */

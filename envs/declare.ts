@@ -8,8 +8,8 @@ import {
   createEnv,
   type EnvChange,
   findEnv,
-  unknownEnv,
   readTriggers,
+  unknownEnv,
 } from '../store/envs/envs.ts';
 import type { RegisteredTrigger, TriggerConfig } from '../triggers/config.ts';
 import { planOf } from '../triggers/engine/plan.ts';
@@ -19,10 +19,10 @@ import type { Trigger } from '../triggers/schema/trigger.ts';
 import type { Admin } from './admin.ts';
 import { announce, keysOf, registerEntries, removeEntries, withKeys } from './change.ts';
 import { announceClock } from './clock.ts';
-import { namesIn, requireWithinTriggerLimit } from './registry.ts';
-import { withReservation } from './removal.ts';
 import { hasCopies, releaseUnused } from './copies.ts';
 import { moveRollouts, prepareUpstreams } from './moving.ts';
+import { namesIn, requireWithinTriggerLimit } from './registry.ts';
+import { withReservation } from './removal.ts';
 import { withResetLock } from './reset.ts';
 
 export const blankEnv = (id: string): Env => ({
@@ -53,7 +53,14 @@ function serversOf({ websites = {}, servers = {} }: EnvDocument): Setup['servers
     const { url, controlToken, roleKey, allowShared, hidden, perRollout } = websites[website] as Upstream;
     return [
       name,
-      { url: `${url.replace(/\/$/, '')}/mcp`, controlToken, roleKey, allowShared, perRollout, hidden: server.hidden ?? hidden },
+      {
+        url: `${url.replace(/\/$/, '')}/mcp`,
+        controlToken,
+        roleKey,
+        allowShared,
+        perRollout,
+        hidden: server.hidden ?? hidden,
+      },
     ];
   });
   return Object.fromEntries(resolved);

@@ -51,7 +51,8 @@ export async function moveRollouts(tx: Queryable, before: Env, after: Setup): Pr
       const next = after[kind][name];
       if (own.perRollout && !own.perRollout.isShared)
         return next?.perRollout && !next.perRollout.isShared ? atCopyOf(next, own) : own;
-      const follows = next && (!next.perRollout || next.perRollout.isShared) && meansTheSame(own, before.setup[kind][name]);
+      const follows =
+        next && (!next.perRollout || next.perRollout.isShared) && meansTheSame(own, before.setup[kind][name]);
       return follows ? next : own;
     }),
   );

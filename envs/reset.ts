@@ -116,7 +116,11 @@ async function runReset(admin: Admin, target: Env): Promise<Env> {
   return started.env;
 }
 
-export async function withResetLock<T>(admin: Admin, ref: string, work: (env: Env | undefined) => Promise<T>): Promise<T> {
+export async function withResetLock<T>(
+  admin: Admin,
+  ref: string,
+  work: (env: Env | undefined) => Promise<T>,
+): Promise<T> {
   const unlock = await takeLock(admin, ref, 'reset', Date.now() + RESET_PATIENCE_MS);
   if (!unlock) throw new Refusal('an earlier reset is still waiting for an action', { status: 504 });
   try {

@@ -6,10 +6,10 @@ import { Refusal, suggestion } from '../lib/issues.ts';
 import { createEnv, findRollout, readEnv, readTriggers, unknownEnv } from '../store/envs/envs.ts';
 import { isExecutorRole } from '../triggers/config.ts';
 import { parseDuration, SECOND } from '../triggers/time/instants.ts';
+import { NO_COPY_URL } from '../upstreams/copies.ts';
 import type { Admin } from './admin.ts';
 import { announce, withKeys } from './change.ts';
 import { announceClock } from './clock.ts';
-import { NO_COPY_URL } from '../upstreams/copies.ts';
 import { atCopyOf, mapUpstreams, withMoves } from './copies.ts';
 import { blankEnv } from './declare.ts';
 import { withReservation } from './removal.ts';
@@ -88,7 +88,12 @@ export async function createRollout(
     const starting = { ...env.live, clock: startingClock(setup), rules: startingRules(setup), generations };
     const { live, add } = withKeys(starting, triggers);
     const entries = [...openingEntries(live, add), ...leftovers];
-    return createEnv(db, env, { setup: withMoves(setup, moves), live, add, entries }, { parent, creationKey: creationKey || undefined });
+    return createEnv(
+      db,
+      env,
+      { setup: withMoves(setup, moves), live, add, entries },
+      { parent, creationKey: creationKey || undefined },
+    );
   });
   if (!created) {
     // A copy of this request got there first, or the parent has changed.

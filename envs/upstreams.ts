@@ -4,11 +4,11 @@ import { abilitiesOf } from '../api/card.ts';
 import type { Env, Live } from '../api/env.ts';
 import type { Upstream } from '../api/env-document.ts';
 import { causeOf } from '../lib/cause.ts';
+import { Refusal } from '../lib/issues.ts';
 import type { Driver, Site, SiteState } from '../upstreams/drivers/driver.ts';
 import { driverFor } from '../upstreams/drivers/index.ts';
 import { dataAddress } from '../upstreams/sharing.ts';
 import { serverRoot } from '../upstreams/world.ts';
-import { Refusal } from '../lib/issues.ts';
 import type { Admin } from './admin.ts';
 import { hasCopies, type Moves, releaseUnused } from './copies.ts';
 
@@ -80,7 +80,9 @@ export async function prepareData(
       if (copy?.moved) prepared.moves[backend.name] = copy.moved;
     }).catch((error) => {
       const { name, upstream } = backend;
-      const what = upstream.perRollout ? `${name} has no copy for this env` : `the data of ${name} could not be restored`;
+      const what = upstream.perRollout
+        ? `${name} has no copy for this env`
+        : `the data of ${name} could not be restored`;
       prepared.failures.push(`${what}: ${causeOf(error)}`);
       if (error instanceof Refusal) prepared.status = error.status;
     }),

@@ -5,6 +5,8 @@ import { Addresses } from '../envs/addresses.ts';
 import { type Envs, manageEnvs } from '../envs/index.ts';
 import type { GatewayServices } from '../envs/services.ts';
 import { WorkflowLink } from '../envs/workflow-link.ts';
+import { type ListenOptions, listen } from '../lib/listener.ts';
+import { SiteProxy } from '../lib/proxy.ts';
 import { within } from '../lib/timing.ts';
 import { controlRoutes, createListener } from './app.ts';
 import { Barriers } from './barrier/barriers.ts';
@@ -13,8 +15,6 @@ import { type BUFFER_LIMITS, Recorder } from './barrier/recorder.ts';
 import { WriteQueue } from './barrier/write-queue.ts';
 import { EnvCache } from './cache/cache.ts';
 import type { GatewayContext } from './context.ts';
-import { type ListenOptions, listen } from '../lib/listener.ts';
-import { SiteProxy } from '../lib/proxy.ts';
 import { startSweeper } from './sweeper.ts';
 
 export interface AddressOptions {

@@ -41,7 +41,6 @@ export async function stopOrphan(pidFile: string): Promise<void> {
   rmSync(pidFile, { force: true });
 }
 
-
 export async function stopChild(child: ChildProcess, signal: NodeJS.Signals): Promise<void> {
   if (child.pid) await stopGroup(child.pid, signal, () => child.exitCode === null && child.signalCode === null);
 }

@@ -57,17 +57,21 @@ export async function askCopy(
 
 export const isAlive = (copy: Upstream): Promise<boolean> => askCopy(copy, 'alive').then(Boolean, () => false);
 
-async function reserve({ db, bus }: Services, env: Env, { pool, max }: PerRollout, isSwap: boolean): Promise<CopyRow> {
+async function reserve(
+  { db, bus }: Services,
+  env: Env,
+  { pool, max, copyId }: PerRollout,
+  takesSpares: boolean,
+): Promise<CopyRow & { wasSpare: boolean }> {
   // A name that is given twice could have the old copy's `destroy` remove the new one.
-  const name = env.setup.rollout && !isSwap ? env.id : `${env.id}-${randomBytes(4).toString('hex')}`;
+  const name = env.setup.rollout && !copyId ? env.id : `${env.id}-${randomBytes(4).toString('hex')}`;
   // An env that gives a copy back must not lose its place to a waiting caller.
-  const limit = isSwap ? Number.POSITIVE_INFINITY : max;
-  const row = await waitFor(
-    bus,
-    COPIES_CHANGED,
-    Date.now() + ROOM_WAIT_MS,
-    async () => (await takeSpare(db, pool, env.ref)) ?? orderCopy(db, pool, limit, env.ref, name),
-  );
+  const limit = copyId ? Number.POSITIVE_INFINITY : max;
+  const row = await waitFor(bus, COPIES_CHANGED, Date.now() + ROOM_WAIT_MS, async () => {
+    const spare = takesSpares ? await takeSpare(db, pool, env.ref) : undefined;
+    const found = spare ?? (await orderCopy(db, pool, limit, env.ref, name));
+    return found && { ...found, wasSpare: found === spare };
+  });
   if (!row) {
     const fix = 'delete the rollouts that have ended, or raise perRollout.max';
     throw new Refusal(`all ${max} copies stayed in use for ${ROOM_WAIT_MS / 1000} s; ${fix}`, { status: 429 });
@@ -76,27 +80,27 @@ async function reserve({ db, bus }: Services, env: Env, { pool, max }: PerRollou
   return row;
 }
 
+const isDecided = (row?: CopyRow): boolean => !row || row.hasEnded || row.address !== null;
+
 /** Gives the env a copy that is ready, from the pool if it has one. It is the env's until that releases it. */
 export async function takeCopy(
   services: Services,
   env: Env,
   perRollout: PerRollout,
-  isSwap: boolean,
 ): Promise<CopyAddress & { copyId: string }> {
   const { db, bus } = services;
-  for (const deadline = Date.now() + READY_WAIT_MS; ; ) {
-    const reserved = await reserve(services, env, perRollout, isSwap);
-    const { id } = reserved;
-    const isDecided = (row?: CopyRow): boolean => !row || row.hasEnded || row.address !== null;
-    const row = isDecided(reserved)
-      ? reserved
-      : await waitFor(bus, copyTopic(id), deadline, () => readCopy(db, id), isDecided);
+  for (let takesSpares = true; ; ) {
+    const reserved = await reserve(services, env, perRollout, takesSpares);
+    const { id, wasSpare, address } = reserved;
+    const deadline = Date.now() + READY_WAIT_MS;
+    const row = address ? reserved : await waitFor(bus, copyTopic(id), deadline, () => readCopy(db, id), isDecided);
     if (row?.address && (await isAlive(row.address))) return { ...row.address, copyId: id };
 
     announceReleased(bus, await releaseCopy(db, id));
-    // A spare whose worker has just died says nothing about the next one.
-    if (reserved.address && Date.now() < deadline) continue;
-    if (row?.address) throw new Error(row.failure ?? `its worker does not answer at ${row.address.url}`);
-    throw new Error(row?.failure ?? 'no worker started it in time. Is one up, with the same entry in its config file?');
+    if (!isDecided(row))
+      throw new Error('no worker started it in time. Is one up, with the same entry in its config file?');
+    if (!wasSpare) throw new Error(row?.failure ?? `its worker does not answer at ${row?.address?.url}`);
+    // Its worker may have died, which says nothing of the next. But a pool would offer failing starts without end.
+    takesSpares = Boolean(address);
   }
 }

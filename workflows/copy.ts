@@ -23,7 +23,11 @@ const KEEP_FAILURE = '5s';
 /** One for each copy of a site or server, from its start until nothing is left of it. */
 export async function copyWorkflow(id: string): Promise<void> {
   const wasLost = await runCopy(id);
-  const endings = await Promise.allSettled([destroyCopy(id), wasLost && replaceLostCopy(id), wasLost && sleep(KEEP_FAILURE)]);
+  const endings = await Promise.allSettled([
+    destroyCopy(id),
+    wasLost && replaceLostCopy(id),
+    wasLost && sleep(KEEP_FAILURE),
+  ]);
   await forgetCopy(id);
   for (const ending of endings) if (ending.status === 'rejected') throw ending.reason;
   if (wasLost) throw ApplicationFailure.nonRetryable("the copy did not start, or was lost; its worker's log says why");

@@ -55,7 +55,8 @@ export async function destroyCopy({ folders }: CopyHost, recipe: Recipe, row: Co
   const program = startProgram(folder, { name: 'destroy', ...programOf(recipe, row, folder)(recipe.destroy, false) });
   const ending = await within(DESTROY_MS, program.ended);
   await program.stop();
-  if (!ending?.isSuccess) throw new Error(withoutSecrets(recipe, ending?.how ?? `its destroy took over ${DESTROY_MS / 1000} s`));
+  if (!ending?.isSuccess)
+    throw new Error(withoutSecrets(recipe, ending?.how ?? `its destroy took over ${DESTROY_MS / 1000} s`));
 }
 
 function reachableUrl({ host, reachedAt }: CopyHost, listenerUrl: string): string {

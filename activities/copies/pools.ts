@@ -1,6 +1,12 @@
 import type { GatewayServices } from '../../envs/services.ts';
 import { repeat } from '../../lib/repeat.ts';
-import { COPIES_CHANGED, fillPool, listCopies, markWorkflowStarted, releaseOwnerless } from '../../store/envs/copies.ts';
+import {
+  COPIES_CHANGED,
+  fillPool,
+  listCopies,
+  markWorkflowStarted,
+  releaseOwnerless,
+} from '../../store/envs/copies.ts';
 import { announceReleased } from '../../upstreams/copies.ts';
 import type { CopyFolders } from './folders.ts';
 import type { Recipe } from './recipe.ts';

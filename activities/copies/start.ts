@@ -74,7 +74,10 @@ async function startStdio({ run, defer }: Making): Promise<Started> {
   const bridge = bridgeStdio(program.child.stdin as Writable, program.child.stdout as Readable);
   defer(bridge.close);
   // A closed pipe comes before the exit that explains it.
-  await beforeEnd(program, bridge.ready.catch(() => program.ended.then(() => sleep(0))));
+  await beforeEnd(
+    program,
+    bridge.ready.catch(() => program.ended.then(() => sleep(0))),
+  );
   return {
     async serve(request, response) {
       bridge.listener(request, response);

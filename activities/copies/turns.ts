@@ -81,7 +81,10 @@ export class Turns {
     const admitNext = (): void => {
       for (const write of this.waiting.keys()) if (write.actor === next) this.admit(write);
     };
-    if (next === this.actor) return admitNext();
+    if (next === this.actor) {
+      admitNext();
+      return;
+    }
     this.isChanging = true;
     void this.inOrder(async () => {
       await this.state

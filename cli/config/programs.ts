@@ -27,7 +27,7 @@ const perRollout = document(
 );
 
 export const programFields = {
-  command: command.optional().describe('Runs in this file\'s folder, or in its copy. {port} and {dir} are filled in.'),
+  command: command.optional().describe("Runs in this file's folder, or in its copy. {port} and {dir} are filled in."),
   env: z.record(z.string(), text).optional().describe('More variables for its programs.'),
   perRollout: z
     .union([z.boolean(), perRollout], { error: 'must be true, false, or an object such as {copy: ./app}' })
@@ -38,14 +38,21 @@ export const programFields = {
 
 /** What other tools write under `mcpServers`. */
 export const pastedFields = {
-  command: z.union([command, text.min(1, COMMAND)], { error: COMMAND }).optional().describe('A program that speaks MCP.'),
+  command: z
+    .union([command, text.min(1, COMMAND)], { error: COMMAND })
+    .optional()
+    .describe('A program that speaks MCP.'),
   args: z.array(text, 'must be a list of arguments').optional(),
   type: z
     .enum(['stdio', 'http', 'streamable-http', 'streamableHttp'], {
-      error: "must be stdio or http. For an sse server, write `type: http` and the url of its Streamable HTTP endpoint, often /mcp",
+      error:
+        'must be stdio or http. For an sse server, write `type: http` and the url of its Streamable HTTP endpoint, often /mcp',
     })
     .optional(),
-  transport: z.enum(['stdio', 'http'], { error: 'must be stdio or http' }).optional().describe('How the command speaks MCP.'),
+  transport: z
+    .enum(['stdio', 'http'], { error: 'must be stdio or http' })
+    .optional()
+    .describe('How the command speaks MCP.'),
 };
 
 type Programs = z.output<z.ZodObject<typeof programFields>>;
@@ -53,7 +60,10 @@ type Pasted = z.output<z.ZodObject<typeof pastedFields>>;
 type Plain<Entry> = Omit<Entry, keyof Pasted> & Pick<Programs, 'command'> & Pick<Pasted, 'transport'>;
 
 /** A command that is one string is another tool's, and those mean stdio. */
-export function fromPasted<Entry extends Pasted>({ command, args = [], type, ...entry }: Entry, ctx: z.RefinementCtx): Plain<Entry> {
+export function fromPasted<Entry extends Pasted>(
+  { command, args = [], type, ...entry }: Entry,
+  ctx: z.RefinementCtx,
+): Plain<Entry> {
   const isText = typeof command === 'string';
   if (isText && args.length === 0 && /^[^/\\\s]+\s/.test(command)) {
     const [program, ...rest] = command.trim().split(/\s+/);
@@ -79,7 +89,7 @@ function mistakeIn(entry: Entry): [path: string[], message: string] | undefined 
   const copies = copySettings(entry);
   if (transport === 'stdio' && !command) return [[], 'must have a command, as it speaks stdio'];
   if (env && !command && !copies) return [['env'], 'requires a command'];
-  if (!copies) return state && [['state'], 'requires perRollout, so that the data is one rollout\'s'];
+  if (!copies) return state && [['state'], "requires perRollout, so that the data is one rollout's"];
   const { create, destroy, copy, pool = 0, max = DEFAULT_MAX_COPIES } = copies;
   const ours = ['url', 'website', 'controlToken', 'roleKey', 'rolloutParam'].find((key) => entry[key] !== undefined);
   if (ours) return [[ours], 'must be left out, as each copy has an address and keys of its own'];
@@ -87,7 +97,8 @@ function mistakeIn(entry: Entry): [path: string[], message: string] | undefined 
   if (!create && !command) return [['perRollout'], 'requires a command beside it, or create and destroy in it'];
   if (!create !== !destroy) return [['perRollout'], 'must have both create and destroy, or neither'];
   if (pool > max) return [['perRollout', 'pool'], `must be at most max (${max})`];
-  const mayHaveFiles = copy ?? create ?? [command, Object.values(env ?? {})].flat().find((word) => word?.includes('{dir}'));
+  const mayHaveFiles =
+    copy ?? create ?? [command, Object.values(env ?? {})].flat().find((word) => word?.includes('{dir}'));
   if (state && !state.command && !mayHaveFiles)
     return [['state'], 'requires perRollout.copy, as it is read in the copy of that folder'];
   return undefined;

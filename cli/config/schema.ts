@@ -19,20 +19,26 @@ const server = document(
   { ...hostedFields, ...serverFields, ...pastedFields },
   { serverUrl: 'is called url here', cwd: 'is not taken. A command runs in this folder, or in perRollout.copy' },
 )
-  .refine(({ url, command, website, perRollout }) => url ?? command ?? website ?? perRollout, 'must have a url, a command or a website')
+  .refine(
+    ({ url, command, website, perRollout }) => url ?? command ?? website ?? perRollout,
+    'must have a url, a command or a website',
+  )
   .check(takesAllFromWebsite)
   .transform(fromPasted)
   .superRefine(checkPrograms);
 
 export const configSchema = nullsDropped(
-  document({
-    $schema: z.string().optional(),
-    ...envFields,
-    websites: z.record(slug, website).optional().describe('Served at /website/<name>/.'),
-    servers: z.record(slug, server).optional().describe('MCP servers, whose tools are offered at /mcp.'),
-    agents: agentsSchema.optional().describe('Who runs the tasks of automations.'),
-    automations: automationsSchema.optional().describe('Agent runs that a webhook or a schedule starts.'),
-  }, { mcpServers: 'is called servers here; write `servers` in its place, and keep the entries as they are' }),
+  document(
+    {
+      $schema: z.string().optional(),
+      ...envFields,
+      websites: z.record(slug, website).optional().describe('Served at /website/<name>/.'),
+      servers: z.record(slug, server).optional().describe('MCP servers, whose tools are offered at /mcp.'),
+      agents: agentsSchema.optional().describe('Who runs the tasks of automations.'),
+      automations: automationsSchema.optional().describe('Agent runs that a webhook or a schedule starts.'),
+    },
+    { mcpServers: 'is called servers here; write `servers` in its place, and keep the entries as they are' },
+  ),
 );
 
 export type Settings = z.output<typeof configSchema>;

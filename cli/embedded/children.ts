@@ -1,18 +1,10 @@
 import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process';
-import {
-  closeSync,
-  existsSync,
-  fstatSync,
-  mkdirSync,
-  openSync,
-  readdirSync,
-  rmSync,
-} from 'node:fs';
+import { closeSync, existsSync, fstatSync, mkdirSync, openSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { signalGroup } from '../../lib/process-group.ts';
-import { UserError } from '../errors.ts';
 import { complaintIn, livePid, stopChild, stopOrphan, writePid } from '../../lib/programs.ts';
+import { UserError } from '../errors.ts';
 
 export interface ChildSpec {
   /** Names its pid file and its log in the data folder. */
@@ -130,4 +122,3 @@ function fileIn(dataDir: string, folder: string, name: string): string {
   mkdirSync(join(dataDir, folder), { recursive: true, mode: 0o700 });
   return join(dataDir, folder, name);
 }
-

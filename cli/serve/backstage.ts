@@ -22,7 +22,8 @@ export interface WorkerSetting extends Pick<ProcessFlags, 'data' | 'hostSuffix' 
   operatorUrls?: (string | undefined)[];
 }
 
-export const copyFolderOf = ({ copyFolder, data }: WorkerSetting): string => resolve(copyFolder ?? join(data, 'copies'));
+export const copyFolderOf = ({ copyFolder, data }: WorkerSetting): string =>
+  resolve(copyFolder ?? join(data, 'copies'));
 
 /** Where Postgres's and Temporal's clients look for passwords, from the home folder. */
 const CLIENT_FILES = ['.pgpass', '.config/temporalio', 'Library/Application Support/temporalio'];
@@ -58,7 +59,9 @@ function unsandboxed(config: Config | undefined): Pick<Backstage, 'code' | 'prog
 
 /** They hold the data that an agent is graded on. One that holds the config file is where agents run, too. */
 function copiedFolders(setting: WorkerSetting): string[] {
-  const originals = recipesIn(setting.config()).flatMap(({ folder, cwd }) => (folder && !isWithin(cwd, folder) ? folder : []));
+  const originals = recipesIn(setting.config()).flatMap(({ folder, cwd }) =>
+    folder && !isWithin(cwd, folder) ? folder : [],
+  );
   return [copyFolderOf(setting), ...originals].filter(statOf);
 }
 

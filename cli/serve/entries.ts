@@ -29,4 +29,3 @@ export const inherited = ({ secretNames }: Config): NodeJS.ProcessEnv =>
       ([name]) => !OUR_VARIABLES.test(name) && !secretNames.has(name) && !secretNames.has(name.replace(/_FILE$/, '')),
     ),
   );
-

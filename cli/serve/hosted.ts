@@ -2,16 +2,16 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import getPort from 'get-port';
 import type { Logger } from 'pino';
+import { fillIn, fillInValues } from '../../activities/copies/recipe.ts';
 import type { Upstream } from '../../api/env-document.ts';
+import { addressOf, isListening } from '../../lib/ports.ts';
 import type { Config } from '../config/load.ts';
+import { copySettings } from '../config/programs.ts';
 import { type Child, startChild } from '../embedded/children.ts';
 import { keptSecret } from '../embedded/data-secrets.ts';
 import { UserError } from '../errors.ts';
-import { addressOf, isListening } from '../../lib/ports.ts';
-import { requireFreePort } from './ports.ts';
-import { fillIn, fillInValues } from '../../activities/copies/recipe.ts';
-import { copySettings } from '../config/programs.ts';
 import { inherited, type Listed, listedIn } from './entries.ts';
+import { requireFreePort } from './ports.ts';
 import { type Host, withoutCommand } from './upstreams.ts';
 
 const LOOPBACK = '127.0.0.1';
@@ -66,7 +66,9 @@ export class Hosted {
 
   /** Stops every command that `config` does not have. */
   async keepOnly(config?: Config): Promise<void> {
-    const wanted = (config ? listedIn(config) : []).filter(({ settings }) => settings.command && !copySettings(settings)).map(nameOf);
+    const wanted = (config ? listedIn(config) : [])
+      .filter(({ settings }) => settings.command && !copySettings(settings))
+      .map(nameOf);
     await Promise.all([...this.running.keys()].filter((name) => !wanted.includes(name)).map((name) => this.stop(name)));
   }
 

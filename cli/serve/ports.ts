@@ -19,4 +19,3 @@ export async function requireFreePort(host: string, port: number, setting: strin
   });
   await once(server.close(), 'close');
 }
-

@@ -31,7 +31,9 @@ export function recipeOf({ kind, name, settings }: Listed, config: Config): Reci
     destroy,
     env,
     inherited: inherited(config),
-    secrets: [...filledIn.map(([, value]) => value), ...[...config.secretNames].map(variable)].flatMap((value) => value || []),
+    secrets: [...filledIn.map(([, value]) => value), ...[...config.secretNames].map(variable)].flatMap(
+      (value) => value || [],
+    ),
     state,
   };
 }
@@ -41,6 +43,9 @@ const recipesByConfig = new WeakMap<Config, Recipe[]>();
 export function recipesIn(config?: Config): Recipe[] {
   if (!config) return [];
   if (!recipesByConfig.has(config))
-    recipesByConfig.set(config, listedIn(config).flatMap((listed) => recipeOf(listed, config) ?? []));
+    recipesByConfig.set(
+      config,
+      listedIn(config).flatMap((listed) => recipeOf(listed, config) ?? []),
+    );
   return recipesByConfig.get(config) as Recipe[];
 }

@@ -1,17 +1,24 @@
 import type { Logger } from 'pino';
 import type { EnvDocument, Upstream } from '../../api/env-document.ts';
+import { isListening } from '../../lib/ports.ts';
 import { NO_COPY_URL } from '../../upstreams/copies.ts';
-import { type Listed, listedIn } from './entries.ts';
-import { recipeOf } from './recipes.ts';
 import type { Config } from '../config/load.ts';
 import type { UpstreamSettings } from '../config/schema.ts';
-import { isListening } from '../../lib/ports.ts';
+import { type Listed, listedIn } from './entries.ts';
+import { recipeOf } from './recipes.ts';
 
 /** Gives the address and keys of an upstream that has a command. */
 export type Host = (listed: Listed, config: Config) => Promise<Upstream>;
 
 export function withoutCommand(settings: UpstreamSettings): Upstream {
-  const { command: _command, env: _env, perRollout: _copies, state: _state, transport: _transport, ...upstream } = settings;
+  const {
+    command: _command,
+    env: _env,
+    perRollout: _copies,
+    state: _state,
+    transport: _transport,
+    ...upstream
+  } = settings;
   return upstream as Upstream;
 }
 

@@ -1,10 +1,9 @@
 import { resolve } from 'node:path';
-import { CopyFolders } from '../../activities/copies/folders.ts';
-import { createCopyActivities } from '../../activities/copies/index.ts';
-import { recipesIn } from './recipes.ts';
 import Koa from 'koa';
 import { createEnvActivities } from '../../activities/actions/index.ts';
 import { createRunActivities, type RunEnvs } from '../../activities/agents/runs/index.ts';
+import { CopyFolders } from '../../activities/copies/folders.ts';
+import { createCopyActivities } from '../../activities/copies/index.ts';
 import { createLifecycleActivities } from '../../activities/lifecycle/index.ts';
 import type { Agents } from '../../api/automations/agents.ts';
 import type { Envs } from '../../envs/index.ts';
@@ -16,6 +15,7 @@ import { copyFolderOf, readBackstage, type WorkerSetting } from './backstage.ts'
 import type { Connected } from './connect.ts';
 import type { Lifetime } from './lifetime.ts';
 import { listenError } from './ports.ts';
+import { recipesIn } from './recipes.ts';
 
 export async function runWorker(
   life: Lifetime,

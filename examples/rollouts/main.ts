@@ -2,8 +2,8 @@
 // It starts the demo itself, unless STAGECUE_URL and STAGECUE_TOKEN name a gateway that serves it.
 import { isDeepStrictEqual, parseArgs } from 'node:util';
 import { type Env, Stagecue } from 'stagecue/client';
+import { startExample } from '../up.ts';
 import { type Diary, MANNERS, type Manner, scriptedAgent, type Task } from './agent.ts';
-import { startDemo } from './demo.ts';
 import { crossover, type Grade, grade } from './grader.ts';
 
 const DESERVED: Record<Manner, Grade> = {
@@ -58,7 +58,7 @@ const { values } = parseArgs({ options: { count: { type: 'string', default: '200
 if (!/^[1-9]\d*$/.test(values.count)) throw new Error('--count must be a whole number, 1 or more');
 
 const { STAGECUE_URL: url, STAGECUE_TOKEN: token } = process.env;
-const { cue, stop } = url ? { cue: new Stagecue({ url, token }), stop: undefined } : await startDemo();
+const { cue, stop } = url ? { cue: new Stagecue({ url, token }), stop: undefined } : await startExample('booking');
 try {
   const faults = await evaluate(cue.env(values.env), Number(values.count));
   const summary =

@@ -6,6 +6,7 @@ import { promisify } from 'node:util';
 import { brotliDecompress, unzip } from 'node:zlib';
 import busboy from 'busboy';
 import { type BodyMemory, SMALL_BYTES, type Unread } from '../../lib/memory.ts';
+import { hasBody } from '../../lib/proxy.ts';
 import { within } from '../../lib/timing.ts';
 import {
   isFormType,
@@ -18,7 +19,6 @@ import {
   unread,
 } from '../../triggers/matching/readings.ts';
 import type { Reading } from '../barrier/watch.ts';
-import { hasBody } from '../../lib/proxy.ts';
 
 export const MAX_ARGS_BYTES = 8 * 1024 * 1024;
 export const MAX_CAPTURE_BYTES = 1024 * 1024;

@@ -1,5 +1,5 @@
-import type { GatewayContext } from '../context.ts';
 import type { SiteProxy } from '../../lib/proxy.ts';
+import type { GatewayContext } from '../context.ts';
 import { admit } from './stages/admit.ts';
 import { afterCall } from './stages/after-call.ts';
 import { beforeCall } from './stages/before-call.ts';

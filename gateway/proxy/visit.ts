@@ -3,6 +3,7 @@ import type Koa from 'koa';
 import type { Env } from '../../api/env.ts';
 import type { SiteAddress } from '../../envs/addresses.ts';
 import type { BodyMemory, Unread } from '../../lib/memory.ts';
+import type { Destination } from '../../lib/proxy.ts';
 import type { WebsiteCall } from '../../triggers/matching/calls.ts';
 import type { Watcher } from '../../triggers/matching/matcher.ts';
 import type { Intercept } from '../../triggers/schema/trigger.ts';
@@ -10,7 +11,6 @@ import type { Detected, Watch } from '../barrier/watch.ts';
 import type { OpenCall } from '../cache/open-calls.ts';
 import type { ArgsReader } from './bodies.ts';
 import type { Mount } from './headers.ts';
-import type { Destination } from '../../lib/proxy.ts';
 
 /** What is known of a request to a site. Each stage adds to it. */
 export interface Visit {

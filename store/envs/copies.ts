@@ -77,7 +77,10 @@ export const fillPool = (db: Database, pool: string, size: number, max: number):
   withCounts(db, pool, async (tx, { running, spare }) => {
     const ids = Array.from({ length: Math.min(size - spare, max - running) }, newId);
     if (ids.length > 0)
-      await tx.query(`insert into copies (id, pool, name) select id, $1, 'w' || id from unnest($2::text[]) id`, [pool, ids]);
+      await tx.query(`insert into copies (id, pool, name) select id, $1, 'w' || id from unnest($2::text[]) id`, [
+        pool,
+        ids,
+      ]);
   });
 
 /** Gives the ids of the copies that this released. */
@@ -99,7 +102,8 @@ export const releaseOwnerless = (db: Queryable): Promise<string[]> =>
   release(db, 'env is not null and not exists (select from envs where ref = copies.env)', []);
 
 export async function listCopies(db: Queryable): Promise<{ id: string; hasEnded: boolean; hasWorkflow: boolean }[]> {
-  const sql = 'select id, ended_at is not null as "hasEnded", has_workflow as "hasWorkflow" from copies order by env is null';
+  const sql =
+    'select id, ended_at is not null as "hasEnded", has_workflow as "hasWorkflow" from copies order by env is null';
   return (await db.query(sql)).rows;
 }
 

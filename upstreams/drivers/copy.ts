@@ -4,8 +4,7 @@ import type { Copy, Driver, Site } from './driver.ts';
 import { plain } from './plain.ts';
 
 async function takeFresh(site: Site): Promise<Copy> {
-  const perRollout = site.upstream.perRollout as PerRollout;
-  const moved = await takeCopy(site, site.env, perRollout, perRollout.copyId !== undefined);
+  const moved = await takeCopy(site, site.env, site.upstream.perRollout as PerRollout);
   return { generation: moved.copyId, moved };
 }
 

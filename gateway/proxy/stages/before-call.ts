@@ -1,6 +1,6 @@
+import { hasBody } from '../../../lib/proxy.ts';
 import { applyLatency } from '../../barrier/intercepts.ts';
 import { MAX_ARGS_BYTES, readableEncodings } from '../bodies.ts';
-import { hasBody } from '../../../lib/proxy.ts';
 import type { Stage, Visit } from '../visit.ts';
 
 async function prepare(visit: Visit, { watch, args, memory }: NonNullable<Visit['watched']>): Promise<void> {

@@ -1,9 +1,9 @@
 import { finished, Readable } from 'node:stream';
 import { deliveryOfError } from '../../../lib/delivery.ts';
+import { type Destination, type Forwarding, hasBody, type SiteProxy } from '../../../lib/proxy.ts';
 import { FAULT_HEADER } from '../../../upstreams/world.ts';
 import { reportFault, reportUnanswered } from '../../barrier/unserved.ts';
 import type { GatewayContext } from '../../context.ts';
-import { type Destination, type Forwarding, hasBody, type SiteProxy } from '../../../lib/proxy.ts';
 import type { Stage, Visit } from '../visit.ts';
 
 /** A request that the site has received still counts if its client has left, so its answer is awaited this long. */

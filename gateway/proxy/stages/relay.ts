@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { joinUpgraded } from '../../../lib/proxy.ts';
 import { finished } from 'node:stream/promises';
+import { joinUpgraded } from '../../../lib/proxy.ts';
 import type { Intercept } from '../../../triggers/schema/trigger.ts';
 import { reportUnanswered } from '../../barrier/unserved.ts';
 import type { GatewayContext } from '../../context.ts';

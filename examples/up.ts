@@ -10,14 +10,14 @@ import { Stagecue } from 'stagecue/client';
 
 const inPackage = (path: string): string => fileURLToPath(new URL(path, import.meta.resolve('stagecue/package.json')));
 
-/** `stagecue up` with the booking demo, on free ports and a data folder that goes when it stops. */
-export async function startDemo(): Promise<{ cue: Stagecue; stop(): Promise<void> }> {
-  const data = mkdtempSync(join(tmpdir(), 'stagecue-rollouts-'));
+/** `stagecue up` with an example's config, on free ports and a data folder that goes when it stops. */
+export async function startExample(name: string): Promise<{ cue: Stagecue; stop(): Promise<void> }> {
+  const data = mkdtempSync(join(tmpdir(), 'stagecue-example-'));
   const token = randomUUID();
   const flags = ['--data', data, '--port', '0', '--console-port', '0'];
   const up = spawn(
     process.execPath,
-    [inPackage('dist/cli/main.js'), 'up', inPackage('examples/booking/stagecue.yaml'), ...flags],
+    [inPackage('dist/cli/main.js'), 'up', inPackage(`examples/${name}/stagecue.yaml`), ...flags],
     {
       env: { ...process.env, STAGECUE_TOKEN: token },
       stdio: ['ignore', 'ignore', 'inherit'],
