@@ -1,8 +1,8 @@
 import { causeOf } from '../../lib/cause.ts';
-import { isObject, MAX_DEPTH } from '../../lib/issues.ts';
+import { isObject, MAX_DEPTH, nestsDeeperThan } from '../../lib/issues.ts';
 import { pythonLoads, SpeltNumber } from '../../lib/python.ts';
 import type { Ignored } from './ignore.ts';
-import { type Found, toRecord } from './records.ts';
+import { type Fields, type Found, idOf, toRecord } from './records.ts';
 
 /** Lists the top-level keys, so that one with no records is seen to come and go. */
 const KEYS = '$keys';
@@ -10,15 +10,14 @@ const KEYS = '$keys';
 export class NotJson extends Error {}
 
 /** Spells out the numbers that a report would round. */
-function exact(value: unknown, depth = 0): unknown {
+function exact(value: unknown): unknown {
   if (value instanceof SpeltNumber) {
     if (value.isInteger) return { integer: String(value) };
     return Number.isFinite(Number(value)) ? Number(value) + 0 : { real: String(Number(value)) };
   }
   if (typeof value !== 'object' || value === null) return value === 0 ? 0 : value;
-  if (depth > MAX_DEPTH) throw new Error(`it nests deeper than ${MAX_DEPTH} levels`);
   const members = value as Record<string, unknown>;
-  for (const key of Object.keys(members)) members[key] = exact(members[key], depth + 1);
+  for (const key of Object.keys(members)) members[key] = exact(members[key]);
   return value;
 }
 
@@ -30,23 +29,18 @@ export function parseDocument(bytes: Uint8Array): unknown {
     // The parser's own message quotes the data, which must stay out of logs.
     throw new NotJson(`it is not UTF-8 JSON${/ at position \d+/.exec(causeOf(error))?.[0] ?? ''}`);
   }
-  return exact(parsed);
+  if (nestsDeeperThan(parsed, MAX_DEPTH)) throw new Error(`it nests deeper than ${MAX_DEPTH} levels`);
+  return parsed;
 }
 
 function* listed(collection: string, items: unknown[], ignored: Ignored): Generator<Found> {
-  const taken = new Set<unknown>();
+  const taken = new Set<string>();
   for (const item of items) {
-    const fields = isObject(item) ? item : { $value: item };
-    const given = fields.id;
-    const id = isObject(given) ? JSON.stringify(given) : given;
-    const isKey = (typeof id === 'string' || typeof id === 'number') && !taken.has(id);
-    taken.add(id);
-    yield toRecord(
-      collection,
-      fields,
-      ignored,
-      isKey ? { key: JSON.stringify(given), id, isIdField: true } : undefined,
-    );
+    const fields = exact(isObject(item) ? item : { $value: item }) as Fields;
+    const key = JSON.stringify(fields.id ?? null);
+    const identity = key === 'null' || taken.has(key) ? undefined : { key, id: idOf([fields.id]), isIdField: true };
+    taken.add(key);
+    yield toRecord(collection, fields, ignored, identity);
   }
 }
 
@@ -60,6 +54,6 @@ export function* recordsIn(document: unknown, ignored: Ignored): Generator<Found
       yield toRecord(KEYS, { type }, ignored, { key: `type ${name}`, id: name });
     }
     if (Array.isArray(value) && (value.length === 0 || value.some(isObject))) yield* listed(name, value, ignored);
-    else yield toRecord(name, isObject(value) ? value : { value }, ignored, identity);
+    else yield toRecord(name, exact(isObject(value) ? value : { value }) as Fields, ignored, identity);
   }
 }

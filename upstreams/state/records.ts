@@ -27,6 +27,14 @@ export const sha256 = (content: string | Buffer): string => createHash('sha256')
 
 export const sizeOf = (row: Fields | null): number => (row ? JSON.stringify(row).length : 0);
 
+/** A record's id is a string or a number, whatever its key is made of. */
+export function idOf(key: unknown[]): string | number {
+  const [only] = key;
+  if (key.length > 1) return JSON.stringify(key);
+  if (typeof only === 'string' || typeof only === 'number') return only;
+  return (only as { integer?: string }).integer ?? JSON.stringify(only);
+}
+
 /** Makes a record whose `id` is its key. A field `id` that is not the key becomes `_id`. */
 export function toRecord(
   collection: string,

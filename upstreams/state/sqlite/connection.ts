@@ -57,13 +57,6 @@ export class Connection {
     return Number(this.rows(`PRAGMA ${side}.${name}`)[0]?.[0]);
   }
 
-  page(side: Side, number: number): Buffer {
-    const sql = `SELECT data FROM sqlite_dbpage('${side}') WHERE pgno = CAST(? AS INTEGER)`;
-    const [found] = this.rows<[ArrayBuffer]>(sql, number);
-    if (!found) throw new Error('the database is corrupt');
-    return Buffer.from(found[0]);
-  }
-
   close(): void {
     if (this.db.inTransaction) this.db.exec('ROLLBACK');
     for (const side of this.attached) this.db.exec(`DETACH ${side}`);

@@ -14,10 +14,11 @@ import { join } from 'node:path';
 import { causeOf } from '../../../lib/cause.ts';
 import { ignoring } from '../ignore.ts';
 import { checkSize, MAX_STATE_BYTES } from '../limits.ts';
-import { type Look, locate, MidWrite, stampOf, statOf, unlessMissing } from '../look.ts';
+import { type Look, type LookRequest, locate, MidWrite, stampOf, statOf, unlessMissing } from '../look.ts';
+import type { Write } from '../records.ts';
 import { recall, remember } from '../scratch.ts';
 import { Connection } from './connection.ts';
-import { changedPages, copyPages, withFile } from './pages.ts';
+import { Pages, withFile } from './pages.ts';
 import { writesIn } from './tables.ts';
 
 /** Of the index of the write-ahead log. Every commit changes it. */
@@ -36,44 +37,50 @@ function stampOfDatabase(path: string): string | undefined {
   return isRead ? `${stamp} ${log.ino} ${log.size} ${log.mtimeNs} ${header.toString('hex')}` : undefined;
 }
 
+function takeSnapshot(path: string | undefined, snapshot: string): void {
+  // The copy may be torn, or lack what is in the log. `advance` mends it.
+  if (path) copyFileSync(path, snapshot, constants.COPYFILE_FICLONE);
+  else writeFileSync(snapshot, '');
+  chmodSync(snapshot, 0o600);
+}
+
+/** Gives the writes since the last look, and brings the snapshot up to date. */
+function advance(request: LookRequest, live: Pages, path: string, stamp: string | undefined): Write[] {
+  return withFile(path, 'r+', (file) => {
+    const changed = live.changedSince(file, !request.isFirst);
+    const last = request.isFirst ? undefined : new Pages(live.db, 'last', { path, file });
+    const hasChanged = last && (changed.size > 0 || last.count !== live.count);
+    const writes = hasChanged ? writesIn(last, live, changed, ignoring(request.ignore)) : [];
+    // A snapshot that is only partly brought up to date must never be used.
+    renameSync(path, `${path}.partial`);
+    live.copyTo(file, changed);
+    remember(request, stamp);
+    renameSync(`${path}.partial`, path);
+    return writes;
+  });
+}
+
 export const lookAtSqlite: Look = (request) => {
   const path = locate(request, 'file');
   const stamp = path && stampOfDatabase(path);
   if (stamp && stamp === recall(request)) return [];
-
   const snapshot = join(request.scratchDir, 'snapshot.db');
-  if (request.isFirst && path) {
-    // The copy may be torn, or lack what is in the log. The comparison below mends it.
-    copyFileSync(path, snapshot, constants.COPYFILE_FICLONE);
-    chmodSync(snapshot, 0o600);
-  } else if (request.isFirst) writeFileSync(snapshot, '');
-  else if (!existsSync(snapshot)) throw new Error('the snapshot of it was lost, perhaps to a full disk');
+  if (request.isFirst) takeSnapshot(path, snapshot);
+  if (!existsSync(snapshot)) throw new Error('the snapshot of it was lost, perhaps to a full disk');
 
   // Closing any descriptor of a file drops the process's locks on it, so this one outlives the connection.
-  const live = path ? { path, file: openSync(path, 'r') } : undefined;
+  const source = path ? { path, file: openSync(path, 'r') } : undefined;
+  let db: Connection | undefined;
   try {
-    const db = new Connection(request.isFirst ? { live: path } : { live: path, last: snapshot });
-    try {
-      if (live && fstatSync(live.file, { bigint: true }).ino !== statOf(live.path)?.ino) {
-        throw new MidWrite('it keeps being replaced');
-      }
-      return withFile(snapshot, 'r+', (file) => {
-        const changed = live ? changedPages(db, live, file) : new Set<number>();
-        const isSame = request.isFirst || (changed.size === 0 && db.pragma('live', 'page_count') > 0);
-        const writes = isSame ? [] : writesIn(db, changed, ignoring(request.ignore));
-        // A snapshot that is only partly brought up to date must never be used.
-        renameSync(snapshot, `${snapshot}.partial`);
-        copyPages(db, changed, file);
-        remember(request, stamp);
-        renameSync(`${snapshot}.partial`, snapshot);
-        return writes;
-      });
-    } finally {
-      db.close();
+    db = new Connection(request.isFirst ? { live: path } : { live: path, last: snapshot });
+    if (source && fstatSync(source.file, { bigint: true }).ino !== statOf(source.path)?.ino) {
+      throw new MidWrite('it keeps being replaced');
     }
+    return advance(request, new Pages(db, 'live', source), snapshot, stamp);
   } catch (error) {
     throw /database is locked/.test(causeOf(error)) ? new MidWrite('the database stays locked') : error;
   } finally {
-    if (live) closeSync(live.file);
+    db?.close();
+    if (source) closeSync(source.file);
   }
 };

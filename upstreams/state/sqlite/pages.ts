@@ -1,7 +1,7 @@
-// Compares a database with its snapshot page by page. The layout is that of https://sqlite.org/fileformat2.html.
+// Reads and compares databases page by page. The layout is that of https://sqlite.org/fileformat2.html.
 import { closeSync, fstatSync, ftruncateSync, openSync, readSync, writeSync } from 'node:fs';
 import { unlessMissing } from '../look.ts';
-import type { Connection } from './connection.ts';
+import type { Connection, Side } from './connection.ts';
 
 const WAL_HEADER_BYTES = 32;
 const FRAME_HEADER_BYTES = 24;
@@ -31,35 +31,71 @@ function pagesInLog(log: number, pageSize: number): Set<number> {
 }
 
 /**
- * The pages in which the connection's view of the database differs from the snapshot. While its read is open,
- * a page that is not in the log cannot change in the file, so those are read directly, which is much quicker.
+ * One side's pages, as the connection sees them. While its read is open, a page that is not in the log cannot change
+ * in the file, so those are read from the file, which is many times quicker.
  */
-export function changedPages(db: Connection, live: { path: string; file: number }, snapshot: number): Set<number> {
-  const pageSize = db.pragma('live', 'page_size');
-  const pageCount = db.pragma('live', 'page_count');
-  const logged = unlessMissing(() => withFile(`${live.path}-wal`, 'r', (log) => pagesInLog(log, pageSize)));
-  const changed = new Set<number>();
-  for (let first = 1; first <= pageCount; first += CHUNK_BYTES / pageSize) {
-    const liveBytes = readSync(live.file, liveChunk, 0, CHUNK_BYTES, (first - 1) * pageSize);
-    const lastBytes = readSync(snapshot, lastChunk, 0, CHUNK_BYTES, (first - 1) * pageSize);
-    const isSame = liveBytes === lastBytes && liveChunk.equals(lastChunk);
-    for (let page = first, at = 0; page <= pageCount && at < CHUNK_BYTES; page++, at += pageSize) {
-      const end = at + pageSize;
-      if (end > lastBytes) changed.add(page);
-      else if (logged?.has(page)) {
-        if (db.page('live', page).compare(lastChunk, at, end) !== 0) changed.add(page);
-      } else if (!isSame && (end > liveBytes || liveChunk.compare(lastChunk, at, end, at, end) !== 0))
-        changed.add(page);
-    }
-  }
-  return changed;
-}
+export class Pages {
+  readonly size: number;
+  readonly count: number;
+  private readonly logged: Set<number>;
 
-export function copyPages(db: Connection, pages: Set<number>, snapshot: number): void {
-  const pageSize = db.pragma('live', 'page_size');
-  for (const page of pages) {
-    const written = writeSync(snapshot, db.page('live', page), 0, pageSize, (page - 1) * pageSize);
-    if (written < pageSize) throw new Error('the disk is full');
+  /** A database that is not there has no `source`. */
+  constructor(
+    readonly db: Connection,
+    readonly side: Side,
+    private readonly source?: { path: string; file: number },
+  ) {
+    this.size = db.pragma(side, 'page_size');
+    this.count = source ? db.pragma(side, 'page_count') : 0;
+    const readLog = (log: number): Set<number> => pagesInLog(log, this.size);
+    this.logged = (source && unlessMissing(() => withFile(`${source.path}-wal`, 'r', readLog))) ?? new Set();
   }
-  ftruncateSync(snapshot, db.pragma('live', 'page_count') * pageSize);
+
+  read(number: number): Buffer {
+    if (number < 1 || number > this.count) throw new Error('the database is corrupt');
+    if (this.logged.has(number)) {
+      const sql = `SELECT data FROM sqlite_dbpage('${this.side}') WHERE pgno = CAST(? AS INTEGER)`;
+      return Buffer.from(this.db.rows(sql, number)[0]?.[0] as ArrayBuffer);
+    }
+    const page = Buffer.alloc(this.size);
+    this.readFile(page, number);
+    return page;
+  }
+
+  /** The pages that differ from the snapshot's. If it `isAttached`, it must be a sound database. */
+  changedSince(snapshot: number, isAttached: boolean): Set<number> {
+    const { size, count, logged } = this;
+    const changed = new Set(this.changedInLog(isAttached));
+    for (let first = 1; first <= count; first += CHUNK_BYTES / size) {
+      const liveBytes = this.readFile(liveChunk, first);
+      const bytesInBoth = Math.min(liveBytes, readSync(snapshot, lastChunk, 0, CHUNK_BYTES, (first - 1) * size));
+      if (bytesInBoth === CHUNK_BYTES && liveChunk.equals(lastChunk)) continue;
+      for (let page = first, at = 0; page <= count && at < CHUNK_BYTES; page++, at += size) {
+        const end = at + size;
+        const isSame = end <= bytesInBoth && liveChunk.compare(lastChunk, at, end, at, end) === 0;
+        if (!isSame && !logged.has(page)) changed.add(page);
+      }
+    }
+    return changed;
+  }
+
+  copyTo(snapshot: number, changed: Set<number>): void {
+    for (const page of changed) {
+      const written = writeSync(snapshot, this.read(page), 0, this.size, (page - 1) * this.size);
+      if (written < this.size) throw new Error('the disk is full');
+    }
+    ftruncateSync(snapshot, this.count * this.size);
+  }
+
+  private changedInLog(canCompare: boolean): number[] {
+    const pages = [...this.logged].filter((page) => page >= 1 && page <= this.count);
+    if (!canCompare || pages.length === 0) return pages;
+    const dataOf = (side: Side): string => `(SELECT data FROM sqlite_dbpage('${side}') WHERE pgno = page.value)`;
+    const sql = `SELECT value FROM json_each(?) AS page WHERE ${dataOf('live')} IS NOT ${dataOf('last')}`;
+    return this.db.rows(sql, JSON.stringify(pages)).map(([page]) => Number(page));
+  }
+
+  private readFile(into: Buffer, firstPage: number): number {
+    return this.source ? readSync(this.source.file, into, 0, into.length, (firstPage - 1) * this.size) : 0;
+  }
 }

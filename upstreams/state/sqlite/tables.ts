@@ -1,16 +1,18 @@
 import type { Ignored } from '../ignore.ts';
 import { checkChanges, MAX_CHANGED_RECORDS } from '../limits.ts';
-import { type Found, sizeOf, toRecord, type Write, writesBetween } from '../records.ts';
-import { type Connection, quoted, type Side } from './connection.ts';
+import { type Found, idOf, sizeOf, toRecord, type Write, writesBetween } from '../records.ts';
+import { quoted, type Side } from './connection.ts';
+import type { Pages } from './pages.ts';
 import { isKeyedByRowid, levelsOf, ownersOfOverflow, rowidRanges } from './trees.ts';
-import { idOf, selectExactly, toJson } from './values.ts';
+import { selectExactly, toJson } from './values.ts';
 
 const SCHEMA = 'sqlite_schema';
-const SIDES = ['last', 'live'] as const;
 /** In `table_xinfo`: a column that is computed when read, perhaps by a function that only the app has. */
 const COMPUTED = 2n;
 
-interface Definition {
+/** An entry of the schema, on one side. */
+interface Stored {
+  pages: Pages;
   type: string;
   name: string;
   table: string;
@@ -18,8 +20,7 @@ interface Definition {
   sql: string;
 }
 
-interface Table extends Definition {
-  side: Side;
+interface Table extends Stored {
   columns: string[];
   key: string[];
   /** A name by which the rowid can be selected, if it has one. */
@@ -33,40 +34,42 @@ interface Rows {
 }
 
 /** SQLite's own tables hold only counters and statistics. */
-function definitionsIn(db: Connection, side: Side, ignored: Ignored): Definition[] {
+function schemaOf(pages: Pages, ignored: Ignored): Stored[] {
+  const { db, side } = pages;
   const columns = ['type', 'name', 'tbl_name', 'sql'].map((name) => `CAST(${name} AS BLOB)`);
   return db
     .rows(`SELECT rootpage, ${columns} FROM ${side}.sqlite_schema WHERE name NOT GLOB 'sqlite_*' AND sql NOTNULL`)
     .map(([root, ...texts]) => {
       const [type = '', name = '', table = '', sql = ''] = texts.map((text) => `${Buffer.from(text as ArrayBuffer)}`);
-      return { type, name, table, sql, root: Number(root) };
+      return { pages, type, name, table, sql, root: Number(root) };
     })
     .filter(({ table }) => !ignored.collection(table));
 }
 
-function describe(db: Connection, side: Side, definition: Definition, ignored: Ignored): Table {
-  const { name } = definition;
+function describe(stored: Stored, ignored: Ignored): Table {
+  const { name, pages, root } = stored;
+  const { db, side } = pages;
   const all = db.rows<[string, bigint, bigint]>('SELECT name, pk, hidden FROM pragma_table_xinfo(?, ?)', name, side);
   if (all.length === 0) throw new Error('the name of a table is not UTF-8');
   const key = all.filter(([, place]) => place > 0n).sort(([, a], [, b]) => Number(a - b));
   const read = all.filter(
     ([column, place, hidden]) => place > 0n || (hidden !== COMPUTED && !ignored.field(name, column)),
   );
-  const hasRowids = isKeyedByRowid(db.page(side, definition.root));
+  const hasRowids = isKeyedByRowid(pages.read(root));
   const freeName = ['rowid', '_rowid_', 'oid'].find((alias) => all.every(([column]) => column.toLowerCase() !== alias));
   const names = (list: typeof all): string[] => list.map(([column]) => column);
-  return { ...definition, side, columns: names(read), key: names(key), rowid: hasRowids ? freeName : undefined };
+  return { ...stored, columns: names(read), key: names(key), rowid: hasRowids ? freeName : undefined };
 }
 
 /** Each row has the weight -1 in the snapshot and 1 in the live database, so the rows that are in both cancel out. */
 function selectWeighted({ table, ranges }: Rows): string {
   // The plus drops the column's affinity, so that 1 is not '1'.
   const columns = table.columns.map((name, index) => `, +t.${quoted(name)} COLLATE BINARY AS c${index}`).join('');
-  const source = `${table.side}.${quoted(table.name)} AS t`;
+  const source = `${table.pages.side}.${quoted(table.name)} AS t`;
   const from = ranges
     ? `json_each('${ranges}') AS r CROSS JOIN ${source} WHERE t.${table.rowid} BETWEEN r.value ->> 0 AND r.value ->> 1`
     : source;
-  return `SELECT ${table.side === 'live' ? 1 : -1} AS weight, 0 AS none${columns} FROM ${from}`;
+  return `SELECT ${table.pages.side === 'live' ? 1 : -1} AS weight, 0 AS none${columns} FROM ${from}`;
 }
 
 function toFound({ name, columns, key }: Table, values: unknown[], ignored: Ignored): Found {
@@ -78,62 +81,66 @@ function toFound({ name, columns, key }: Table, values: unknown[], ignored: Igno
   return toRecord(name, fields, ignored, { key: JSON.stringify(parts), id: idOf(parts), isIdField });
 }
 
-/** Splits what has to be compared into groups of rows that have the same columns. */
-function rowsToCompare(
-  db: Connection,
-  last: Table | undefined,
-  live: Table | undefined,
-  changed?: Set<number>,
-): Rows[][] {
-  const shapeOf = (table: Table): string => JSON.stringify([table.columns, table.key]);
-  if (!last || !live || shapeOf(last) !== shapeOf(live))
-    return [last, live].flatMap((table) => (table ? [[{ table }]] : []));
-  if (!changed || last.sql !== live.sql) return [[{ table: last }, { table: live }]];
-
-  // Without rowids, every level of the tree holds rows.
-  const pagesOf = ({ side, root, rowid }: Table): number[] =>
-    levelsOf(db, side, root)
-      .slice(rowid ? -1 : 0)
-      .flat();
+/** The pages that hold a table's rows and are not the same on both sides. */
+function differingPages(last: Stored, live: Stored, changed: Set<number>): Record<Side, number[]> {
+  const pagesOf = ({ pages, root }: Stored): number[] => {
+    const levels = levelsOf(pages, root);
+    return isKeyedByRowid(pages.read(root)) ? (levels.at(-1) as number[]) : levels.flat();
+  };
   // A page that leaves a table need not be written, so it is not enough to ask which changed.
   const differing = (pages: number[], others: Set<number>): number[] =>
     pages.filter((page) => changed.has(page) || !others.has(page));
   const [lastPages, livePages] = [pagesOf(last), pagesOf(live)];
-  const pages = { last: differing(lastPages, new Set(livePages)), live: differing(livePages, new Set(lastPages)) };
-  if (pages.last.length + pages.live.length === 0) return [];
-  return [
-    [last, live].map((table) => ({ table, ranges: table.rowid && rowidRanges(db, table.side, pages[table.side]) })),
-  ];
+  return { last: differing(lastPages, new Set(livePages)), live: differing(livePages, new Set(lastPages)) };
+}
+
+/** The rows that may differ, in groups that have the same columns. */
+function rowsToCompare(
+  { last, live }: Partial<Record<Side, Stored>>,
+  ignored: Ignored,
+  changed?: Set<number>,
+): Rows[][] {
+  const pages = last && live && changed && last.sql === live.sql ? differingPages(last, live, changed) : undefined;
+  if (pages && pages.last.length + pages.live.length === 0) return [];
+  const sides = [last, live].flatMap((stored) => {
+    if (!stored) return [];
+    const table = describe(stored, ignored);
+    return { table, ranges: pages && table.rowid && rowidRanges(stored.pages, pages[stored.pages.side]) };
+  });
+  const shapes = new Set(sides.map(({ table }) => JSON.stringify([table.columns, table.key])));
+  return shapes.size === 1 ? [sides] : sides.map((rows) => [rows]);
 }
 
 /** The writes that turn the snapshot into the live database, which differ in `changedPages`. */
-export function writesIn(db: Connection, changedPages: Set<number>, ignored: Ignored): Write[] {
-  const definitions = { last: definitionsIn(db, 'last', ignored), live: definitionsIn(db, 'live', ignored) };
+export function writesIn(last: Pages, live: Pages, changedPages: Set<number>, ignored: Ignored): Write[] {
   const found: Record<Side, Found[]> = { last: [], live: [] };
   const bytes = { last: 0, live: 0 };
-  const tables = new Map<string, Partial<Record<Side, Table>>>();
-  for (const side of SIDES) {
-    for (const definition of definitions[side]) {
-      const { type, name, sql, root } = definition;
+  const tables = new Map<string, Partial<Record<Side, Stored>>>();
+  for (const pages of [last, live]) {
+    const { side } = pages;
+    for (const stored of schemaOf(pages, ignored)) {
+      const { type, name, sql, root } = stored;
       const identity = { key: `${type} ${name}`, id: type === 'trigger' ? `trigger ${name}` : name };
       if (!ignored.collection(SCHEMA)) found[side].push(toRecord(SCHEMA, { type, sql }, ignored, identity));
       // A virtual table has no pages. Its data is in ordinary tables.
       if (type !== 'table' || root === 0) continue;
-      tables.set(name, { ...tables.get(name), [side]: describe(db, side, definition, ignored) });
+      tables.set(name, { ...tables.get(name), [side]: stored });
     }
   }
 
-  const arePagesComparable = db.pragma('last', 'page_size') === db.pragma('live', 'page_size');
-  const changed = arePagesComparable ? new Set([...changedPages, ...ownersOfOverflow(db, changedPages)]) : undefined;
+  const arePagesComparable = last.size === live.size;
+  const changed = arePagesComparable
+    ? new Set([...changedPages, ...ownersOfOverflow(last, live, changedPages)])
+    : undefined;
   const counts = { last: 0, live: 0 };
-  for (const { last, live } of tables.values()) {
-    for (const group of rowsToCompare(db, last, live, changed)) {
+  for (const sides of tables.values()) {
+    for (const group of rowsToCompare(sides, ignored, changed)) {
       const { table } = group[0] as Rows;
       const columns = table.columns.map((_, index) => `c${index}`);
       const sql = `SELECT ${['sum(weight)', ...columns.map(selectExactly)]}
         FROM (${group.map(selectWeighted).join(' UNION ALL ')})
         GROUP BY ${['none', ...columns]} HAVING sum(weight) != 0 LIMIT ${2 * MAX_CHANGED_RECORDS + 1}`;
-      db.forEachRow(sql, ([weight, ...values]) => {
+      live.db.forEachRow(sql, ([weight, ...values]) => {
         const side = Number(weight) > 0 ? 'live' : 'last';
         const record = toFound(table, values, ignored);
         for (let copies = Math.abs(Number(weight)); copies > 0; copies--) {

@@ -1,5 +1,5 @@
 // Finds the rows that changed pages can hold. The layout is that of https://sqlite.org/fileformat2.html#b_tree_pages.
-import type { Connection, Side } from './connection.ts';
+import type { Pages } from './pages.ts';
 
 const INDEX_INTERIOR = 2;
 const TABLE_INTERIOR = 5;
@@ -28,15 +28,14 @@ function readVarint(page: Buffer, start: number): [value: bigint, end: number] {
 const rowidAt = (leaf: Buffer, index: number): bigint => readVarint(leaf, readVarint(leaf, cellAt(leaf, index))[1])[0];
 
 /** A tree's pages, the root's level first. All leaves are at one depth, so only one of them is read. */
-export function levelsOf(db: Connection, side: Side, root: number): number[][] {
-  const pageCount = db.pragma(side, 'page_count');
+export function levelsOf(pages: Pages, root: number): number[][] {
   const levels = [[root]];
-  for (let level = [root]; isInterior(db.page(side, level[0] as number)); levels.push(level)) {
+  for (let level = [root]; isInterior(pages.read(level[0] as number)); levels.push(level)) {
     const children: number[] = [];
     for (const number of level) {
-      const page = db.page(side, number);
+      const page = pages.read(number);
       for (let index = 0; index <= cellCount(page); index++) children.push(childAt(page, index));
-      if (children.length > pageCount || levels.length > MAX_TREE_DEPTH) throw new Error('the database is corrupt');
+      if (children.length > pages.count || levels.length > MAX_TREE_DEPTH) throw new Error('the database is corrupt');
     }
     level = children;
   }
@@ -44,24 +43,23 @@ export function levelsOf(db: Connection, side: Side, root: number): number[][] {
 }
 
 /** The first and last rowid of each leaf, as JSON. */
-export function rowidRanges(db: Connection, side: Side, leaves: number[]): string {
+export function rowidRanges(pages: Pages, leaves: number[]): string {
   const ranges = leaves.flatMap((number) => {
-    const leaf = db.page(side, number);
+    const leaf = pages.read(number);
     return cellCount(leaf) > 0 ? [`[${rowidAt(leaf, 0)},${rowidAt(leaf, cellCount(leaf) - 1)}]`] : [];
   });
   return `[${ranges}]`;
 }
 
 /** A long row goes on in overflow pages, and an edit can change those alone. This gives the pages where such rows begin. */
-export function ownersOfOverflow(db: Connection, changed: Set<number>): number[] {
+export function ownersOfOverflow(last: Pages, live: Pages, changed: Set<number>): number[] {
   // An overflow page begins with a page number, whose first byte is below that of any page of a tree.
-  const mayOverflow = (side: Side, page: number): boolean => db.page(side, page).readUInt8() < INDEX_INTERIOR;
-  const lastCount = db.pragma('last', 'page_count');
+  const mayOverflow = (pages: Pages, page: number): boolean => pages.read(page).readUInt8() < INDEX_INTERIOR;
   const suspects = [...changed].filter(
-    (page) => page <= lastCount && mayOverflow('last', page) && mayOverflow('live', page),
+    (page) => page <= last.count && mayOverflow(last, page) && mayOverflow(live, page),
   );
   if (suspects.length === 0) return [];
-  const overflows = db.rows<[bigint, string]>(
+  const overflows = live.db.rows<[bigint, string]>(
     `SELECT rootpage, path FROM dbstat('live') AS page CROSS JOIN live.sqlite_schema AS tree
      WHERE pagetype = 'overflow' AND +pageno IN (SELECT value FROM json_each(?))
        AND tree.name = +page.name AND tree.type = 'table'`,
@@ -72,6 +70,6 @@ export function ownersOfOverflow(db: Connection, changed: Set<number>): number[]
     path
       .split('/')
       .slice(1, -1)
-      .reduce((page, child) => childAt(db.page('live', page), Number.parseInt(child, 16)), Number(root)),
+      .reduce((page, child) => childAt(live.read(page), Number.parseInt(child, 16)), Number(root)),
   );
 }

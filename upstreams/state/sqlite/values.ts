@@ -15,11 +15,3 @@ export function toJson(type: unknown, value: unknown): unknown {
   if (bytes.length > MAX_VALUE_BYTES) return { type, size: bytes.length, sha256: sha256(bytes) };
   return type === 'text' && isUtf8(bytes) ? bytes.toString() : { type, base64: bytes.toString('base64') };
 }
-
-/** A record's id is a string or a number, whatever its key is made of. */
-export function idOf(key: unknown[]): string | number {
-  const [only] = key;
-  if (key.length > 1) return JSON.stringify(key);
-  if (typeof only === 'string' || typeof only === 'number') return only;
-  return (only as { integer?: string }).integer ?? JSON.stringify(only);
-}
