@@ -305,6 +305,12 @@ describe("an unmodified app's state", () => {
       assert.deepEqual(await state.summary(), ['no net change t 1', 'no net change t 2']);
     });
 
+    it('refuses a database in UTF-16', async () => {
+      const copy = newCopy();
+      copy.sql(`PRAGMA encoding = 'UTF-16'; CREATE TABLE t (v)`);
+      await assert.rejects(copy.watch(SQLITE), /only UTF-8/);
+    });
+
     it('rejects when a page of rows is corrupt', async () => {
       for (const options of ['', 'WITHOUT ROWID']) {
         const copy = newCopy();
@@ -378,6 +384,14 @@ describe("an unmodified app's state", () => {
           { id: 'sub/.hidden', type: 'file', size: 0, content: '' },
         ],
       );
+    });
+
+    it('tells apart names that are not UTF-8', async function () {
+      if (process.platform !== 'linux') this.skip();
+      const copy = newCopy();
+      const state = await copy.watch({ files: '.' });
+      for (const byte of [0xfe, 0xff]) fs.writeFileSync(Buffer.from([...Buffer.from(copy.at('a')), byte]), '');
+      assert.deepEqual(await state.summary(), ['added files /61fe', 'added files /61ff']);
     });
 
     it('refuses a state that has become a link out of the copy, or a FIFO', async () => {

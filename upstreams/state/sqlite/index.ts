@@ -37,6 +37,18 @@ function stampOfDatabase(path: string): string | undefined {
   return isRead ? `${stamp} ${log.ino} ${log.size} ${log.mtimeNs} ${header.toString('hex')}` : undefined;
 }
 
+/** SQLite's words for these do not name the cause. */
+function explained(error: unknown): unknown {
+  const cause = causeOf(error);
+  if (cause.includes('database is locked')) return new MidWrite('the database stays locked');
+  if (cause.includes('readonly database'))
+    return new MidWrite('a write was cut off, and the app has not rolled it back');
+  if (cause.includes('same text encoding')) return new Error('its text encoding is UTF-16, and only UTF-8 can be read');
+  if (cause.includes('no query solution'))
+    return new Error("a WITHOUT ROWID table is ordered by the app's own collation");
+  return error;
+}
+
 function takeSnapshot(path: string | undefined, snapshot: string): void {
   // The copy may be torn, or lack what is in the log. `advance` mends it.
   if (path) copyFileSync(path, snapshot, constants.COPYFILE_FICLONE);
@@ -78,7 +90,7 @@ export const lookAtSqlite: Look = (request) => {
     }
     return advance(request, new Pages(db, 'live', source), snapshot, stamp);
   } catch (error) {
-    throw /database is locked/.test(causeOf(error)) ? new MidWrite('the database stays locked') : error;
+    throw explained(error);
   } finally {
     db?.close();
     if (source) closeSync(source.file);
