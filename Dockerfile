@@ -17,7 +17,7 @@ COPY --from=build /app/dist dist
 COPY --from=build /app/store/migrations store/migrations
 # A new volume takes the owner of the folder that it is mounted on.
 RUN ln -s /app/dist/cli/main.js /usr/local/bin/stagecue \
-  && install -d -o node -g node /app/.stagecue /secrets/postgres /secrets/site /site-data
+  && install -d -o node -g node /app/.stagecue /app/copies /secrets/postgres /secrets/site /site-data
 ENV NODE_ENV=production
 USER node
 CMD ["stagecue", "gateway", "--host", "0.0.0.0"]

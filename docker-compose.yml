@@ -60,6 +60,7 @@ services:
       # Where a run's agent reaches its rollout. The default suits an agent inside this stack.
       STAGECUE_PUBLIC_URL: ${STAGECUE_PUBLIC_URL:-http://gateway:7400}
       STAGECUE_METRICS_PORT: 7403
+      STAGECUE_COPY_FOLDER: /app/copies # for sites with perRollout
     # A command agent's sandbox needs this, since Docker's defaults let a container make no namespaces:
     # security_opt: [seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
     healthcheck:

@@ -1,6 +1,6 @@
 // One copy's life in the worker that holds it.
 import { once } from 'node:events';
-import { hostname } from 'node:os';
+import { networkInterfaces } from 'node:os';
 import type { CopyAddress } from '../../api/env-document.ts';
 import { causeOf } from '../../lib/cause.ts';
 import { listen } from '../../lib/listener.ts';
@@ -61,7 +61,9 @@ export async function destroyCopy({ folders }: CopyHost, recipe: Recipe, row: Co
 
 function reachableUrl({ host, reachedAt }: CopyHost, listenerUrl: string): string {
   const url = new URL(listenerUrl);
-  url.hostname = reachedAt ?? (host === '0.0.0.0' || host === '::' ? hostname() : url.hostname);
+  const own = Object.values(networkInterfaces()).flatMap((each = []) => each);
+  const outer = own.find(({ internal, family }) => !internal && family === 'IPv4')?.address;
+  url.hostname = reachedAt ?? (host === '0.0.0.0' || host === '::' ? outer : undefined) ?? url.hostname;
   return url.origin;
 }
 

@@ -22,7 +22,7 @@ const stepCall = (tool: string) => ({
   body: JSON.stringify({ action: 'call_tool', tool_name: tool, arguments: {} }),
 });
 
-async function mcpCall(url: string): Promise<Load> {
+export async function mcpCall(url: string): Promise<Load> {
   const headers: Record<string, string> = { ...JSON_TYPE, accept: 'application/json, text/event-stream' };
   const params = { protocolVersion: '2025-06-18', capabilities: {}, clientInfo: { name: 'bench', version: '1' } };
   const opened = await send(url, { headers, body: { jsonrpc: '2.0', id: 0, method: 'initialize', params } });
