@@ -2,6 +2,7 @@ import { isIP } from 'node:net';
 import type { Env } from '../api/env.ts';
 import { DEFAULT_ENV } from '../api/env-document.ts';
 import { Refusal } from '../lib/issues.ts';
+import { notHidden } from './hidden.ts';
 
 export interface SiteAddress {
   /** Only `website` traffic provokes triggers. */
@@ -82,11 +83,11 @@ export class Addresses {
     return `${this.envUrl(env, this.internalUrl)}/clock/time`;
   }
 
-  /** Each site under the env's prefix, and at the root of a host name of its own. */
+  /** Each site that is not hidden, under the env's prefix, and at the root of a host name of its own. */
   siteUrls(env: Env): { sites: Record<string, string>; hosts: Record<string, string> } {
     const { protocol, port } = new URL(this.publicUrl);
     const each = (url: (app: string) => string): Record<string, string> =>
-      Object.fromEntries(Object.keys(env.setup.websites).map((app) => [app, url(app)]));
+      Object.fromEntries(Object.keys(notHidden(env.setup.websites)).map((app) => [app, url(app)]));
     return {
       sites: each((app) => `${this.envUrl(env)}/website/${app}/`),
       hosts: each((app) => `${protocol}//${app}--${env.id}${this.hostSuffix}${port && `:${port}`}/`),

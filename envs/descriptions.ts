@@ -21,8 +21,9 @@ export function summarise({ addresses }: Admin, env: Env): EnvSummary {
   };
 }
 
+/** A server's query may hold its key. */
 const withoutSecrets = (upstreams: Record<string, Upstream>): Record<string, { url: string }> =>
-  Object.fromEntries(Object.entries(upstreams).map(([name, { url }]) => [name, { url }]));
+  Object.fromEntries(Object.entries(upstreams).map(([name, { url }]) => [name, { url: url.replace(/\?.*/s, '') }]));
 
 export async function describe(admin: Admin, env: Env): Promise<EnvDetail> {
   const [triggers, { expiresAt }] = await Promise.all([readTriggers(admin.db, env.ref), headOf(admin.db, env)]);

@@ -14,7 +14,7 @@ export async function namesIn({ world }: Admin, env: Env, triggers: Registration
   const withOps = new Set(
     triggers.map(({ when }) => callPatternOf(when)).flatMap((pattern) => (pattern?.op ? [pattern.app] : [])),
   );
-  const [{ byName, undiscovered }, operations] = await Promise.all([
+  const [{ byName, undiscovered }, operations, sites] = await Promise.all([
     world.catalog(env, triggers.length > 0),
     Promise.all(
       Object.entries(env.setup.websites)
@@ -25,11 +25,18 @@ export async function namesIn({ world }: Admin, env: Env, triggers: Registration
           return [app, routes?.map(({ name }) => name)];
         }),
     ),
+    Promise.all(
+      Object.entries(env.setup.websites).map(async ([app, site]) => {
+        const takesRoles = site.identities && (await world.card(site).then(Boolean, () => undefined));
+        return [app, { ...site, takesRoles }];
+      }),
+    ),
   ]);
   return {
     websites: Object.keys(env.setup.websites),
     tools: undiscovered.length === 0 ? [...byName.keys(), ...OWN_TOOL_NAMES] : undefined,
     operations: Object.fromEntries(operations),
+    sites: Object.fromEntries(sites),
   };
 }
 

@@ -2,15 +2,17 @@ import { isObject } from '../lib/issues.ts';
 import { readPath, readValue } from './paths.ts';
 import { compilePredicate, exists } from './predicates.ts';
 import type { Check, CheckStep } from './schema/checks.ts';
+import { select } from './selection.ts';
 import type { Values } from './templates.ts';
 
 /** Makes a step's call and gives its text, or undefined if the upstream refused. */
 export type ReadStep = (step: CheckStep, values: Values) => Promise<string | undefined>;
 
-function extract(text: string, how: CheckStep['extract']): unknown {
-  if (how === undefined) return text;
-  if (typeof how === 'string') return readPath(readValue(text), how);
-  const list = readPath(readValue(text), how.path);
+function extract(answer: unknown, how: CheckStep['extract']): unknown {
+  if (how === undefined) return answer;
+  const root = typeof answer === 'string' ? readValue(answer) : answer;
+  if (typeof how === 'string') return readPath(root, how);
+  const list = readPath(root, how.path);
   const tests = Object.entries(how.match ?? {}).map(([field, predicate]) => ({
     field,
     test: compilePredicate(predicate),
@@ -26,7 +28,7 @@ export async function passesCheck(check: Check, given: Values, read: ReadStep): 
   for (const step of check.steps) {
     const text = await read(step, values);
     if (text === undefined) return false;
-    const value = extract(text, step.extract);
+    const value = extract(step.select ? await select(text, step.select) : text, step.extract);
     if (step.predicate && !compilePredicate(step.predicate)(value)) return false;
     if (step.bind === undefined) continue;
     if (!exists(value)) return false;

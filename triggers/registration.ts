@@ -8,7 +8,7 @@ import { meansTheSame } from './notes.ts';
 import { parseWhereKey } from './paths.ts';
 import type { Action } from './schema/actions.ts';
 import { type Check, type CheckStep, sitesCheckedBy } from './schema/checks.ts';
-import { DEFAULT_ROLE } from './schema/fields.ts';
+import { DEFAULT_ROLE, formPageOf, type SiteRequest } from './schema/fields.ts';
 import {
   actsBeforeCall,
   DEFAULT_TIMEOUT_SECONDS,
@@ -17,6 +17,7 @@ import {
   type Trigger,
 } from './schema/trigger.ts';
 import { type CallPattern, callPatternOf, isCallWhen, ONLY_ON_CALLS } from './schema/when.ts';
+import { findingsAboutSites, type SiteFacts } from './site-rules.ts';
 import { type Placeholder, placeholdersIn } from './templates.ts';
 import { DAYS } from './time/hours.ts';
 
@@ -25,6 +26,7 @@ export interface Names {
   websites: string[];
   tools?: string[];
   operations?: Record<string, string[] | undefined>;
+  sites?: Record<string, SiteFacts>;
 }
 
 type Fail = (path: Path, message: string) => never;
@@ -118,6 +120,8 @@ export function checkTriggers(
     for (const [position, action] of trigger.actions.entries()) {
       checkAction(trigger, action, config, names, (path, message) => fail(['actions', position, ...path], message));
     }
+    for (const { path, message, isWarning } of findingsAboutSites(trigger, names.sites))
+      if (!isWarning) fail(path, message);
     return trigger;
   });
 }
@@ -133,25 +137,36 @@ export function onlyNew(triggers: Trigger[], registered: Trigger[]): Trigger[] {
   });
 }
 
-/** Triggers that are valid, and would silently not fire. `all` is every trigger of the env, these included. */
-export function warningsAbout(triggers: Trigger[], all: Trigger[], { websites }: Names): string[] {
+/** Triggers that are valid, and would silently not fire or act as nobody. `all` is every trigger of the env, these included. */
+export function warningsAbout(triggers: Trigger[], all: Trigger[], { websites, sites }: Names): string[] {
   const ids = all.map(({ id }) => id);
   const known = new Set(ids);
   const missesWrites = websites.length > 0 && !all.some(({ when }) => callPatternOf(when)?.app);
-  return triggers.flatMap(({ id, when }) => {
+  const aboutSites = triggers.flatMap((trigger, index) =>
+    findingsAboutSites(trigger, sites).map(
+      ({ path, message }) => aboutTrigger(trigger.id, index, path, message).message,
+    ),
+  );
+  const aboutFiring = triggers.flatMap(({ id, when }) => {
     const about = `trigger ${pythonRepr(id)}`;
     if (when.type === 'state' && missesWrites && sitesCheckedBy(when.check).length === 0)
       return `${about}: website writes re-check a check by tool only once the env has a website trigger`;
     if (when.type !== 'time' || when.after === undefined || known.has(when.after)) return [];
     return `${about}: when.after names ${pythonRepr(when.after)}, which is not registered, so it cannot fire yet${suggestion(when.after, ids.slice(0, 1000))}`;
   });
+  return [...aboutFiring, ...aboutSites];
 }
 
-const stepTemplates = ({ args, http }: CheckStep): unknown[] => [args, http?.path, http?.query, http?.body];
+const requestTemplates = (request: SiteRequest): unknown[] => {
+  const { path, query, body, headers, form } = request;
+  return [path, query, body, headers, form, formPageOf(request)?.path];
+};
+
+const stepTemplates = ({ args, http }: CheckStep): unknown[] => [args, http && requestTemplates(http)];
 
 function ownTemplates(action: Action): unknown[] {
   if (action.type === 'notify') return [action.text];
-  if (action.type === 'http') return [action.path, action.query, action.body];
+  if (action.type === 'http') return requestTemplates(action);
   return action.type === 'tool' ? [action.args] : [];
 }
 

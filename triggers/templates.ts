@@ -86,12 +86,14 @@ function resolve({ name, optional, source }: Placeholder, values: Values): unkno
   return LITERAL;
 }
 
+const asText = (value: unknown): string => (typeof value === 'string' ? value : pythonJson(value));
+
 /** Values go in once: a value that itself looks like a placeholder stays text. */
 export const renderText = (template: string, values: Values, encode = (text: string): string => text): string =>
   template.replace(PLACEHOLDER, (_, dollar, inner) => {
     const value = resolve(parsePlaceholder(inner), values);
     if (value === LITERAL) return `\${${inner}}`;
-    return dollar + (value === DROPPED ? '' : encode(typeof value === 'string' ? value : pythonJson(value)));
+    return dollar + (value === DROPPED ? '' : encode(asText(value)));
   });
 
 function renderValue(template: unknown, values: Values): unknown {
@@ -135,4 +137,25 @@ export function renderTarget(path: string, query: unknown, values: Values): stri
       .map((item) => `${encodeSegment(key)}=${encodeSegment(typeof item === 'string' ? item : JSON.stringify(item))}`),
   );
   return pairs.length === 0 ? rendered : `${rendered}${rendered.includes('?') ? '&' : '?'}${pairs.join('&')}`;
+}
+
+/** By field. `true` and `false` are kept, since for a checkbox they mean ticked or not. */
+export type FormValues = Record<string, (string | boolean)[]>;
+
+export const renderForm = (form: object, values: Values): FormValues =>
+  Object.fromEntries(
+    Object.entries(render(form, values) as Values).map(([field, value]) => [
+      field,
+      [value].flat().map((item) => (typeof item === 'boolean' ? item : asText(item))),
+    ]),
+  );
+
+export const HEADER_VALUE = /^[\t\x20-\x7e]*$/;
+
+export function renderHeaders(headers: object, values: Values): Record<string, string> {
+  const rendered = Object.entries(render(headers, values) as Values).map(([name, value]) => {
+    if (HEADER_VALUE.test(asText(value))) return [name, asText(value)];
+    throw new TemplateError(`a value in the header ${name} is not printable ASCII on one line`);
+  });
+  return Object.fromEntries(rendered);
 }

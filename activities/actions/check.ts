@@ -1,21 +1,25 @@
 import { CallTimeout } from '../../lib/delivery.ts';
+import { PageTooLong } from '../../lib/html.ts';
 import { PATIENCE_MS, retrying } from '../../lib/retry.ts';
 import { passesCheck } from '../../triggers/checks.ts';
 import { RegexTimeout } from '../../triggers/regex/search.ts';
 import type { Check, CheckStep } from '../../triggers/schema/checks.ts';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../triggers/schema/trigger.ts';
-import { render, renderTarget, TemplateError, type Values } from '../../triggers/templates.ts';
-import { callSite } from './kinds/http.ts';
+import { render, TemplateError, type Values } from '../../triggers/templates.ts';
+import { CannotSend } from '../../upstreams/caller.ts';
+import { callSite, renderRequest } from './kinds/http.ts';
 import { type CallResult, MissingUpstream, type StepContext } from './kinds/kind.ts';
 import { callTool } from './kinds/tool.ts';
 
 /** The answer says neither that the check is true nor that it is false. */
 class UpstreamFailed extends Error {}
-class Redirected extends Error {}
+class TurnedAway extends Error {}
 
 /** Faults in the step itself, which no second try would cure. */
 export const isLasting = (error: unknown): boolean =>
-  [TemplateError, MissingUpstream, RegexTimeout, Redirected].some((kind) => error instanceof kind);
+  [TemplateError, MissingUpstream, RegexTimeout, TurnedAway, CannotSend, PageTooLong].some(
+    (kind) => error instanceof kind,
+  );
 
 function call(
   context: StepContext,
@@ -25,12 +29,10 @@ function call(
 ): Promise<CallResult> {
   const caller = { role: http?.as ?? role, forWorld: true };
   if (!http) return callTool(context, tool as string, render(args, values) as object, caller, DEFAULT_TIMEOUT_SECONDS);
-  const { app, method = 'GET', path, query, body } = http;
-  const target = renderTarget(path, query, values);
-  return callSite(context, app, {
-    method,
-    target,
-    body: render(body, values),
+  return callSite(context, http.app, {
+    method: http.method ?? 'GET',
+    ...renderRequest(http, values),
+    isCheck: true,
     caller,
     timeoutMs: DEFAULT_TIMEOUT_SECONDS * 1000,
   });
@@ -47,7 +49,7 @@ export function runCheck(context: StepContext, check: Check, role?: string): Pro
       mayRetry,
     });
     if (answer.result === 'unavailable' || answer.result === 'unknown') throw new UpstreamFailed(answer.reason);
-    if (answer.verifyDecides) throw new Redirected(answer.reason);
+    if (answer.verifyDecides || answer.isShutOut) throw new TurnedAway(answer.reason);
     return answer.result === 'ok' ? answer.text : undefined;
   });
 }

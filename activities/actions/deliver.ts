@@ -3,6 +3,7 @@ import { CallTimeout, deliveryOfError } from '../../lib/delivery.ts';
 import { PATIENCE_MS, retrying } from '../../lib/retry.ts';
 import type { StepProgress } from '../../store/envs/intents.ts';
 import type { StepResult } from '../../triggers/engine/journal.ts';
+import { NotReady } from '../../upstreams/caller.ts';
 import { isLasting } from './check.ts';
 import type { CallResult, Prepared, StepContext } from './kinds/kind.ts';
 
@@ -27,7 +28,7 @@ const neverLeft = (error: unknown): boolean => deliveryOfError(error) === 'not-s
 /** A failure's own words. Transport errors name an address at most, but an upstream's may quote what it was sent. */
 export function reasonOf(error: unknown, { isSecret }: StepContext): string {
   const { message, code, name } = error as NodeJS.ErrnoException;
-  const isOurs = isLasting(error) || error instanceof CallTimeout;
+  const isOurs = isLasting(error) || error instanceof CallTimeout || error instanceof NotReady;
   return (isOurs || !isSecret ? message : undefined) || code || name;
 }
 
@@ -125,8 +126,9 @@ export class ActionSender {
     // After a timeout the upstream is still at work, and would only be given the same work again.
     const resends = mayResend && !(cut instanceof CallTimeout);
     try {
+      const patiently = { forMs: PATIENCE_MS, signal: context.signal, mayRetry: (error: unknown) => !isLasting(error) };
       if (resends && (await this.isIdempotent()))
-        return await this.verified(await retrying(() => action.send(), { forMs: PATIENCE_MS, signal: context.signal }));
+        return await this.verified(await retrying(() => action.send(), patiently));
       if (!verify) return unknown;
       if (await this.comesTrue(SETTLING_MS)) return { result: 'ok', verifies: [true] };
     } catch {

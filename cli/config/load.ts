@@ -34,7 +34,7 @@ function check({ websites = {}, servers = {}, agents = {}, automations = {}, ...
     requireName('website', website, websites, ['servers', name, 'website']);
   for (const [name, { agent }] of Object.entries(automations))
     requireName('agent', agent, agents, ['automations', name, 'agent']);
-  const names = { websites: Object.keys(websites) };
+  const names = { websites: Object.keys(websites), sites: websites };
   const { triggers } = checkDocument(rest, names);
   return warningsAbout(triggers, triggers, names);
 }

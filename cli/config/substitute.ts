@@ -11,12 +11,16 @@ const PLAIN_PLACES = [
   'agents.*.http',
   'agents.*.a2a',
   '*.*.env.*',
+  'websites.*.identities.*.login.path',
 ];
 const SECRET_PLACES = [
   '*.*.controlToken',
   '*.*.roleKey',
   'agents.*.headers.*',
   'servers.*.headers.*',
+  'websites.*.identities.*.headers.*',
+  'websites.*.identities.*.basic.*',
+  'websites.*.identities.*.login.form.*',
   'automations.*.trigger.signingSecret',
 ];
 

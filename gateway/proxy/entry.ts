@@ -33,10 +33,17 @@ export interface Entry {
 
 const parsedUrls = new LRUCache<string, URL>({ max: 10_000, memoMethod: (url) => new URL(url) });
 
-const own = (upstreams: Record<string, Upstream>, name: string): Upstream | undefined =>
-  Object.hasOwn(upstreams, name) ? upstreams[name] : undefined;
-
-export function siteAt({ world }: GatewayContext, { setup }: Env, { route, name }: SiteAddress): Site {
+/** To all but the operator under /svc/, one that is hidden does not exist. */
+export function siteAt(
+  { world, access }: GatewayContext,
+  { setup }: Env,
+  { route, name }: SiteAddress,
+  request: IncomingMessage,
+): Site {
+  const own = (upstreams: Record<string, Upstream>, key: string): Upstream | undefined => {
+    const upstream = Object.hasOwn(upstreams, key) ? upstreams[key] : undefined;
+    return !upstream?.hidden || (route === 'svc' && access.hasToken(request)) ? upstream : undefined;
+  };
   const site = own(setup.websites, name);
   if (site) return { upstream: site, isServer: false, card: world.knownCard(site) };
   const server = route === 'svc' && name.startsWith('mcp-') && own(setup.servers, name.slice('mcp-'.length));

@@ -3,6 +3,7 @@ import type { Card } from '../../api/card.ts';
 import { abilitiesOf } from '../../api/card.ts';
 import { type CARD_ROUTES, ENV_ROUTES } from '../../api/env-routes.ts';
 import type { Route } from '../../api/route.ts';
+import { asAgentsSeeIt } from '../../envs/hidden.ts';
 import { distinctBackends } from '../../envs/upstreams.ts';
 import { causeOf } from '../../lib/cause.ts';
 import { isObject } from '../../lib/issues.ts';
@@ -111,7 +112,7 @@ function underService(card: Card, key: string): Card {
 
 export const cardHandlers: Handlers<typeof CARD_ROUTES> = {
   async card({ gateway: { world }, env }) {
-    const children = distinctBackends(env).map(async ({ name, upstream }) => {
+    const children = distinctBackends(asAgentsSeeIt(env)).map(async ({ name, upstream }) => {
       const card = await world.card(upstream).catch(() => null);
       return card ? [underService(card, name)] : [];
     });

@@ -3,7 +3,18 @@ import { document } from '../../lib/issues.ts';
 import { predicateSchema } from '../predicates.ts';
 import { mentionsCall } from '../templates.ts';
 import { checkSchema } from './checks.ts';
-import { interval, method, name, role, seconds, seed, siteRequest, templated, templatedObject } from './fields.ts';
+import {
+  interval,
+  method,
+  name,
+  role,
+  seconds,
+  seed,
+  sendsOneBody,
+  siteRequest,
+  templated,
+  templatedObject,
+} from './fields.ts';
 
 const MAX_CHANNEL_LENGTH = 60;
 
@@ -45,7 +56,9 @@ export const ruleFields = {
 
 const kinds = [
   document({ type: z.literal('tool'), tool: name(), args: templatedObject.optional(), ...calling }, misplaced),
-  document({ type: z.literal('http'), method, ...siteRequest, ...calling, expect: expect.optional() }, misplaced),
+  document({ type: z.literal('http'), method, ...siteRequest, ...calling, expect: expect.optional() }, misplaced).check(
+    sendsOneBody,
+  ),
   document(
     {
       type: z.literal('permission'),

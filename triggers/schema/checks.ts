@@ -3,7 +3,7 @@ import { document } from '../../lib/issues.ts';
 import { pathSchema } from '../paths.ts';
 import { predicateSchema } from '../predicates.ts';
 import { BINDING_NAME } from '../templates.ts';
-import { method, name, role, siteRequest, templatedObject } from './fields.ts';
+import { method, name, role, selector, sendsOneBody, siteRequest, templatedObject } from './fields.ts';
 
 const MAX_STEPS = 50;
 
@@ -13,10 +13,20 @@ const listSearch = document({
   take: name().optional(),
 });
 
+const selection = z.union(
+  [selector, document({ css: selector, attribute: name().optional(), all: z.boolean().optional() })],
+  { error: 'must be a CSS selector, or {css, attribute, all}' },
+);
+
+export type Selection = z.infer<typeof selection>;
+
 const stepFields = {
   tool: name().optional(),
   args: templatedObject.optional(),
-  http: document({ ...siteRequest, method: method.optional(), as: role().optional() }).optional(),
+  http: document({ ...siteRequest, method: method.optional(), as: role().optional() })
+    .check(sendsOneBody)
+    .optional(),
+  select: selection.optional(),
   extract: z.union([pathSchema, listSearch], { error: 'must be a path, or {path, match, take}' }).optional(),
   bind: z
     .string()

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { document, LOSES_DIGITS, losesDigits, parsedBy } from '../../lib/issues.ts';
 import { parseWhereKey } from '../paths.ts';
 import { predicateSchema } from '../predicates.ts';
-import { placeholdersIn } from '../templates.ts';
+import { HEADER_VALUE, placeholdersIn } from '../templates.ts';
 import { offsetsIn } from '../time/hours.ts';
 import { parseDuration } from '../time/instants.ts';
 
@@ -81,10 +81,49 @@ export const templated = <T extends z.ZodType>(schema: T): T =>
 
 export const templatedObject = templated(z.record(z.string(), z.unknown()));
 
+const OURS_TO_SET =
+  /^(agentenv[-_].*|idempotency-key|host|content-length|transfer-encoding|connection|keep-alive|upgrade|te|trailer|expect)$/i;
+
+export const headerName = z
+  .string()
+  .regex(/^[\w!#$%&'*+.^`|~-]+$/, 'must be the name of a header')
+  .refine((header) => !OURS_TO_SET.test(header), 'is a header that only Stagecue may set');
+
+export const headerValue = z
+  .string('must be a string; put it in quotes')
+  .regex(HEADER_VALUE, 'must be printable ASCII on one line');
+
+const PATH = 'must be a path that starts with /';
+export const sitePath = z.string(PATH).regex(/^\/[^#]*$/, PATH);
+
+export const selector = z.string('must be a CSS selector').regex(/\S/, 'must be a CSS selector');
+
+const FORM_VALUE = 'must be text, a number, true or false, or a list of these; [] leaves the field out';
+const formScalar = z.union([z.string(), z.number(), z.boolean()], { error: FORM_VALUE });
+const formValue = z.union([formScalar, z.array(formScalar)], { error: FORM_VALUE });
+
 /** The part of an http action or check step that says what to call. */
 export const siteRequest = {
   app: name(),
-  path: templated(z.string().regex(/^\/[^#]*$/, 'must be a path that starts with /')),
+  path: templated(sitePath),
   query: templatedObject.optional(),
   body: templated(z.unknown()).optional(),
+  headers: templated(z.record(headerName, headerValue)).optional(),
+  form: templated(z.record(z.string().min(1), formValue)).optional(),
+  /** A page whose form gives the fields that `form` does not. */
+  form_from: z
+    .union([templated(sitePath), document({ path: templated(sitePath), select: selector.optional() })], {
+      error: 'must be a path that starts with /, or {path, select}',
+    })
+    .optional(),
 };
+
+export type SiteRequest = z.infer<z.ZodObject<typeof siteRequest>>;
+
+export const sendsOneBody = z.refine<Pick<SiteRequest, 'body' | 'form' | 'form_from'>>(
+  ({ body, form, form_from }) => body === undefined || !(form ?? form_from),
+  "takes 'body' or a form, not both",
+);
+
+export const formPageOf = ({ form_from }: SiteRequest): { path: string; select?: string } | undefined =>
+  typeof form_from === 'string' ? { path: form_from } : form_from;

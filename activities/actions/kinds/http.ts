@@ -1,12 +1,25 @@
 import { abilitiesOf } from '../../../api/card.ts';
 import type { Upstream } from '../../../api/env-document.ts';
+import { causeOf } from '../../../lib/cause.ts';
 import { pythonRepr } from '../../../lib/python.ts';
 import { compilePredicate } from '../../../triggers/predicates.ts';
+import { hideSecrets } from '../../../triggers/redaction.ts';
 import type { ActionOf } from '../../../triggers/schema/actions.ts';
+import { formPageOf, type SiteRequest } from '../../../triggers/schema/fields.ts';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../../triggers/schema/trigger.ts';
-import { encodeSegment, render, renderTarget } from '../../../triggers/templates.ts';
-import type { SiteCall, SiteResponse } from '../../../upstreams/caller.ts';
+import { unknownIdentity } from '../../../triggers/site-rules.ts';
+import {
+  encodeSegment,
+  render,
+  renderForm,
+  renderHeaders,
+  renderTarget,
+  type Values,
+} from '../../../triggers/templates.ts';
+import { isRead } from '../../../upstreams/browser.ts';
+import { CannotSend, NotReady, type SiteCall, type SiteResponse } from '../../../upstreams/caller.ts';
 import { operationOf } from '../../../upstreams/operations.ts';
+import { isDenial } from '../../../upstreams/sign-in.ts';
 import { asWrite, type CallResult, forLog, MissingUpstream, type Prepared, RESULTS, type StepContext } from './kind.ts';
 
 type Expectation = NonNullable<ActionOf<'http'>['expect']>;
@@ -46,39 +59,82 @@ async function isHandlers({ world }: StepContext, site: Upstream, call: SiteCall
   return Boolean(abilitiesOf(card) && operationOf(card, call.method, call.target.split('?')[0] as string));
 }
 
+/** The part of a call that actions and checks write in the same way. */
+export function renderRequest(request: SiteRequest, values: Values): Omit<SiteCall, 'method' | 'caller' | 'timeoutMs'> {
+  const { path, query, body, headers, form } = request;
+  const page = formPageOf(request);
+  return {
+    target: renderTarget(path, query, values),
+    body: render(body, values),
+    headers: headers && renderHeaders(headers, values),
+    form: form && renderForm(form, values),
+    formFrom: page && { target: renderTarget(page.path, undefined, values), select: page.select },
+  };
+}
+
+/** Registration lets an unknown name pass while the site is down, and the identities may have changed since. */
+async function requireIdentity({ world }: StepContext, app: string, site: Upstream, role?: string): Promise<void> {
+  const unknown = unknownIdentity(app, site, role);
+  if (!unknown) return;
+  const card = await world.card(site).catch((error) => {
+    throw new NotReady(`${app} could not be reached: ${causeOf(error)}`);
+  });
+  if (!card) throw new CannotSend(`'as' ${unknown}`);
+}
+
+async function hasSucceeded(
+  context: StepContext,
+  site: Upstream,
+  call: SiteCall,
+  answer: SiteResponse,
+  expect?: Expectation,
+): Promise<boolean> {
+  const { status, leadsToLogin, showsFormAgain } = answer;
+  const target = targetOf(site, call, answer);
+  // The login page counts only where it is asked for exactly, as after signing out: `^/admin/` would match it too.
+  if (leadsToLogin) return expect?.location?.equals !== undefined && meets(expect, status, target);
+  if (expect) return meets(expect, status, target);
+  return status < 300 ? !showsFormAgain : isHandlers(context, site, call, status);
+}
+
 export async function callSite(
   context: StepContext,
   app: string,
   call: SiteCall,
   expect?: Expectation,
 ): Promise<CallResult> {
-  await context.confirmLease();
   const site = siteNamed(context, app);
-  const answer = await context.world.callSite(context.env, site, call);
-  const { status, delivery, text } = answer;
-  const target = targetOf(site, call, answer);
-  const succeeded = expect
-    ? meets(expect, status, target)
-    : status < 300 || (await isHandlers(context, site, call, status));
-  if (succeeded) return { result: 'ok', status, text };
+  await requireIdentity(context, app, site, call.caller.role);
+  const answer = await context.world.callSite(context.env, site, { ...call, beforeSending: context.confirmLease });
+  const { status, delivery, leadsToLogin, showsFormAgain, secrets } = answer;
+  if (await hasSucceeded(context, site, call, answer, expect)) return { result: 'ok', status, text: answer.text };
 
-  const reason = `${app} answered HTTP ${status}${target ? `, leading to ${shownTarget(context, target)}` : ''}`;
-  if (delivery !== 'landed') return { result: RESULTS[delivery], reason, status, text };
+  const target = targetOf(site, call, answer);
+  const shown = target && hideSecrets(shownTarget(context, target), secrets);
+  const reason = `${app} answered HTTP ${status}${shown ? `, leading to ${shown}` : ''}`;
+  const isShutOut = leadsToLogin || (site.identities !== undefined && isDenial(status));
+  const failed = { reason, status, text: hideSecrets(answer.text, secrets), isShutOut };
+  if (leadsToLogin) {
+    const when = delivery === 'unknown' ? 'before or after it acted' : 'even after signing in';
+    return { ...failed, result: RESULTS[delivery], reason: `${reason}: it asked for a login, ${when}`, text: '' };
+  }
+  if (delivery !== 'landed') return { ...failed, result: RESULTS[delivery] };
   const result = MOVED.includes(status) ? 'refused' : 'unexpected';
-  if (expect) return { result, reason: `${reason}, which is not what it expects`, status, text };
-  return { result, reason, status, text, verifyDecides: true };
+  if (expect) return { ...failed, result, reason: `${reason}, which is not what it expects` };
+  if (!showsFormAgain) return { ...failed, result, verifyDecides: true };
+  const again = `${reason} and showed the form again, as sites do when a field is wrong; if that is success here, add 'expect' or 'verify'`;
+  return { result, reason: again, status, verifyDecides: true };
 }
 
 export function prepareHttp(action: ActionOf<'http'>, context: StepContext): Prepared {
-  const { app, method, path, query, body, as, expect, timeout_seconds = DEFAULT_TIMEOUT_SECONDS } = action;
+  const { app, method, path, query, body, headers, form, form_from, as, expect } = action;
   const site = siteNamed(context, app);
-  const isRead = method === 'GET' || method === 'HEAD';
   const call: SiteCall = {
     method,
-    target: renderTarget(path, query, context.values),
-    body: render(body, context.values),
+    ...renderRequest(action, context.values),
+    isRepeatable: action.idempotent,
     caller: { role: as, forWorld: true, idempotencyKey: context.key },
-    timeoutMs: timeout_seconds * 1000,
+    timeoutMs: (action.timeout_seconds ?? DEFAULT_TIMEOUT_SECONDS) * 1000,
   };
   // The path as written, since a value in it would show through any key.
   const detail = {
@@ -87,6 +143,9 @@ export function prepareHttp(action: ActionOf<'http'>, context: StepContext): Pre
     path,
     query: query && forLog(context, query),
     body: body === undefined ? body : forLog(context, body),
+    headers: headers && forLog(context, headers),
+    form: form && forLog(context, form),
+    form_from,
     as,
   };
   const send = (): Promise<CallResult> => callSite(context, app, call, expect);
@@ -95,7 +154,7 @@ export function prepareHttp(action: ActionOf<'http'>, context: StepContext): Pre
     detail,
     about: detail,
     traced: { kind: 'internal_http_call', fields: { ...detail, as: as ?? null } },
-    send: isRead
+    send: isRead(method)
       ? send
       : () =>
           asWrite(
@@ -104,6 +163,6 @@ export function prepareHttp(action: ActionOf<'http'>, context: StepContext): Pre
             abilities().catch(() => undefined),
             send,
           ),
-    isIdempotent: async () => action.idempotent ?? (isRead || (await abilities())?.idempotency === true),
+    isIdempotent: async () => action.idempotent ?? (isRead(method) || (await abilities())?.idempotency === true),
   };
 }

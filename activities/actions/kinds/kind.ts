@@ -47,6 +47,8 @@ export interface CallResult {
   status?: number;
   /** It is no success by itself, but a verify that passes makes it one. */
   verifyDecides?: boolean;
+  /** The site did not accept who was calling, so the answer says nothing about its data. */
+  isShutOut?: boolean;
 }
 
 export const RESULTS: Record<Delivery, CallResult['result']> = {
