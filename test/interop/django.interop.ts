@@ -1,5 +1,6 @@
 // Django's admin, as `startproject` makes it, in Chromium.
 import assert from 'node:assert/strict';
+import { request } from 'node:http';
 import { join } from 'node:path';
 import getPort from 'get-port';
 import { newPage } from '../support/browser.ts';
@@ -8,6 +9,7 @@ import { scratchDir } from '../support/services.ts';
 import { newEnv, troubles } from '../support/stack.ts';
 import { serve, startSite } from '../support/upstreams.ts';
 import { eventually } from '../support/wait.ts';
+import { act, check, LANDED } from '../upstreams/tracker.ts';
 import { pythonBin } from './python.ts';
 
 const PASSWORD = 'correct horse';
@@ -134,4 +136,92 @@ describe("Django's admin", () => {
       assert.deepEqual(await troubles(rollout), []);
     });
   }
+
+  describe('with an editor who signs in', () => {
+    const rolloutWith = async (password, url = django.url) => {
+      const editor = { login: { path: '/admin/login/', form: { username: 'ada', password } } };
+      return (await newEnv({ websites: { app: { url, identities: { editor } } } })).rollout();
+    };
+
+    async function newGroup(name) {
+      const id = await django.shell(`g = Group.objects.create(name='${name}'); g.permissions.set([1, 2]); print(g.pk)`);
+      const path = `/admin/auth/group/${id}/change/`;
+      const expect = { status: 302, location: { equals: '/admin/auth/group/' } };
+      return {
+        path,
+        rename: (to) => ({ path, as: 'editor', form_from: path, form: { name: to }, expect }),
+        isNamed: (equals) => ({
+          http: { path, as: 'editor' },
+          select: { css: '#id_name', attribute: 'value' },
+          predicate: { equals },
+        }),
+        // Its name, its permissions, and how often it was saved.
+        stored: () =>
+          django.shell(
+            `g = Group.objects.get(pk=${id}); print(g.name, g.permissions.count(), LogEntry.objects.filter(object_id=${id}, content_type__model='group').count())`,
+          ),
+      };
+    }
+
+    it('renames a record, keeps its other fields, and reads it by selector', async () => {
+      const [rollout, group] = await Promise.all([rolloutWith(PASSWORD), newGroup('Drafts')]);
+      assert.equal(await check(rollout, group.isNamed('Blå & <co>')), false);
+      assert.deepEqual((await act(rollout, group.rename('Blå & <co>'))).kinds, LANDED);
+      assert.equal(await check(rollout, group.isNamed('Blå & <co>')), true);
+      const list = {
+        http: { path: '/admin/auth/group/', as: 'editor' },
+        select: { css: '#result_list th a', all: true },
+      };
+      assert.equal(await check(rollout, { ...list, predicate: { regex: '& <co>' } }), true);
+      assert.deepEqual([await group.stored(), await troubles(rollout)], ['Blå & <co> 2 1', []]);
+    });
+
+    it("changes one field of a user, and posts without the form's page", async () => {
+      const rollout = await rolloutWith(PASSWORD);
+      const [path, as, expect] = ['/admin/auth/user/1/change/', 'editor', { status: 302 }];
+      await act(
+        rollout,
+        { path, as, expect, form_from: path, form: { first_name: 'Ada' } },
+        { path: '/admin/auth/group/add/', as, expect, form: { name: 'Direct' } },
+      );
+      const stored = await django.shell(
+        "u = User.objects.get(); print(u.first_name, u.email, u.is_superuser, Group.objects.filter(name='Direct').count())",
+      );
+      assert.deepEqual([stored, await troubles(rollout)], ['Ada ada@example.com True 1', []]);
+    });
+
+    it('fails on a wrong password, on a form that Django turns down, and on a check by nobody', async () => {
+      const [wrong, right, group] = await Promise.all([rolloutWith('guess'), rolloutWith(PASSWORD), newGroup('Kept')]);
+      assert.match((await act(wrong, group.rename('Lost'))).cause, /the user or password is wrong/);
+      assert.match((await act(right, { ...group.rename(''), expect: undefined })).cause, /showed the form again/);
+      assert.match(
+        await check(right, { ...group.isNamed('x'), http: { path: group.path } }),
+        /leading to .admin.login/,
+      );
+      assert.deepEqual([await group.stored(), (await wrong.settle()).valid], ['Kept 2 0', false]);
+    });
+
+    it('signs in again when the session ends, between actions or between a form and its post', async () => {
+      const endSessions = () => django.shell('Session.objects.all().delete()');
+      const group = await newGroup('First');
+      const posts = [];
+      const relay = await serve(async (req, res) => {
+        const isSave = req.method === 'POST' && req.url === group.path;
+        if (isSave && posts.length === 0) await endSessions();
+        const onward = request(django.url + req.url, { method: req.method, headers: req.headers }, (answer) => {
+          if (isSave) posts.push(answer.headers.location.split('?')[0]);
+          answer.pipe(res.writeHead(answer.statusCode, answer.headers));
+        });
+        req.pipe(onward);
+      });
+      const rollout = await rolloutWith(PASSWORD, relay.url);
+      assert.deepEqual((await act(rollout, group.rename('Second'))).kinds, LANDED);
+      await endSessions();
+      assert.deepEqual((await act(rollout, group.rename('Third'))).kinds, LANDED);
+      await endSessions();
+      assert.equal(await check(rollout, group.isNamed('Third')), true);
+      assert.deepEqual(posts, ['/admin/login/', '/admin/auth/group/', '/admin/auth/group/']);
+      assert.deepEqual([await group.stored(), await troubles(rollout)], ['Third 2 2', []]);
+    });
+  });
 });
