@@ -39,7 +39,7 @@ export interface SiteResponse {
   delivery: Delivery;
   location?: string;
   text: string;
-  /** It was made as someone who signs in, and was answered with the login page or a redirect to it. */
+  /** It is the login page of one of the site's identities, or a redirect to it. */
   leadsToLogin: boolean;
   showsFormAgain: boolean;
   /** To be hidden in whatever is quoted of it. */

@@ -27,6 +27,12 @@ export const isDenial = (status: number): boolean => status === 401 || status ==
 
 const isLoginPage = ({ loginPages }: Session, url: URL): boolean => loginPages.some((page) => isSamePage(page, url));
 
+const returnsTo = (loginPage: URL, asked: URL): boolean =>
+  [...loginPage.searchParams.values()].some((value) => {
+    const place = /^(\/|http)/.test(value) && URL.parse(value, asked.href);
+    return place && isSamePage(place, asked);
+  });
+
 const passwordsIn = ({ controls }: Form): string[] =>
   controls.filter(({ type }) => type === 'password').map(({ name }) => name);
 
@@ -48,10 +54,13 @@ export async function signedOutBy(browser: Browser, session: Session, page: Page
     const home = await browser.send({ method: 'GET', path: pathOf(leadsTo) }).catch(() => undefined);
     if (home && home.status < 300 && !(await showsLoginForm(session, home))) return undefined;
   }
-  const returnsTo = [...leadsTo.searchParams.values()].map(
-    (value) => /^(\/|http)/.test(value) && URL.parse(value, url.href),
-  );
-  return returnsTo.some((place) => place && isSamePage(place, url)) ? 'deferred' : 'login-page';
+  return returnsTo(leadsTo, url) ? 'deferred' : 'login-page';
+}
+
+/** For a call by someone who does not sign in, as when `as` was forgotten. */
+export function deferredToLogin(browser: Browser, logins: Login[], { url, leadsTo }: Page): SignedOut | undefined {
+  const pages = logins.map(({ path }) => browser.urlOf(browser.site.basePath + path));
+  return leadsTo && pages.some((page) => isSamePage(page, leadsTo)) && returnsTo(leadsTo, url) ? 'deferred' : undefined;
 }
 
 export async function signIn(site: Connection, name: string, login: Login): Promise<Session> {

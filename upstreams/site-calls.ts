@@ -8,7 +8,7 @@ import { Browser, type Connection, deliveryOfPage, isRead, newJar, type Page, pa
 import { CannotSend, callerHeaders, type SiteCall } from './caller.ts';
 import { identityHeaders, identityOf, secretsOf } from './credentials.ts';
 import { targetInCopy } from './sharing.ts';
-import { type Session, type SignedOut, signedOutBy, signIn } from './sign-in.ts';
+import { deferredToLogin, type Session, type SignedOut, signedOutBy, signIn } from './sign-in.ts';
 import { fetchFormPage, requestFor, showsFormAgain } from './site-requests.ts';
 import type { World } from './world.ts';
 
@@ -29,10 +29,12 @@ async function send(browser: Browser, call: SiteCall, formPage: Page | undefined
   return browser.send(request);
 }
 
-async function callOnce(site: Connection, call: SiteCall): Promise<Outcome> {
+async function callOnce(site: Connection, call: SiteCall, { identities = {} }: Upstream): Promise<Outcome> {
   // A form's token may go with a cookie that its page sets.
   const browser = new Browser(site, call.formFrom && (await newJar()));
-  return { browser, page: await send(browser, call, await fetchFormPage(browser, call), false) };
+  const page = await send(browser, call, await fetchFormPage(browser, call), false);
+  const logins = Object.values(identities).flatMap(({ login }) => login ?? []);
+  return { browser, page, signedOut: deferredToLogin(browser, logins, page) };
 }
 
 /** Asked first, since a write cannot always be sent again, and a site may answer a stranger's read with a 404. */
@@ -122,7 +124,7 @@ export function createSiteCaller({
       hash('sha256', JSON.stringify([env.ref, playOf(env), upstream.url, role, identity]));
     const { browser, page, signedOut, mayHaveLanded } = await (login
       ? callSignedIn(site, call, sessionKey(), () => signIn(site, role, login))
-      : callOnce(site, call));
+      : callOnce(site, call, upstream));
     const leadsToLogin = signedOut === 'deferred' || signedOut === 'login-page';
     return {
       status: page.status,

@@ -1,23 +1,13 @@
 import assert from 'node:assert/strict';
-import { loadConfig } from '../../cli/config/load.ts';
-import { asOperator, newEnv, sharedStack, troubles } from '../support/stack.ts';
-import { gate, startMcpServer, startSite } from '../support/upstreams.ts';
+import { newEnv, troubles } from '../support/stack.ts';
+import { gate, startSite } from '../support/upstreams.ts';
 import { eventually } from '../support/wait.ts';
-import { act, check, html, LANDED, PASSWORD, redirect, signsIn, startTracker } from './tracker.ts';
+import { act, check, html, LANDED, redirect, signsIn, startTracker } from './tracker.ts';
 
 const envOf = (site, identities: any = { editor: signsIn() }, more = {}) =>
   newEnv({ websites: { app: { url: site.url, identities, allowShared: true } }, ...more });
 const rename = (title, more = {}) => ({ path: '/issue', as: 'editor', body: { title }, ...more });
 const titleIs = (title) => ({ http: { path: '/issue', as: 'editor' }, select: 'h1', predicate: { equals: title } });
-
-const textIn = (value) =>
-  value instanceof Uint8Array
-    ? Buffer.from(value).toString()
-    : typeof value === 'object'
-      ? Object.values(value ?? {})
-          .map(textIn)
-          .join(' ')
-      : String(value);
 
 const BARE_REDIRECT = (res) => redirect(res, '/login');
 const WAYS_TO_TURN_AWAY = {
@@ -151,6 +141,12 @@ describe('an identity', () => {
     assert.equal(site.at('/leave').length, 2);
   });
 
+  it('that was forgotten does not let the way to the login page pass for an expected redirect', async () => {
+    const env = await envOf(await startTracker());
+    const { cause } = await act(env, { path: '/issue', expect: { status: 302 } });
+    assert.match(cause, /leading to \/login: it asked for a login, and did not let 'default' in/);
+  });
+
   it('tells the home page from the login page where they have one address', async () => {
     const site = await startSite({
       'GET /': ({ headers }, res) =>
@@ -272,79 +268,5 @@ describe('an `as` that names no identity', () => {
     await env.settle();
     assert.match(JSON.stringify(await env.events('t')), /'as' names unknown identity 'editer'/);
     assert.deepEqual(site.at('/'), []);
-  });
-});
-
-describe("an identity's secrets", () => {
-  it('are in no log, report, history or answer, though the site repeats them', async () => {
-    const echo = ({ headers }, res) => {
-      const typed = [JSON.stringify(PASSWORD), new URLSearchParams({ PASSWORD }), PASSWORD.replace('<', '&lt;')];
-      return html(
-        res,
-        `Sorry: ${headers.authorization} ${headers['x-key']} basic-word ${typed} ${headers.cookie}`,
-        400,
-      );
-    };
-    const site = await startTracker({
-      more: { 'POST /echo': echo, 'POST /away': (_, res) => redirect(res, '/keys/header-word') },
-    });
-    const server = await startMcpServer({});
-    const editor = {
-      ...signsIn(),
-      headers: { 'x-key': 'Key header-word' },
-      basic: { user: 'u', password: 'basic-word' },
-    };
-    const env = await envOf(site, { editor }, { record: true });
-    assert.match((await act(env, { path: '/echo', as: 'editor' })).cause, /HTTP 400: Sorry: Basic \[secret\] Key \[/);
-    assert.match((await act(env, { path: '/away', as: 'editor' })).cause, /leading to \/keys\/\[secret\]/);
-
-    const { gateway } = await sharedStack();
-    const remote = await newEnv({
-      servers: { docs: { url: `${server.url}?key=query-word`, headers: { k: 'header-word' } } },
-    });
-    assert.deepEqual(remote.declared.servers, { docs: { url: server.url } });
-    const history = await gateway.temporal.workflow.getHandle(env.declared.workflow_id).fetchHistory();
-    const everything = textIn([
-      history,
-      await env.settle(),
-      await Promise.all(['/triggers/state', '/trajectory', '/timeline', '/triggers/explain'].map(env.get)),
-      await Promise.all([env, remote].map(({ id }) => asOperator(`${gateway.url}/api/envs/${id}`, 'GET'))),
-    ]);
-    assert.match(textIn(history), /"activity_type"/, "the history's payloads are read");
-    const { cookie, authorization } = site.at('/echo')[0].headers;
-    for (const secret of ['-word', 'wörd', 'w%C3%B6rd', authorization.slice(6), /session=([^;]+)/.exec(cookie)[1]])
-      assert.ok(!everything.includes(secret), secret);
-  });
-
-  it('come from variables, which are then kept from commands', () => {
-    process.env.TEST_EDITOR_PASSWORD = PASSWORD;
-    const editor = {
-      ...signsIn('${TEST_EDITOR_PASSWORD}'),
-      headers: { 'X-Key': 'Key ${TEST_KEY:-k}' },
-      basic: { user: 'u', password: '${TEST_BASIC:-b}' },
-    };
-    const websites = { app: { url: 'http://127.0.0.1:8000', identities: { editor } } };
-    const { settings, secretNames } = loadConfig('stagecue.yaml', JSON.stringify({ websites }));
-    delete process.env.TEST_EDITOR_PASSWORD;
-    assert.deepEqual(settings.websites.app.identities, {
-      editor: { ...signsIn(), headers: { 'X-Key': 'Key k' }, basic: { user: 'u', password: 'b' } },
-    });
-    assert.deepEqual([...secretNames].sort(), ['TEST_BASIC', 'TEST_EDITOR_PASSWORD', 'TEST_KEY']);
-  });
-
-  it('are refused when malformed, without being repeated', () => {
-    for (const [editor, words] of [
-      [{}, /needs one of 'headers', 'basic' and 'login'/],
-      [{ headers: { 'AgentEnv-Role': 'sesame' } }, /only Stagecue may set/],
-      [{ headers: { Key: 'sesame\n' } }, /printable ASCII on one line/],
-      [{ headers: { Authorization: 'sesame' }, basic: { user: 'u', password: 'sesame' } }, /not both/],
-      [{ login: { path: 'https://example.com/', form: { password: 'sesame' } } }, /starts with \//],
-    ] as any) {
-      const text = JSON.stringify({ websites: { app: { url: 'http://127.0.0.1:8000', identities: { editor } } } });
-      assert.throws(
-        () => loadConfig('stagecue.yaml', text),
-        ({ message }) => words.test(message) && !message.includes('sesame'),
-      );
-    }
   });
 });

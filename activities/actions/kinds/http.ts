@@ -5,7 +5,7 @@ import { pythonRepr } from '../../../lib/python.ts';
 import { compilePredicate } from '../../../triggers/predicates.ts';
 import { hideSecrets } from '../../../triggers/redaction.ts';
 import type { ActionOf } from '../../../triggers/schema/actions.ts';
-import { formPageOf, type SiteRequest } from '../../../triggers/schema/fields.ts';
+import { DEFAULT_ROLE, formPageOf, type SiteRequest } from '../../../triggers/schema/fields.ts';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../../triggers/schema/trigger.ts';
 import { unknownIdentity } from '../../../triggers/site-rules.ts';
 import {
@@ -115,7 +115,10 @@ export async function callSite(
   const isShutOut = leadsToLogin || (site.identities !== undefined && isDenial(status));
   const failed = { reason, status, text: hideSecrets(answer.text, secrets), isShutOut };
   if (leadsToLogin) {
-    const when = delivery === 'unknown' ? 'before or after it acted' : 'even after signing in';
+    const when =
+      delivery === 'unknown'
+        ? 'before or after it acted'
+        : `and did not let ${pythonRepr(call.caller.role ?? DEFAULT_ROLE)} in`;
     return { ...failed, result: RESULTS[delivery], reason: `${reason}: it asked for a login, ${when}`, text: '' };
   }
   if (delivery !== 'landed') return { ...failed, result: RESULTS[delivery] };
