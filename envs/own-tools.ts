@@ -62,7 +62,7 @@ const listWebsites: OwnTool = {
     inputSchema: { type: 'object', properties: {} },
     annotations: { readOnlyHint: true },
   },
-  isOffered: ({ setup }) => Object.keys(setup.websites).length > 0,
+  isOffered: ({ setup }) => Object.values(setup.websites).some(({ hidden }) => !hidden),
   run: (env, _, addresses) => toolAnswer(Object.values(addresses.siteUrls(env).sites)),
 };
 

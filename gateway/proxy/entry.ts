@@ -6,6 +6,7 @@ import type { Env } from '../../api/env.ts';
 import type { Upstream } from '../../api/env-document.ts';
 import type { SiteAddress } from '../../envs/addresses.ts';
 import { Refusal } from '../../lib/issues.ts';
+import type { Destination } from '../../lib/proxy.ts';
 import { isExecutorRole } from '../../triggers/config.ts';
 import { shorten } from '../../triggers/labels.ts';
 import { callerHeaders } from '../../upstreams/caller.ts';
@@ -14,7 +15,6 @@ import { serverRoot } from '../../upstreams/world.ts';
 import type { GatewayContext } from '../context.ts';
 import { type Mount, mountOf, presentAsLocal, requestHeaders } from './headers.ts';
 import { isControlPath, type SitePath, sitePathOf } from './paths.ts';
-import type { Destination } from './proxy.ts';
 
 export interface Site {
   upstream: Upstream;

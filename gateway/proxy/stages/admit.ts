@@ -101,7 +101,7 @@ export const admit =
     const letGo = open.keep();
     let visit: Visit | undefined;
     try {
-      const site = siteAt(gateway, env, address);
+      const site = siteAt(gateway, env, address, ctx.req);
       // Until a site's card has been read, nobody knows which of its paths are the operator's.
       if (site.card === undefined) site.card = await world.card(site.upstream).catch(() => undefined);
       visit = open.isCut ? undefined : beginVisit(gateway, served, address, site, open);
