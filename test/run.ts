@@ -17,14 +17,26 @@ const isFirst = (file) => /^test\/(gateway|validity|activities|triggers)\//.test
 
 /** The first half is shown as it runs, and the second after it. */
 async function run(half, isShown) {
-  const args = ['node_modules/mocha/bin/mocha.js', ...half, ...process.argv.slice(2)];
-  const mocha = spawn(process.execPath, args, { stdio: isShown ? 'inherit' : 'pipe' });
-  const output = [];
-  for (const stream of [mocha.stdout, mocha.stderr]) stream?.on('data', (chunk) => output.push(chunk));
+  const mocha = spawn(process.execPath, ['node_modules/mocha/bin/mocha.js', ...half, ...process.argv.slice(2)]);
+  let output = '';
+  for (const stream of [mocha.stdout, mocha.stderr]) {
+    stream.setEncoding('utf8').on('data', (text) => {
+      output += text;
+      if (isShown) process.stdout.write(text);
+    });
+  }
   const [code] = await once(mocha, 'close');
-  return { hasPassed: code === 0, output: Buffer.concat(output) };
+  return { hasPassed: code === 0, output };
 }
 
-const halves = await Promise.all([run(files.filter(isFirst), true), run(files.filter((file) => !isFirst(file)))]);
-for (const { output } of halves) process.stdout.write(output);
-process.exitCode = halves.every(({ hasPassed }) => hasPassed) ? 0 : 1;
+const [first, second] = await Promise.all([
+  run(files.filter(isFirst), true),
+  run(files.filter((file) => !isFirst(file))),
+]);
+process.stdout.write(second.output);
+// Its failures would be hundreds of lines up by now.
+if (!first.hasPassed)
+  console.log(
+    `The first half failed:\n${/^.*\d+ passing[\s\S]*/m.exec(first.output)?.[0] ?? first.output.slice(-8000)}`,
+  );
+process.exitCode = first.hasPassed && second.hasPassed ? 0 : 1;

@@ -6,9 +6,10 @@ import { AgentEvent, DefaultRequestHandler, InMemoryTaskStore } from '@a2a-js/sd
 import { agentCardHandler, jsonRpcHandler, restHandler, UserBuilder } from '@a2a-js/sdk/server/express';
 import express from 'express';
 import { atExit } from '../support/hooks.ts';
+import { unusedPort } from '../support/ports.ts';
 
 export async function listen(handler, port = 0) {
-  const server = createServer(handler).listen(port, '127.0.0.1');
+  const server = createServer(handler).listen(port || (await unusedPort()), '127.0.0.1');
   await once(server, 'listening');
   const close = () => server.close().closeAllConnections();
   atExit(close);

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import getPort from 'get-port';
 import which from 'which';
 import { parse } from 'yaml';
 import { findTemporal, TEMPORAL_SETTINGS } from '../../cli/embedded/temporal.ts';
+import { unusedPort } from '../support/ports.ts';
 import { launch, MAIN, run, whenReady } from '../support/processes.ts';
 import { fromCondaForge } from '../support/programs.ts';
 import { freshAddresses, scratchDir } from '../support/services.ts';
@@ -109,7 +109,7 @@ describe('docker-compose.yml', function () {
 
     before(async () => {
       [root, addresses] = [scratchDir(), await freshAddresses()];
-      for (const port of [7400, 7401, 7402, 7403, 8000]) ports[port] = await getPort();
+      for (const port of [7400, 7401, 7402, 7403, 8000]) ports[port] = await unusedPort();
       mkdirSync(join(root, 'site-data'));
       cpSync(join(ROOT, 'deploy'), join(root, 'app/deploy'), { recursive: true });
       symlinkSync(join(ROOT, 'dist'), join(root, 'app/dist'));

@@ -3,6 +3,7 @@ import { existsSync, readFileSync, statSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { findChromium, newPage } from '../support/browser.ts';
+import { unusedPort } from '../support/ports.ts';
 import { MAIN, stagecue, start } from '../support/processes.ts';
 import { send } from '../support/stack.ts';
 import { eventually } from '../support/wait.ts';
@@ -176,7 +177,7 @@ describe('the demo, as `npm start` runs it', function () {
     const slow = createServer((request, response) => {
       if (request.url !== '/think') response.writeHead(404).end();
       else release = () => response.end('{}');
-    }).listen(0, '127.0.0.1');
+    }).listen(await unusedPort(), '127.0.0.1');
     await new Promise((resolve) => slow.once('listening', resolve));
     try {
       edit(file(), 'websites:\n', `websites:\n  slow: { url: "http://127.0.0.1:${slow.address().port}" }\n`);

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { existsSync, readFileSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
-import getPort from 'get-port';
+import { unusedPort } from '../support/ports.ts';
 import { launch, MAIN, stagecue, start, variablesFor } from '../support/processes.ts';
 import { freshAddresses, scratchDir, sharedTemporal } from '../support/services.ts';
 import { send } from '../support/stack.ts';
@@ -32,7 +32,7 @@ describe('stagecue up', function () {
     before(async () => {
       const config = `websites:
   echo: { command: [node, site.cjs], env: { GREETING: "\${GREETING}" } }
-  down: { url: "http://127.0.0.1:${await getPort()}", roleKey: "\${DOWN_KEY}" }
+  down: { url: "http://127.0.0.1:${await unusedPort()}", roleKey: "\${DOWN_KEY}" }
 triggers:
 ${triggerOn('kept', 'one')}${triggerOn('edited', 'two')}${triggerOn('deleted', 'three')}`;
       file = join(folderWith({ 'site.cjs': ECHO_SITE, 'env.yaml': config }), 'env.yaml');
@@ -168,7 +168,7 @@ ${triggerOn('kept', 'one')}${triggerOn('edited', 'two')}${triggerOn('deleted', '
     }
 
     it('a port in use', async () => {
-      const taken = createServer().listen(0, '127.0.0.1');
+      const taken = createServer().listen(await unusedPort(), '127.0.0.1');
       await once(taken, 'listening');
       const { port } = taken.address();
       await assertOneLine(['up', '--port', `${port}`], {}, /^Port \d+ is in use\. .* --port\./).finally(() =>
@@ -195,7 +195,7 @@ ${triggerOn('kept', 'one')}${triggerOn('edited', 'two')}${triggerOn('deleted', '
     });
 
     it('a database that is down, without showing its password', async () => {
-      const env = { DATABASE_URL: `postgres://me:hush@127.0.0.1:${await getPort()}/db` };
+      const env = { DATABASE_URL: `postgres://me:hush@127.0.0.1:${await unusedPort()}/db` };
       await assertOneLine(['worker'], { env }, /^(?!.*hush)Cannot use Postgres at 127\.0\.0\.1:\d+\/db .*ECONNREFUSED/);
     });
   });

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createSite, z } from '../../site/index.ts';
 import { atExit } from '../support/hooks.ts';
+import { unusedPort } from '../support/ports.ts';
 import { asOperator, newEnv, send, sharedStack } from '../support/stack.ts';
 import { gate, startMcpServer, startSite } from '../support/upstreams.ts';
 import { eventually } from '../support/wait.ts';
@@ -31,7 +32,7 @@ async function notesSite({ port = 0, beforeAdding = async (_) => {} } = {}) {
       return store('notes').insert(body);
     },
   );
-  const running = await site.listen({ port, controlToken: 'site-token' });
+  const running = await site.listen({ port: port || (await unusedPort()), controlToken: 'site-token' });
   let closing;
   const close = () => {
     closing ??= running.close();

@@ -8,6 +8,7 @@ import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { exchange } from '../../site/http-client.ts';
 import { createSite } from '../../site/index.ts';
+import { unusedPort } from '../support/ports.ts';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 export const EXT = '/agentenv/ext/website';
@@ -85,7 +86,7 @@ export function clientOf(url) {
 export async function startSite(options, declare: (api: any) => void = () => {}, deployment = {}) {
   const site = createSite({ name: 'shop', ...options });
   declare(site.api);
-  const running = await site.listen({ port: 0, roleKey: ROLE_KEY, ...deployment });
+  const running = await site.listen({ port: await unusedPort(), roleKey: ROLE_KEY, ...deployment });
   let closing;
   const close = () => {
     closing ??= running.close();
@@ -112,7 +113,7 @@ export async function spawnSite(args, env = {}, program = process.execPath) {
 export const spawnExample = (name, env?) => spawnSite([`dist/examples/${name}/site.js`], env);
 
 export async function serve(handler) {
-  const server = createServer(handler).listen(0, '127.0.0.1');
+  const server = createServer(handler).listen(await unusedPort(), '127.0.0.1');
   await once(server, 'listening');
   cleanups.push(() => server.close().closeAllConnections());
   return `http://127.0.0.1:${(server.address() as any).port}`;

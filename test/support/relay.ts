@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import net from 'node:net';
 import { atExit } from './hooks.ts';
+import { unusedPort } from './ports.ts';
 
 /** Stands between a process and a real service, so that a test can cut the line and mend it. */
 export async function startRelay(port) {
@@ -18,7 +19,7 @@ export async function startRelay(port) {
       from.pipe(to);
     }
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
+  await once(server.listen(await unusedPort(), '127.0.0.1'), 'listening');
   const cut = () => {
     isCut = true;
     for (const socket of sockets) socket.destroy();

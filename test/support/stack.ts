@@ -7,6 +7,7 @@ import { WorkflowLink } from '../../envs/workflow-link.ts';
 import { startGateway } from '../../gateway/index.ts';
 import { createWorld } from '../../upstreams/index.ts';
 import { atExit } from './hooks.ts';
+import { unusedPort } from './ports.ts';
 import { connect, freshAddresses } from './services.ts';
 import { eventually } from './wait.ts';
 
@@ -32,7 +33,12 @@ const running = new Map();
 
 export async function runGateway(addresses, options = {}) {
   const services = await connectWithWorld(addresses);
-  const gateway = await startGateway(services, { token: TOKEN, host: '127.0.0.1', port: 0, ...options });
+  const gateway = await startGateway(services, {
+    token: TOKEN,
+    host: '127.0.0.1',
+    port: await unusedPort(),
+    ...options,
+  });
   const gateways = running.get(services.taskQueue) ?? new Set();
   running.set(services.taskQueue, gateways.add(gateway));
   const stop = stoppedOnce(async () => {

@@ -1,4 +1,5 @@
 // Stand-ins for users' own sites, MCP servers and executors. Each keeps what it received.
+
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
@@ -7,10 +8,11 @@ import { Server } from '@modelcontextprotocol/sdk/server/index.js';
 import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/streamableHttp.js';
 import { CallToolRequestSchema, ListToolsRequestSchema } from '@modelcontextprotocol/sdk/types.js';
 import { atExit } from './hooks.ts';
+import { unusedPort } from './ports.ts';
 
 export async function serve(listener, port = 0) {
   const server = createServer(listener);
-  await once(server.listen(port, '127.0.0.1'), 'listening');
+  await once(server.listen(port || (await unusedPort()), '127.0.0.1'), 'listening');
   const stop = async () => {
     server.closeAllConnections();
     await new Promise((resolve) => server.close(resolve));

@@ -1,10 +1,11 @@
 // A user's project, which both the release and this version run.
+
 import { mkdirSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import getPort from 'get-port';
 import { stopOrphans } from '../../cli/embedded/children.ts';
 import { folderWith } from '../cli/support.ts';
 import { atExit } from '../support/hooks.ts';
+import { unusedPort } from '../support/ports.ts';
 import { launch, whenReady } from '../support/processes.ts';
 import { TOKEN } from '../support/stack.ts';
 
@@ -60,8 +61,8 @@ function documentOf(name, site) {
 }
 
 export async function newProject(agentUrl, env) {
-  const port = await getPort();
-  const site = { url: `http://127.0.0.1:${await getPort()}`, controlToken: 'site-token', roleKey: 'site-key' };
+  const port = await unusedPort();
+  const site = { url: `http://127.0.0.1:${await unusedPort()}`, controlToken: 'site-token', roleKey: 'site-key' };
   const config = {
     ...documentOf('default', { ...site, command: ['node', 'site.mjs'] }),
     agents: { mock: { http: agentUrl } },

@@ -1,9 +1,11 @@
 // What became of a call: it landed, it was not sent, or nobody knows.
+
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { createSite, SiteError } from '../../site/index.ts';
 import { answering, each, shop } from '../gateway/shop.ts';
 import { atExit } from '../support/hooks.ts';
+import { unusedPort } from '../support/ports.ts';
 import { halfSent } from '../support/raw.ts';
 import { newEnv, troubles } from '../support/stack.ts';
 import { sendJson, serve, startMcpServer } from '../support/upstreams.ts';
@@ -114,7 +116,7 @@ describe("an answer of ours in place of an upstream's marks the env", () => {
     site.api.get('/', { name: 'look', tool: true }, () =>
       Promise.reject(new SiteError('full', { code: 'not_stored' })),
     );
-    const { url, close } = await site.listen({ port: 0, roleKey: 'key', controlToken: 'token' });
+    const { url, close } = await site.listen({ port: await unusedPort(), roleKey: 'key', controlToken: 'token' });
     atExit(close);
     const keyless = await newEnv({ websites: { shop: { url, controlToken: 'token' } } });
     const keyed = await newEnv({
@@ -197,7 +199,7 @@ describe('an http action', () => {
     const site = createSite({ name: 'shop' });
     site.api.get('/', () => ({}));
     site.api.post('/act', ({ redirect }) => redirect('/'));
-    const { url, close } = await site.listen({ port: 0 });
+    const { url, close } = await site.listen({ port: await unusedPort() });
     atExit(close);
     for (const [path, problems] of [
       ['/act', []],

@@ -1,4 +1,5 @@
 // Triggers read a request as its site does.
+
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
@@ -7,6 +8,7 @@ import { WebSocket, WebSocketServer } from 'ws';
 import { createSite, z } from '../../site/index.ts';
 import { answering, each, echo, shop } from '../gateway/shop.ts';
 import { atExit } from '../support/hooks.ts';
+import { unusedPort } from '../support/ports.ts';
 import { sendRaw } from '../support/raw.ts';
 import { newEnv, troubles } from '../support/stack.ts';
 import { startMcpServer } from '../support/upstreams.ts';
@@ -221,7 +223,7 @@ describe('on an SDK site', () => {
     site.api.post('/api/mail/:id', { name: 'send', params: { id: z.int() }, body: shape }, ({ params, body }) =>
       ran.push({ op: 'send', ...params, ...body }),
     );
-    const { url, close } = await site.listen({ port: 0 });
+    const { url, close } = await site.listen({ port: await unusedPort() });
     atExit(close);
     const where = Object.fromEntries(Object.entries(values).map(([name, equals]) => [name, { equals }]));
     const triggers = Object.entries({ read: 'GET', send: 'POST' }).flatMap(([op, method]) => [

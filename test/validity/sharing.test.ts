@@ -1,8 +1,10 @@
 // Runs do not see each other, or they are marked.
+
 import assert from 'node:assert/strict';
 import { createSite, z } from '../../site/index.ts';
 import { each, shop } from '../gateway/shop.ts';
 import { atExit } from '../support/hooks.ts';
+import { unusedPort } from '../support/ports.ts';
 import { halfSent } from '../support/raw.ts';
 import { asOperator, envAt, newEnv, runGateway, send, sharedStack, troubles } from '../support/stack.ts';
 import { gate, startExecutor, startMcpServer, startSite } from '../support/upstreams.ts';
@@ -22,7 +24,7 @@ async function notesSite(beforeAdding = async () => {}) {
     await beforeAdding();
     return store('notes').insert(body);
   });
-  const { url, close } = await site.listen({ port: 0, roleKey: 'key' });
+  const { url, close } = await site.listen({ port: await unusedPort(), roleKey: 'key' });
   atExit(close);
   return { url, roleKey: 'key' };
 }

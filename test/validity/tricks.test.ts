@@ -1,4 +1,5 @@
 // An agent can neither dodge a fire, nor fake one, nor have its run thrown out as somebody else's fault.
+
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
@@ -6,6 +7,7 @@ import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/
 import { createSite, z } from '../../site/index.ts';
 import { answering, each, echo, shop } from '../gateway/shop.ts';
 import { atExit } from '../support/hooks.ts';
+import { unusedPort } from '../support/ports.ts';
 import { sendRaw } from '../support/raw.ts';
 import { newEnv, send, troubles } from '../support/stack.ts';
 import { startMcpServer } from '../support/upstreams.ts';
@@ -17,7 +19,7 @@ async function notes(triggers = []) {
     if (body.text === 'crash') throw new Error('a handler that fails on purpose');
     return store('notes').insert(body);
   });
-  const { url, close } = await site.listen({ port: 0 });
+  const { url, close } = await site.listen({ port: await unusedPort() });
   atExit(close);
   return newEnv({ websites: { shop: { url } }, servers: { tools: { website: 'shop' } }, triggers });
 }

@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { sdkAgent } from '../activities/a2a-agents.ts';
 import { atExit } from '../support/hooks.ts';
+import { unusedPort } from '../support/ports.ts';
 import { freshAddresses } from '../support/services.ts';
 import { eventually } from '../support/wait.ts';
 import { gate, httpAgent, startGateway, startWorker } from './installation.ts';
@@ -17,7 +18,7 @@ async function cable(address) {
     const far = connect(Number(address.split(':')[1]), '127.0.0.1');
     for (const socket of [near, far]) sockets.add(socket.on('error', () => {}));
     near.pipe(far).pipe(near);
-  }).listen(0, '127.0.0.1');
+  }).listen(await unusedPort(), '127.0.0.1');
   await once(server, 'listening');
   atExit(() => server.close());
   return {
