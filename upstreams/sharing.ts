@@ -1,16 +1,22 @@
 // Which data an env has to itself, and which other envs may write too.
 
+import { LRUCache } from 'lru-cache';
 import { type Abilities, abilitiesOf, type Card } from '../api/card.ts';
 import type { Env } from '../api/env.ts';
 import type { Upstream } from '../api/env-document.ts';
 import { driverFor } from './drivers/index.ts';
 import { serverRoot } from './world.ts';
 
+const addresses = new LRUCache<string, string>({
+  max: 10_000,
+  memoMethod: (url) =>
+    serverRoot({ url })
+      .url.replace(/\/$/, '')
+      .replace(/\/\/(localhost|\[::1\]|0\.0\.0\.0)(?=[:/]|$)/i, '//127.0.0.1'),
+});
+
 /** One spelling for an upstream, be it listed as a site or as a server. */
-export const dataAddress = (upstream: Upstream): string =>
-  serverRoot(upstream)
-    .url.replace(/\/$/, '')
-    .replace(/\/\/(localhost|\[::1\]|0\.0\.0\.0)(?=[:/]|$)/i, '//127.0.0.1');
+export const dataAddress = ({ url }: Upstream): string => addresses.memo(url);
 
 export const hasOwnCopy = (env: Env, upstream: Upstream, abilities: Abilities | undefined): boolean =>
   driverFor(upstream, abilities).hasOwnCopy(env, abilities);

@@ -75,6 +75,7 @@ export function requestHeaders(
  * the site's own pages names the site's real address in all four. One from elsewhere keeps its origin, and is refused.
  */
 export function presentAsLocal(headers: IncomingHttpHeaders, mount: Mount): void {
+  if (headers.origin === undefined && headers.referer === undefined) return;
   const { upstream, basePath, prefix } = mount;
   const referer = URL.parse(headers.referer ?? '');
   const origin = headers.origin === undefined ? referer : URL.parse(headers.origin);

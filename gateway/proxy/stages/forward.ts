@@ -52,7 +52,7 @@ export function forward(gateway: GatewayContext, proxy: SiteProxy): Stage {
     if (open.isWrite && !visit.isSdkSite) {
       open.unfencedWrites++;
       const end = (): number => open.unfencedWrites--;
-      forwarding.response.then((answer) => finished(answer, end), end);
+      forwarding.response.then((answer) => answer.once('close', end), end);
     }
     try {
       visit.answer = await forwarding.response;

@@ -44,6 +44,16 @@ function join(answer: IncomingMessage, visit: Visit): void {
 /** Whether triggers depend on the whole answer, even if its caller has left. */
 const isNeeded = ({ whenWritten, answerBody }: Visit): boolean => whenWritten !== undefined || answerBody === 'cut off';
 
+async function endWhenWritten(
+  answer: IncomingMessage,
+  response: ServerResponse,
+  whenWritten: () => unknown,
+): Promise<void> {
+  await finished(answer).catch(() => {});
+  await whenWritten();
+  response.end();
+}
+
 export function relay(gateway: GatewayContext): Stage {
   /** The client must learn that the body was cut short, and only the connection can tell it. */
   function cutShort(visit: Visit): void {
@@ -62,13 +72,19 @@ export function relay(gateway: GatewayContext): Stage {
       return;
     }
     writeHead(answer, visit);
+    // Most answers have come whole by now, and a pipe costs more than the rest of the stages.
+    if (!whenWritten && answer.readableLength === Number(answer.headers['content-length'])) {
+      response.end(answer.read());
+      answer.resume();
+      return;
+    }
     if (answer.readableLength === 0 && !answer.complete) response.flushHeaders();
     response.once('close', () => answer.readableEnded || (whenWritten ? answer.unpipe().resume() : answer.destroy()));
     answer.pipe(response, { end: !whenWritten });
   }
 
   /** Gives the caller the site's answer, an intercept's, or our own 502. */
-  return async ({ state: { visit } }) => {
+  return ({ state: { visit } }) => {
     const { response, answer, answerBody, intercept, whenWritten } = visit;
     if (intercept?.drop) response.destroy();
     if (!answer) return response.destroyed || sendOwn(response, intercept?.status === undefined ? FAILURE : intercept);
@@ -80,10 +96,6 @@ export function relay(gateway: GatewayContext): Stage {
     } else if (answer.statusCode === 101 && !answer.socket.destroyed) join(answer, visit);
     else if (answer.destroyed) cutShort(visit);
     else stream(answer, visit);
-    if (!whenWritten) return;
-
-    await finished(answer).catch(() => {});
-    await whenWritten();
-    response.end();
+    return whenWritten && endWhenWritten(answer, response, whenWritten);
   };
 }
