@@ -1,4 +1,5 @@
 // Runs the tests in two processes, each with services of its own. They mostly wait, so two cores are enough.
+// The suite `apps` is those of unmodified apps and MCP servers, and `core` is the rest.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
@@ -9,22 +10,36 @@ import './support/services.ts';
 
 findChromium();
 
+const [suite, ...flags] = process.argv.slice(2);
 const files = readdirSync('test', { recursive: true })
   .filter((name) => name.endsWith('.test.ts'))
   .map((name) => join('test', name))
+  .filter((file) => /^test\/(copies|upstreams)\//.test(file) === (suite === 'apps'))
   .sort();
-const isFirst = (file) => /^test\/(gateway|validity|activities|triggers)\//.test(file);
+const isFirst = (file) => /^test\/(gateway|validity|activities|triggers|copies)\//.test(file);
 
 /** The first half is shown as it runs, and the second after it. */
 async function run(half, isShown) {
-  const args = ['node_modules/mocha/bin/mocha.js', ...half, ...process.argv.slice(2)];
-  const mocha = spawn(process.execPath, args, { stdio: isShown ? 'inherit' : 'pipe' });
-  const output = [];
-  for (const stream of [mocha.stdout, mocha.stderr]) stream?.on('data', (chunk) => output.push(chunk));
+  const mocha = spawn(process.execPath, ['node_modules/mocha/bin/mocha.js', ...half, ...flags]);
+  let output = '';
+  for (const stream of [mocha.stdout, mocha.stderr]) {
+    stream.setEncoding('utf8').on('data', (text) => {
+      output += text;
+      if (isShown) process.stdout.write(text);
+    });
+  }
   const [code] = await once(mocha, 'close');
-  return { hasPassed: code === 0, output: Buffer.concat(output) };
+  return { hasPassed: code === 0, output };
 }
 
-const halves = await Promise.all([run(files.filter(isFirst), true), run(files.filter((file) => !isFirst(file)))]);
-for (const { output } of halves) process.stdout.write(output);
-process.exitCode = halves.every(({ hasPassed }) => hasPassed) ? 0 : 1;
+const [first, second] = await Promise.all([
+  run(files.filter(isFirst), true),
+  run(files.filter((file) => !isFirst(file))),
+]);
+process.stdout.write(second.output);
+// Its failures would be hundreds of lines up by now.
+if (!first.hasPassed)
+  console.log(
+    `The first half failed:\n${/^.*\d+ passing[\s\S]*/m.exec(first.output)?.[0] ?? first.output.slice(-8000)}`,
+  );
+process.exitCode = first.hasPassed && second.hasPassed ? 0 : 1;

@@ -104,7 +104,7 @@ export function createWorld({ db, bus }: { db: Database; bus: Bus }): World {
         awaitMemory,
       ),
 
-    callSite: createSiteCaller({ db, http, cards }),
+    callSite: createSiteCaller({ http, cards }),
 
     async endSessions({ ref, setup }) {
       const servers = Object.values(setup.servers);

@@ -3,7 +3,6 @@ import { LRUCache } from 'lru-cache';
 import { type Env, playOf } from '../api/env.ts';
 import type { Upstream } from '../api/env-document.ts';
 import type { HttpClient } from '../lib/http.ts';
-import type { Database } from '../store/database.ts';
 import { Browser, type Connection, deliveryOfPage, isRead, newJar, type Page, pathOf } from './browser.ts';
 import { CannotSend, callerHeaders, type SiteCall } from './caller.ts';
 import { identityHeaders, identityOf, secretsOf } from './credentials.ts';
@@ -44,14 +43,7 @@ async function hasEnded(browser: Browser, session: Session): Promise<boolean> {
   return (await signedOutBy(browser, session, page)) !== undefined;
 }
 
-export function createSiteCaller({
-  http,
-  cards,
-}: {
-  db: Database;
-  http: HttpClient;
-  cards: Pick<World, 'card'>;
-}): World['callSite'] {
+export function createSiteCaller({ http, cards }: { http: HttpClient; cards: Pick<World, 'card'> }): World['callSite'] {
   const sessions = new LRUCache<string, Promise<Session>>({ max: MAX_SESSIONS });
 
   /** Whoever comes while it signs in waits for the same session. `end` leaves a newer one alone. */

@@ -21,11 +21,11 @@ export interface Behind {
 const READS = new Set(['GET', 'HEAD', 'OPTIONS']);
 const NAMING_A_HOST = ['host', 'origin', 'referer', 'x-forwarded-host'];
 
-/** Undefined if it is taken to change nothing. An action's GET may, and only actions have a key. */
+/** Undefined if it is taken to change nothing. The world's GETs take a turn, so that the agent is never blamed for them. */
 function writerOf({ method, headers }: IncomingMessage): Actor | undefined {
-  const actor = headers['agentenv-actor'] === 'world' ? 'world' : 'agent';
-  const isAction = actor === 'world' && 'idempotency-key' in headers;
-  return 'agentenv-read-only' in headers || (READS.has(method as string) && !isAction) ? undefined : actor;
+  if ('agentenv-read-only' in headers) return undefined;
+  if (headers['agentenv-actor'] === 'world') return 'world';
+  return READS.has(method as string) ? undefined : 'agent';
 }
 
 /** The app sees its own address where the gateway wrote the front's, and the gateway the other way round. */
