@@ -14,5 +14,5 @@ manage migrate --verbosity 0
 staff() { DJANGO_SUPERUSER_PASSWORD=$2 manage createsuperuser --noinput --verbosity 0 --username "$1" --email "$1@example.com"; }
 staff agent agent-example
 staff editor "${EDITOR_PASSWORD:-editor-example}"
-manage shell --verbosity 0 --command "User.objects.create_user('customer', 'mistyped@example.com')"
+manage shell --verbosity 0 --command "User.objects.create_user('customer', 'mistyped@example.com', date_joined='2026-01-05T09:00Z')"
 mv .draft office
