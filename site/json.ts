@@ -15,10 +15,7 @@ export function walk(value: unknown, visit?: (container: object) => void, depth 
   visit?.(value);
 }
 
-export function deepFreeze<T>(value: T): T {
-  walk(value, Object.freeze);
-  return value;
-}
+export const deepFreeze = (value: unknown): void => walk(value, Object.freeze);
 
 export function parseJson(content: string | Uint8Array, source: string): unknown {
   try {

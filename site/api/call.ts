@@ -61,9 +61,7 @@ export function createCallRoute(schemas: Schemas, settings: JsonObject): CallRou
     let session: Id | null | undefined;
     try {
       const value = await route.handler({
-        params: args.params,
-        query: args.query,
-        body: args.body,
+        ...args,
         user: userOf(caller.session, transaction.copy),
         role: caller.role,
         publicUrl: caller.publicUrl,
@@ -80,9 +78,7 @@ export function createCallRoute(schemas: Schemas, settings: JsonObject): CallRou
         },
         redirect: (path) => Response.redirect(`${caller.publicUrl}/${path.replace(/^\//, '')}`, 303),
       });
-      const reply = await replyFor(value, route.status, caller.mayStream);
-      reply.session = session;
-      return reply;
+      return { ...(await replyFor(value, route.status, caller.mayStream)), session };
     } catch (error) {
       return errorReply(error);
     }

@@ -27,63 +27,53 @@ export interface CheckOptions {
 }
 
 // `state` goes before any check that reloads the data, which empties the diff. The last two judge earlier answers.
-const CHECKS = [
-  anyHost,
-  health,
-  reservedPaths,
-  state,
-  dataPlane,
-  sid,
-  forgedRole,
-  mcp,
-  clock,
-  frozenClock,
-  forwarded,
-  cookies,
-  universeNow,
+const CHECKS: Check[] = [
+  { name: 'any_host', run: anyHost, required: true },
+  { name: 'health', run: health, required: true },
+  { name: 'reserved_paths', run: reservedPaths, required: true },
+  { name: 'state', run: state, required: false },
+  { name: 'data_plane', run: dataPlane, required: true, intrusive: true },
+  { name: 'sid', run: sid, required: false, intrusive: true },
+  { name: 'forged_role', run: forgedRole, required: true, intrusive: true, keyless: true },
+  { name: 'mcp', run: mcp, required: true },
+  { name: 'clock', run: clock, required: false, intrusive: true },
+  { name: 'frozen_clock', run: frozenClock, required: false, intrusive: true },
+  { name: 'forwarded', run: forwarded, required: false },
+  { name: 'cookies', run: cookies, required: false },
+  { name: 'universe_now', run: universeNow, required: false },
 ];
 
+const CARD = { name: 'card', required: true };
+
+function resultOf({ name, required }: typeof CARD, status: CheckResult['status'], detail: string): CheckResult {
+  return { name, required, status, detail };
+}
+
 async function runCheck(check: Check, subject: Subject): Promise<CheckResult> {
-  const { name, required } = check;
   try {
-    return {
-      name,
-      required,
-      status: 'pass',
-      detail: await (check.intrusive ? inRollout(check, subject) : check.run(subject)),
-    };
+    return resultOf(check, 'pass', await (check.intrusive ? inRollout(check, subject) : check.run(subject)));
   } catch (error) {
-    const unmet = required && !(error instanceof Warning) ? 'fail' : 'warn';
-    return { name, required, status: error instanceof Skipped ? 'skip' : unmet, detail: messageOf(error) };
+    const unmet = check.required && !(error instanceof Warning) ? 'fail' : 'warn';
+    return resultOf(check, error instanceof Skipped ? 'skip' : unmet, messageOf(error));
   }
 }
 
 /** Checks any server against website/v1, over HTTP. */
 export async function checkSite(url: string, options: CheckOptions = {}): Promise<Report> {
   const { strict, token, roleKey, onBackup, clockHost = '127.0.0.1', timeout = 30 } = options;
-  const cardResult = (status: 'pass' | 'fail', detail: string): CheckResult => ({
-    name: 'card',
-    required: true,
-    status,
-    detail,
-  });
   const base = /^https?:\/\//i.test(url) && URL.parse(url);
-  if (!base) return { url, exitCode: 2, checks: [cardResult('fail', `${url} is not an http or https URL`)] };
+  if (!base) return { url, exitCode: 2, checks: [resultOf(CARD, 'fail', `${url} is not an http or https URL`)] };
 
   const probe = new Probe(base, timeout * 1000, token);
   let card: SiteCard;
   try {
     card = await readCard(probe);
   } catch (error) {
-    const skipped = CHECKS.map(({ name, required }) => ({
-      name,
-      required,
-      status: 'skip' as const,
-      detail: 'it needs the card',
-    }));
-    return { url, exitCode: probe.seen.length > 0 ? 1 : 2, checks: [cardResult('fail', messageOf(error)), ...skipped] };
+    const skipped = CHECKS.map((check) => resultOf(check, 'skip', 'it needs the card'));
+    const checks = [resultOf(CARD, 'fail', messageOf(error)), ...skipped];
+    return { url, exitCode: probe.seen.length > 0 ? 1 : 2, checks };
   }
-  const checks = [cardResult('pass', `${card.name} declares website/v1`)];
+  const checks = [resultOf(CARD, 'pass', `${card.name} declares website/v1`)];
   for (const check of CHECKS) checks.push(await runCheck(check, { probe, card, clockHost, roleKey, onBackup }));
   const failed = checks.some(({ status }) => status === 'fail' || (strict && status === 'warn'));
   return { url, exitCode: failed ? 1 : 0, checks };

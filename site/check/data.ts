@@ -7,7 +7,7 @@ import { DATA_OPERATIONS } from '../control/data-plane.ts';
 import { messageOf } from '../errors.ts';
 import type { JsonObject } from '../json.ts';
 import type { SiteCard } from './card.ts';
-import { type Check, Skipped, type Subject } from './check.ts';
+import { Skipped, type Subject } from './check.ts';
 import { expect, parsed, readJson } from './probe.ts';
 
 const exported = z.object({ parts: z.looseObject({ kind: z.string() }).array() });
@@ -54,26 +54,21 @@ export async function keepingData<T>(subject: Subject, work: (found: Parts) => P
 const hasLeaf = (value: unknown): boolean =>
   typeof value === 'object' ? Object.values(value ?? {}).some(hasLeaf) : value !== '';
 
-export const dataPlane: Check = {
-  name: 'data_plane',
-  required: true,
-  intrusive: true,
-  async run(subject) {
-    const offered = DATA_OPERATIONS.filter((operation) => offers(subject.card, operation));
-    if (offered.length === 0) throw new Skipped('the card lists no data operation');
-    if (String(offered) === 'data/get') {
-      await exportParts(subject);
-      return 'it only exports, and that works';
-    }
-    expect(canPutBack(subject.card), `the card lists only ${offered.join(' and ')}`);
-    return keepingData(subject, async (found) => {
-      await rpc(subject, 'data/reset');
-      const emptied = await exportParts(subject);
-      const heldData = found.some((part) => part.kind !== 'data' || hasLeaf(part.data ?? null));
-      expect(!heldData || !isDeepStrictEqual(emptied, found), 'data/reset left the data as it was');
-      if (found.length > 0) await rpc(subject, 'data/add', { parts: found });
-      expect(isDeepStrictEqual(await exportParts(subject), found), 'adding its own export gives another export');
-      return heldData ? 'its export survives a reset and a load' : 'the calls work, but there was no data to try';
-    });
-  },
-};
+export async function dataPlane(subject: Subject): Promise<string> {
+  const offered = DATA_OPERATIONS.filter((operation) => offers(subject.card, operation));
+  if (offered.length === 0) throw new Skipped('the card lists no data operation');
+  if (String(offered) === 'data/get') {
+    await exportParts(subject);
+    return 'it only exports, and that works';
+  }
+  expect(canPutBack(subject.card), `the card lists only ${offered.join(' and ')}`);
+  return keepingData(subject, async (found) => {
+    await rpc(subject, 'data/reset');
+    const emptied = await exportParts(subject);
+    const heldData = found.some((part) => part.kind !== 'data' || hasLeaf(part.data ?? null));
+    expect(!heldData || !isDeepStrictEqual(emptied, found), 'data/reset left the data as it was');
+    if (found.length > 0) await rpc(subject, 'data/add', { parts: found });
+    expect(isDeepStrictEqual(await exportParts(subject), found), 'adding its own export gives another export');
+    return heldData ? 'its export survives a reset and a load' : 'the calls work, but there was no data to try';
+  });
+}

@@ -1,6 +1,5 @@
-import { type Check, Skipped, Warning } from './check.ts';
-import type { Probe } from './probe.ts';
-import { expect } from './probe.ts';
+import { Skipped, type Subject, Warning } from './check.ts';
+import { expect, type Probe } from './probe.ts';
 
 const MAX_PAGES = 100;
 
@@ -30,16 +29,12 @@ async function listTools(probe: Probe, path: string): Promise<string[]> {
   }
 }
 
-export const mcp: Check = {
-  name: 'mcp',
-  required: true,
-  async run({ probe, card }) {
-    if (!card.mcpPath) throw new Skipped('the card lists no MCP interface');
-    const listed = await listTools(probe, card.mcpPath);
-    const hidden = listed.filter((name) => !card.tools.includes(name));
-    expect(hidden.length === 0, `the card lacks ${hidden.join(', ')}`);
-    const unlisted = card.tools.filter((name) => !listed.includes(name));
-    if (unlisted.length > 0) throw new Warning(`tools/list lacks ${unlisted.join(', ')}`);
-    return 'tools/list agrees with the card';
-  },
-};
+export async function mcp({ probe, card }: Subject): Promise<string> {
+  if (!card.mcpPath) throw new Skipped('the card lists no MCP interface');
+  const listed = await listTools(probe, card.mcpPath);
+  const hidden = listed.filter((name) => !card.tools.includes(name));
+  expect(hidden.length === 0, `the card lacks ${hidden.join(', ')}`);
+  const unlisted = card.tools.filter((name) => !listed.includes(name));
+  if (unlisted.length > 0) throw new Warning(`tools/list lacks ${unlisted.join(', ')}`);
+  return 'tools/list agrees with the card';
+}

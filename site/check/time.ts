@@ -4,7 +4,7 @@ import type { AddressInfo } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import type { SiteCard } from './card.ts';
-import { type Check, Skipped, type Subject } from './check.ts';
+import { Skipped, type Subject } from './check.ts';
 import { type Endpoint, expect, outcomeOf, type Seen } from './probe.ts';
 
 const START = Date.parse('2031-05-06T07:08:09Z');
@@ -51,43 +51,29 @@ async function onClock(subject: Subject, rate: number, work: (now: () => number)
   }
 }
 
-export const clock: Check = {
-  name: 'clock',
-  required: false,
-  intrusive: true,
-  async run(subject) {
-    skipOnRealTime(subject.card);
-    expect(subject.card.syncTime, 'the card offers no sync_time');
-    return onClock(subject, 1, async (now) => {
-      const stamp = stampOf(await subject.probe.get('/'));
-      expect(Math.abs(stamp - now()) <= TOLERANCE_MS, `synced to ${iso(now())}, it says ${iso(stamp)}`);
-      return 'it follows the clock that it is given';
-    });
-  },
-};
+export async function clock(subject: Subject): Promise<string> {
+  skipOnRealTime(subject.card);
+  expect(subject.card.syncTime, 'the card offers no sync_time');
+  return onClock(subject, 1, async (now) => {
+    const stamp = stampOf(await subject.probe.get('/'));
+    expect(Math.abs(stamp - now()) <= TOLERANCE_MS, `synced to ${iso(now())}, it says ${iso(stamp)}`);
+    return 'it follows the clock that it is given';
+  });
+}
 
-export const frozenClock: Check = {
-  name: 'frozen_clock',
-  required: false,
-  intrusive: true,
-  async run(subject) {
-    skipOnRealTime(subject.card);
-    if (!subject.card.syncTime) throw new Skipped('the card offers no sync_time');
-    return onClock(subject, 0, async () => {
-      await sleep(FROZEN_WATCH_MS);
-      const stamp = stampOf(await subject.probe.get('/'));
-      expect(stamp === START, `on a clock frozen at ${iso(START)}, it says ${iso(stamp)}`);
-      return 'its time stands still with the clock';
-    });
-  },
-};
+export async function frozenClock(subject: Subject): Promise<string> {
+  skipOnRealTime(subject.card);
+  if (!subject.card.syncTime) throw new Skipped('the card offers no sync_time');
+  return onClock(subject, 0, async () => {
+    await sleep(FROZEN_WATCH_MS);
+    const stamp = stampOf(await subject.probe.get('/'));
+    expect(stamp === START, `on a clock frozen at ${iso(START)}, it says ${iso(stamp)}`);
+    return 'its time stands still with the clock';
+  });
+}
 
-export const universeNow: Check = {
-  name: 'universe_now',
-  required: false,
-  async run({ probe, card }) {
-    skipOnRealTime(card);
-    probe.seen.forEach(stampOf);
-    return `all ${probe.seen.length} answers carry X-Universe-Now`;
-  },
-};
+export async function universeNow({ probe, card }: Subject): Promise<string> {
+  skipOnRealTime(card);
+  probe.seen.forEach(stampOf);
+  return `all ${probe.seen.length} answers carry X-Universe-Now`;
+}

@@ -2,7 +2,8 @@ import { LRUCache } from 'lru-cache';
 import { deepFreeze, type JsonObject } from '../json.ts';
 import { type Baseline, type Contents, CURRENT_USER, type Id, Table } from './baseline.ts';
 import { type Attribution, type Change, fromFormat1 } from './change.ts';
-import { type Diff, Overlay, type Undo } from './overlay.ts';
+import { type Diff, Overlay } from './overlay.ts';
+import { assign, type Undo } from './undo.ts';
 
 export type CopyEntry =
   | { type: 'write'; name: string; id: Id; change: Change }
@@ -44,7 +45,7 @@ export class Copy {
     const overlay = this.read(name);
     this.overlays.set(name, overlay);
     const undo =
-      entry.type === 'nextId' ? overlay.setNextId(entry.nextId) : applyWrite(overlay, entry.id, entry.change);
+      entry.type === 'nextId' ? assign(overlay, { nextId: entry.nextId }) : applyWrite(overlay, entry.id, entry.change);
     return existed ? undo : () => this.overlays.delete(name);
   }
 

@@ -1,9 +1,10 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { basename, join } from 'node:path';
+import { NotStored } from '../errors.ts';
 import { parseJson } from '../json.ts';
 import { type Baseline, buildBaseline, type Contents } from './baseline.ts';
 import { Copy } from './copy.ts';
-import { replaceFile } from './files.ts';
+import { replaceFile, tryTo } from './files.ts';
 import type { Kind, Owner } from './scope.ts';
 
 /** Format 2 adds envs' journals, and who added, edited and removed each record. Format 1's files are read as they are. */
@@ -13,6 +14,7 @@ const readJson = <T>(file: string): T => parseJson(readFileSync(file), file) as 
 
 /** The store on disk: a journal for the main store, each env and each rollout, and the baselines that loads made. */
 export class DataFolder {
+  readonly baselineIds: Set<string>;
   private readonly root: string;
 
   /** What was stored for another seed is set aside, because its changes are relative to that seed. */
@@ -23,16 +25,18 @@ export class DataFolder {
     if (stored && stored.version > FORMAT_VERSION) {
       throw new Error(`${this.root} has format ${stored.version}, from a later Stagecue. Upgrade, or delete it.`);
     }
-    if (stored?.seed === seedHash && stored.version === FORMAT_VERSION) return;
     if (stored && stored.seed !== seedHash) {
       const aside = `${this.root}.previous`;
       rmSync(aside, { recursive: true, force: true });
       renameSync(this.root, aside);
       console.warn(`The seed has changed, so the store starts from it. The earlier store is in ${aside}`);
     }
-    for (const folder of ['envs', 'rollouts', 'baselines'])
-      mkdirSync(join(this.root, folder), { recursive: true, mode: 0o700 });
-    replaceFile(manifest, JSON.stringify({ version: FORMAT_VERSION, seed: seedHash }));
+    if (stored?.seed !== seedHash || stored.version !== FORMAT_VERSION) {
+      for (const folder of ['envs', 'rollouts', 'baselines'])
+        mkdirSync(join(this.root, folder), { recursive: true, mode: 0o700 });
+      replaceFile(manifest, JSON.stringify({ version: FORMAT_VERSION, seed: seedHash }));
+    }
+    this.baselineIds = new Set(this.list('baselines', '.json'));
   }
 
   journalFile(owner: Owner | undefined): string {
@@ -43,20 +47,23 @@ export class DataFolder {
     return this.list(`${kind}s`, '.jsonl');
   }
 
-  baselineIds(): string[] {
-    return this.list('baselines', '.json');
-  }
-
   readBaseline(id: string): Baseline {
     return buildBaseline(readJson<Contents>(this.baselineFile(id)), [], {}, id);
   }
 
   writeBaseline(baseline: Baseline): void {
-    replaceFile(this.baselineFile(baseline.id), JSON.stringify(new Copy(baseline).contents()));
+    try {
+      replaceFile(this.baselineFile(baseline.id), JSON.stringify(new Copy(baseline).contents()));
+    } catch (error) {
+      console.error(error);
+      throw new NotStored();
+    }
+    this.baselineIds.add(baseline.id);
   }
 
   removeBaseline(id: string): void {
-    rmSync(this.baselineFile(id), { force: true });
+    tryTo(() => rmSync(this.baselineFile(id)));
+    this.baselineIds.delete(id);
   }
 
   private baselineFile(id: string): string {

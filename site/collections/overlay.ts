@@ -1,8 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Id, idAfter, type Row, type Table } from './baseline.ts';
-import { type Actor, type Attribution, attributionOf, type Change, differingFields, withWrite } from './change.ts';
-
-export type Undo = () => void;
+import { type Attribution, attributionOf, type Change, differingFields } from './change.ts';
+import type { Undo } from './undo.ts';
 
 /** A transaction's mark on the collections that it has written. Once others have used one, an undo is not safe. */
 export interface Claim {
@@ -64,21 +63,8 @@ export class Overlay {
     return found.sort((a, b) => a[0] - b[0]).map(([, row]) => row);
   }
 
-  /** What writing `row` would make of the record, or nothing if it would stay as it is. */
-  changeFor(id: Id, row: Row | null, actor: Actor): Change | undefined {
-    return withWrite(this.changes.get(id), this.get(id), row, actor);
-  }
-
   wasLoaded(id: Id): boolean {
     return this.table.positions.has(id);
-  }
-
-  setNextId(nextId: number): Undo {
-    const earlier = this.nextId;
-    this.nextId = nextId;
-    return () => {
-      this.nextId = earlier;
-    };
   }
 
   apply(id: Id, change: Change): Undo {

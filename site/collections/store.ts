@@ -2,7 +2,7 @@ import type { z } from 'zod';
 import { Conflict, messageOf } from '../errors.ts';
 import type { JsonObject } from '../json.ts';
 import { CURRENT_USER, checkRow, type Id, type Row, type Schemas } from './baseline.ts';
-import type { Actor } from './change.ts';
+import { type Actor, withWrite } from './change.ts';
 import type { Transaction } from './transaction.ts';
 
 /** Records are frozen, because copies share them: change one with `update`. */
@@ -32,67 +32,50 @@ export interface Writer {
   beforeWrite?(): void;
 }
 
-class CopyCollection implements Collection<Row> {
-  constructor(
-    private readonly name: string,
-    private readonly transaction: Transaction,
-    private readonly schemas: Schemas,
-    private readonly writer: Writer,
-  ) {}
-
-  all(): Row[] {
-    return this.transaction.read(this.name).all();
-  }
-
-  get(id: Id): Row | null {
-    return this.transaction.read(this.name).get(id);
-  }
-
-  find(where: Row): Row[] {
-    return this.transaction.read(this.name).find(where);
-  }
-
-  insert({ id: given, ...fields }: Row): Row {
-    const id = (given as Id | undefined) ?? this.transaction.read(this.name).nextId;
-    if (this.get(id)) throw new Conflict(`${this.name} already has a record with id ${JSON.stringify(id)}`);
-    return this.write(id, this.checked({ id, ...fields }));
-  }
-
-  update(id: Id, fields: Row): Row | null {
-    const before = this.get(id);
-    const given = Object.entries(fields).filter(([, value]) => value !== undefined);
-    return before && this.write(id, this.checked({ ...before, ...Object.fromEntries(given), id }));
-  }
-
-  delete(id: Id): boolean {
-    if (!this.get(id)) return false;
-    this.write(id, null);
-    return true;
-  }
-
-  private checked(record: Row): Row {
-    const { name, schemas } = this;
-    try {
-      if (name === CURRENT_USER) throw new Error('it is not a collection');
-      // Through JSON, so that a record reads the same before and after a restart.
-      return checkRow(JSON.parse(JSON.stringify(record)), Object.hasOwn(schemas, name) ? schemas[name] : undefined);
-    } catch (error) {
-      throw new Error(`Can't write record ${JSON.stringify(record.id)} to ${name}: ${messageOf(error)}`);
-    }
-  }
-
-  private write<R extends Row | null>(id: Id, row: R): R {
-    const change = this.transaction.read(this.name).changeFor(id, row, this.writer.actor);
-    if (change) {
-      this.writer.beforeWrite?.();
-      this.transaction.write({ type: 'write', name: this.name, id, change });
-    }
-    return row;
+function checked(name: string, record: Row, schemas: Schemas): Row {
+  try {
+    if (name === CURRENT_USER) throw new Error('it is not a collection');
+    // Through JSON, so that a record reads the same before and after a restart.
+    return checkRow(JSON.parse(JSON.stringify(record)), Object.hasOwn(schemas, name) ? schemas[name] : undefined);
+  } catch (error) {
+    throw new Error(`Can't write record ${JSON.stringify(record.id)} to ${name}: ${messageOf(error)}`);
   }
 }
 
 export function openStore(transaction: Transaction, schemas: Schemas, writer: Writer): Store {
-  const store = (name: string): Collection<Row> => new CopyCollection(name, transaction, schemas, writer);
-  store.names = (): string[] => transaction.names();
-  return store as Store;
+  function collection(name: string): Collection<Row> {
+    const get = (id: Id): Row | null => transaction.read(name).get(id);
+
+    function write<R extends Row | null>(id: Id, row: R): R {
+      const change = withWrite(transaction.read(name).changes.get(id), get(id), row, writer.actor);
+      if (change) {
+        writer.beforeWrite?.();
+        transaction.write({ type: 'write', name, id, change });
+      }
+      return row;
+    }
+
+    return {
+      get,
+      all: (): Row[] => transaction.read(name).all(),
+      find: (where: Row): Row[] => transaction.read(name).find(where),
+      insert({ id: given, ...fields }: Row): Row {
+        const id = (given as Id | undefined) ?? transaction.read(name).nextId;
+        if (get(id)) throw new Conflict(`${name} already has a record with id ${JSON.stringify(id)}`);
+        return write(id, checked(name, { id, ...fields }, schemas));
+      },
+      update(id: Id, fields: Row): Row | null {
+        const before = get(id);
+        const given = Object.entries(fields).filter(([, value]) => value !== undefined);
+        return before && write(id, checked(name, { ...before, ...Object.fromEntries(given), id }, schemas));
+      },
+      delete(id: Id): boolean {
+        if (!get(id)) return false;
+        write(id, null);
+        return true;
+      },
+    };
+  }
+  collection.names = (): string[] => transaction.names();
+  return collection as Store;
 }

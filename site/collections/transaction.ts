@@ -1,6 +1,7 @@
 import { NotStored, OutcomeUnknown } from '../errors.ts';
 import type { Copy, CopyEntry } from './copy.ts';
-import type { Claim, Overlay, Undo } from './overlay.ts';
+import type { Claim, Overlay } from './overlay.ts';
+import type { Undo } from './undo.ts';
 import type { Universe } from './universe.ts';
 
 interface Write {
@@ -106,7 +107,7 @@ export class Transaction {
     // A handler that outlives a restore still holds the old copy; its writes must not reach the new one.
     if (universe.copies.get(sid) !== this.copy) return true;
     try {
-      universe.append(writes.map(({ entry }) => ({ ...entry, sid })));
+      universe.journal?.append(writes.map(({ entry }) => ({ ...entry, sid })));
       return true;
     } catch (error) {
       console.error(error);

@@ -4,7 +4,7 @@ import { NotStored, OutcomeUnknown, SiteError } from '../errors.ts';
 import { type Baseline, EMPTY } from './baseline.ts';
 import { Copy, type CopyEntry } from './copy.ts';
 import { Journal } from './journal.ts';
-import type { Undo } from './overlay.ts';
+import { assign, type Undo } from './undo.ts';
 
 export const MAIN_SID = 'default';
 const MAX_SIDS = 100_000;
@@ -24,7 +24,7 @@ export class Universe {
   copies = new Map<string, Copy>();
   /** The one transaction, if any, whose latest writes are only in memory. */
   writer?: { flush(): void };
-  private readonly journal?: Journal<Entry>;
+  readonly journal?: Journal<Entry>;
 
   constructor(baseline: Baseline, file?: string) {
     if (file) this.journal = new Journal(file, () => this.entries());
@@ -51,14 +51,8 @@ export class Universe {
   }
 
   async setClock(clock: Clock | undefined): Promise<void> {
-    const set = (): Undo => {
-      const earlier = this.clock;
-      this.clock = clock;
-      return () => {
-        this.clock = earlier;
-      };
-    };
-    this.save(set, { type: 'life', generation: this.generation, clock: clock?.sync });
+    const entry: Entry = { type: 'life', generation: this.generation, clock: clock?.sync };
+    this.save(() => assign<Universe>(this, { clock }), entry);
     await this.sync();
   }
 
@@ -79,16 +73,12 @@ export class Universe {
     this.writer?.flush();
   }
 
-  append(entries: Entry[]): void {
-    this.journal?.append(entries);
-  }
-
   /** Makes a change and stores it: as `entry`, or else by writing the whole journal again. */
   save(change?: () => Undo, entry?: Entry): void {
     this.flush();
     const undo = change?.();
     try {
-      if (entry) this.append([entry]);
+      if (entry) this.journal?.append([entry]);
       else this.journal?.rewrite();
     } catch (error) {
       undo?.();
@@ -111,10 +101,6 @@ export class Universe {
     }
   }
 
-  discard(): void {
-    this.journal?.remove();
-  }
-
   replay(entries: Entry[], baselineById: (id: string) => Baseline): void {
     for (const entry of entries) {
       if (entry.type === 'life') {
@@ -126,12 +112,8 @@ export class Universe {
   }
 
   private startFrom(baseline: Baseline, generation: string): void {
-    this.save(() => {
-      const earlier = { copies: this.copies, generation: this.generation };
-      this.copies = new Map([[MAIN_SID, new Copy(baseline)]]);
-      this.generation = generation;
-      return () => Object.assign(this, earlier);
-    });
+    const copies = new Map([[MAIN_SID, new Copy(baseline)]]);
+    this.save(() => assign<Universe>(this, { copies, generation }));
   }
 
   private *entries(): Generator<Entry> {

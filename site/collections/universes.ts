@@ -1,10 +1,9 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
-import { InvalidParams, NotStored, SiteError } from '../errors.ts';
+import { InvalidParams, SiteError } from '../errors.ts';
 import { parseJson } from '../json.ts';
 import { type Baseline, buildBaseline, EMPTY, type Part, type Schemas } from './baseline.ts';
 import { DataFolder } from './data-folder.ts';
-import { tryTo } from './files.ts';
 import { readJournal } from './journal.ts';
 import { KINDS, type Kind, type Owner, ownerOf, type Scope } from './scope.ts';
 import { Universe } from './universe.ts';
@@ -26,17 +25,15 @@ export class Universes {
   private readonly seed: Baseline;
   private readonly owned: Record<Kind, Map<string, Universe>> = { env: new Map(), rollout: new Map() };
   private readonly folder?: DataFolder;
-  private readonly storedBaselines: Set<string>;
 
   constructor({ seedFile, dataDir, schemas }: UniversesOptions) {
     const source = seedFile ?? 'the seed';
     const seedBytes = seedFile ? readFileSync(seedFile) : '{}';
     const seed = buildBaseline({ data: {} }, [{ source, data: parseJson(seedBytes, source) }], schemas, 'seed');
-    const folder = dataDir ? new DataFolder(dataDir, createHash('sha256').update(seedBytes).digest('hex')) : undefined;
+    const folder = dataDir ? new DataFolder(dataDir, hash('sha256', seedBytes)) : undefined;
     this.seed = seed;
     this.schemas = schemas;
     this.folder = folder;
-    this.storedBaselines = new Set(folder?.baselineIds());
 
     const baselines = new Map([seed, EMPTY].map((baseline) => [baseline.id, baseline]));
     const baselineById = (id: string): Baseline => {
@@ -82,7 +79,7 @@ export class Universes {
   release(scope: Scope): void {
     const owner = ownerOf(scope);
     if (!owner) return;
-    this.owned[owner.kind].get(owner.id)?.discard();
+    this.owned[owner.kind].get(owner.id)?.journal?.remove();
     this.owned[owner.kind].delete(owner.id);
     this.dropUnusedBaselines();
   }
@@ -92,7 +89,7 @@ export class Universes {
     universe.flush();
     const baseline = buildBaseline(universe.main.contents(), parts, this.schemas);
     try {
-      this.storeBaseline(baseline);
+      this.folder?.writeBaseline(baseline);
       universe.rebase(baseline);
     } finally {
       this.dropUnusedBaselines();
@@ -113,26 +110,12 @@ export class Universes {
     for (const kind of KINDS) yield* this.owned[kind].values();
   }
 
-  private storeBaseline(baseline: Baseline): void {
-    if (!this.folder) return;
-    try {
-      this.folder.writeBaseline(baseline);
-    } catch (error) {
-      console.error(error);
-      throw new NotStored();
-    }
-    this.storedBaselines.add(baseline.id);
-  }
-
   private dropUnusedBaselines(): void {
-    const unused = new Set(this.storedBaselines);
+    const unused = new Set(this.folder?.baselineIds);
     for (const { copies } of this.everyUniverse()) {
       if (unused.size === 0) return;
       for (const { baseline } of copies.values()) unused.delete(baseline.id);
     }
-    for (const id of unused) {
-      tryTo(() => this.folder?.removeBaseline(id));
-      this.storedBaselines.delete(id);
-    }
+    for (const id of unused) this.folder?.removeBaseline(id);
   }
 }

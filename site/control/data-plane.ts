@@ -39,26 +39,24 @@ async function readPart(part: z.output<typeof wirePart>, index: number): Promise
 
 type DataMethod = (universes: Universes, universe: Universe, params: JsonObject) => Promise<JsonObject>;
 
-const METHODS = new Map<string, DataMethod>(
-  Object.entries<DataMethod>({
-    'data/reset': async (universes, universe) => {
-      universes.empty(universe);
-      return {};
-    },
-    'data/add': async (universes, universe, params) => {
-      const { data, error } = addParams.safeParse(params);
-      if (error) throw new InvalidParams(describeIssues(error));
-      universes.load(universe, await Promise.all(data.parts.map(readPart)));
-      return {};
-    },
-    'data/get': async (_, universe) => {
-      universe.flush();
-      return { parts: [{ kind: 'data', data: universe.main.export() }] };
-    },
-  }),
-);
+const METHODS: Record<string, DataMethod> = {
+  'data/reset': async (universes, universe) => {
+    universes.empty(universe);
+    return {};
+  },
+  'data/add': async (universes, universe, params) => {
+    const { data, error } = addParams.safeParse(params);
+    if (error) throw new InvalidParams(describeIssues(error));
+    universes.load(universe, await Promise.all(data.parts.map(readPart)));
+    return {};
+  },
+  'data/get': async (_, universe) => {
+    universe.flush();
+    return { parts: [{ kind: 'data', data: universe.main.export() }] };
+  },
+};
 
-export const DATA_OPERATIONS = [...METHODS.keys()];
+export const DATA_OPERATIONS = Object.keys(METHODS);
 
 /** Answers one JSON-RPC request. */
 export async function answerRpc(text: string, universes: Universes, universe: Universe): Promise<Reply> {
@@ -76,7 +74,7 @@ export async function answerRpc(text: string, universes: Universes, universe: Un
   if (!isObject(request) || request.jsonrpc !== '2.0' || typeof request.method !== 'string') {
     return failure(-32600, 'invalid request: send one JSON-RPC 2.0 object with a method');
   }
-  const method = METHODS.get(request.method);
+  const method = Object.hasOwn(METHODS, request.method) && METHODS[request.method];
   if (!method) return failure(-32601, `method not found: ${request.method}`);
   try {
     const params = request.params ?? {};

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { openStore } from '../collections/store.ts';
 import { Transaction } from '../collections/transaction.ts';
 import { MAIN_SID, type Universe } from '../collections/universe.ts';
@@ -8,17 +9,12 @@ const CHECK_TIMEOUT_MS = 10_000;
 /** The names of the ready checks that are falsy, throw or are overdue. */
 export async function failingChecks({ options, universes }: Runtime, universe: Universe): Promise<string[]> {
   const store = openStore(new Transaction(universe, MAIN_SID), universes.schemas, { actor: 'world' });
+  const overdue = sleep(CHECK_TIMEOUT_MS, false, { ref: false });
   const outcomes = Object.entries(options.ready ?? {}).map(async ([name, check]) => {
-    let timer: NodeJS.Timeout | undefined;
-    const overdue = new Promise<false>((resolve) => {
-      timer = setTimeout(resolve, CHECK_TIMEOUT_MS, false);
-    });
     try {
       return (await Promise.race([check({ store }), overdue])) ? [] : [name];
     } catch {
       return [name];
-    } finally {
-      clearTimeout(timer);
     }
   });
   return (await Promise.all(outcomes)).flat();

@@ -29,42 +29,37 @@ export const redirectTo = (path: string, ctx: Context, visit: Visit): Reply => (
   headers: [['Location', visit.publicUrl + path + ctx.search]],
 });
 
-interface Found {
-  file: string;
-  isFile: boolean;
-}
-
 const folded = (path: string): string => path.normalize().toLowerCase();
 
 export function createPages(folder: string): Pages {
   const root = realpathSync(folder);
 
   /** Symlinks are resolved first, so that none leads out of the folder. */
-  async function locate(path: string): Promise<Found | undefined> {
+  async function locate(path: string): Promise<string | undefined> {
     if (HIDDEN.test(path)) return undefined;
     try {
       const file = await realpath(join(root, path));
-      return HIDDEN.test(relative(root, file)) ? undefined : { file, isFile: (await stat(file)).isFile() };
+      return !HIDDEN.test(relative(root, file)) && (await stat(file)).isFile() ? file : undefined;
     } catch {
       return undefined;
     }
   }
 
   /** Some file systems ignore case and Unicode form, so the name on the disk decides. */
-  function addressOf(path: string, { file }: Found): string {
+  function addressOf(path: string, file: string): string {
     const onDisk = `/${relative(root, file).replaceAll(sep, '/')}`;
     const name = folded(onDisk) === folded(path) ? onDisk : path;
     return name.endsWith(`/${INDEX}`) ? name.slice(0, -INDEX.length) : name;
   }
 
-  async function serve(path: string, found: Found, ctx: Context, { prefix }: Visit): Promise<Reply> {
+  async function serve(path: string, found: string, ctx: Context, { prefix }: Visit): Promise<Reply> {
     if (/\.html?$/i.test(path)) {
-      const page = prefixLinks(await readFile(found.file), prefix);
+      const page = prefixLinks(await readFile(found), prefix);
       return { status: 200, type: HTML_TYPE, body: path === `/${INDEX}` ? withBase(page, prefix, ctx.path) : page };
     }
     ctx.respond = false;
     ctx.status = 200;
-    send(ctx.req, encodeURIComponent(basename(found.file)), { root: dirname(found.file) }).pipe(ctx.res);
+    send(ctx.req, encodeURIComponent(basename(found)), { root: dirname(found) }).pipe(ctx.res);
     return SENT;
   }
 
@@ -75,7 +70,7 @@ export function createPages(folder: string): Pages {
       const bare = asked.replace(/\/$/, '');
       for (const path of bare ? [bare, `${bare}/${INDEX}`] : [`/${INDEX}`]) {
         const found = await locate(path);
-        if (!found?.isFile) continue;
+        if (!found) continue;
         if (/%2F/i.test(visit.path)) throw new NotFound();
         const address = addressOf(path, found);
         if (address === asked) return serve(path, found, ctx, visit);
@@ -87,7 +82,7 @@ export function createPages(folder: string): Pages {
       const asked = decodeURIComponent(visit.path);
       if (NOT_A_PAGE.test(asked) || NOT_PLAIN.test(asked)) return undefined;
       const found = await locate(`/${INDEX}`);
-      return found?.isFile ? serve(`/${INDEX}`, found, ctx, visit) : undefined;
+      return found ? serve(`/${INDEX}`, found, ctx, visit) : undefined;
     },
   };
 }
