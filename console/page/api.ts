@@ -1,10 +1,12 @@
+import type { automationRoutes } from '../../api/automations/routes.ts';
 import type { ENV_ROUTES } from '../../api/env-routes.ts';
 import type { ResponseOf, Route } from '../../api/route.ts';
 import { session, signOut } from './session.ts';
 
-export type ResultOf<Name extends keyof typeof ENV_ROUTES> = ResponseOf<(typeof ENV_ROUTES)[Name]>;
+type Routes = typeof ENV_ROUTES & typeof automationRoutes;
+export type ResultOf<Name extends keyof Routes> = ResponseOf<Routes[Name]>;
 
-type Query = Record<string, string | number | undefined>;
+export type Query = Record<string, string | number | undefined>;
 
 /** A cursor past the end of any log, for when only the rest of an answer is wanted. */
 export const PAST_THE_END = 1e15;

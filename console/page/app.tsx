@@ -1,11 +1,11 @@
 import type { ComponentChildren } from 'preact';
 import { useEffect, useErrorBoundary, useRef } from 'preact/hooks';
-import { get, type ResultOf } from './api.ts';
+import type { ResultOf } from './api.ts';
 import { AutomationPage } from './automations/automation-page.tsx';
 import { AutomationList } from './automations/list.tsx';
 import { EnvPage } from './envs/env-page.tsx';
 import { EnvList } from './envs/list.tsx';
-import { useResource } from './resource.ts';
+import { useGet } from './resource.ts';
 import { href, route } from './route.ts';
 import { session, signOut } from './session.ts';
 import { SignIn } from './sign-in.tsx';
@@ -39,11 +39,7 @@ function Content({ segments: [section, id, tab] }: { segments: string[] }) {
 }
 
 function Sidebar({ segments: [section, id] }: { segments: string[] }) {
-  const { data } = useResource(
-    () => get<ResultOf<'listEnvs'>>('/api/envs', { kind: 'env', limit: ENVS_IN_SIDEBAR }),
-    [],
-    10_000,
-  );
+  const { data } = useGet<ResultOf<'listEnvs'>>('/api/envs', 10_000, { kind: 'env', limit: ENVS_IN_SIDEBAR });
   const link = (to: string, icon: IconName, text: ComponentChildren, isCurrent: boolean) => (
     <a href={href(to)} aria-current={section === to && isCurrent ? 'page' : undefined}>
       <Icon name={icon} />

@@ -1,5 +1,5 @@
 import { useEffect, useState } from 'preact/hooks';
-import type { ApiError } from './api.ts';
+import { type ApiError, get, type Query } from './api.ts';
 
 export interface Resource<T> {
   data?: T;
@@ -47,3 +47,7 @@ export function useResource<T>(read: (last?: T) => Promise<T>, inputs: unknown[]
   }, inputs);
   return resource;
 }
+
+/** Keeps reading one address, and starts anew when the query changes. */
+export const useGet = <T>(target: string, everyMs: number, query: Query = {}): Resource<T> =>
+  useResource(() => get<T>(target, query), [JSON.stringify(query)], everyMs);

@@ -1,15 +1,15 @@
 import { useState } from 'preact/hooks';
 import type { AutomationView, RunView } from '../../../api/automations/views.ts';
-import { get, path, send } from '../api.ts';
+import { path, type ResultOf, send } from '../api.ts';
 import { count } from '../format.ts';
-import { useResource } from '../resource.ts';
+import { useGet } from '../resource.ts';
 import { go, href } from '../route.ts';
 import { ActionButton, FormButton } from '../ui/buttons.tsx';
 import { Badge, Card, Page } from '../ui/page.tsx';
 import { Loaded } from '../ui/states.tsx';
 import { Address, SecretDialog } from './address.tsx';
 import { Deliveries } from './deliveries.tsx';
-import { triggerText, type WithSecret } from './describe.ts';
+import { triggerText } from './describe.ts';
 import { Runs } from './runs.tsx';
 
 type Props = { automation: AutomationView };
@@ -18,7 +18,7 @@ function Rotate({ automation }: Props) {
   const [secret, setSecret] = useState<string | null>(null);
   const isShared = automation.trigger.type === 'github';
   const target = isShared ? '/api/automations/github-secret' : path`/api/automations/${automation.id}/webhook-secret`;
-  const rotate = async () => setSecret((await send<WithSecret>('POST', target)).webhookSecret);
+  const rotate = async () => setSecret((await send<ResultOf<'rotateWebhookSecret'>>('POST', target)).webhookSecret);
   return (
     <span class="last">
       <FormButton text="Rotate secret" title="Rotate the secret?" submit="Rotate" isDangerous onSubmit={rotate}>
@@ -89,8 +89,8 @@ const Details = ({ automation }: Props) => (
 );
 
 export function AutomationPage({ id }: { id: string }) {
-  const found = useResource(async () => (await get<Props>(path`/api/automations/${id}`)).automation, [], 3000);
-  const automation = found.data;
+  const found = useGet<ResultOf<'getAutomation'>>(path`/api/automations/${id}`, 3000);
+  const automation = found.data?.automation;
   return (
     <Page
       title={automation?.name ?? 'Automation'}
@@ -99,7 +99,7 @@ export function AutomationPage({ id }: { id: string }) {
       actions={automation && <Actions automation={automation} />}
     >
       {/* With data at hand, the run history reports a failure. */}
-      <Loaded from={automation ? { data: automation } : found}>{(loaded) => <Details automation={loaded} />}</Loaded>
+      <Loaded from={automation ? { data: found.data } : found}>{(loaded) => <Details {...loaded} />}</Loaded>
     </Page>
   );
 }

@@ -1,16 +1,11 @@
-import type { DeliveryView } from '../../../api/automations/views.ts';
-import { get, path } from '../api.ts';
+import { path, type ResultOf } from '../api.ts';
 import { bytes, dateAndTime } from '../format.ts';
-import { useResource } from '../resource.ts';
+import { useGet } from '../resource.ts';
 import { Badge, Card, Table } from '../ui/page.tsx';
 import { useSome } from '../ui/pager.tsx';
 
 export function Deliveries({ id }: { id: string }) {
-  const { data } = useResource(
-    () => get<{ deliveries: DeliveryView[] }>(path`/api/automations/${id}/deliveries`),
-    [],
-    3000,
-  );
+  const { data } = useGet<ResultOf<'listDeliveries'>>(path`/api/automations/${id}/deliveries`, 3000);
   const [shown, more] = useSome(data?.deliveries ?? []);
   if (shown.length === 0) return null;
   return (

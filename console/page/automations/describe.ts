@@ -2,11 +2,6 @@ import type { AutomationTrigger, SenderName } from '../../../api/automations/sch
 import type { AutomationView } from '../../../api/automations/views.ts';
 import { shellWord } from '../../../lib/shell.ts';
 
-export interface WithSecret {
-  automation: AutomationView;
-  webhookSecret: string | null;
-}
-
 export const SENDER_NAMES: Record<SenderName, string> = {
   github: 'GitHub',
   gitlab: 'GitLab',

@@ -1,19 +1,13 @@
 import type { AutomationView } from '../../../api/automations/views.ts';
-import { get } from '../api.ts';
+import type { ResultOf } from '../api.ts';
 import { count } from '../format.ts';
-import { useResource } from '../resource.ts';
+import { useGet } from '../resource.ts';
 import { href } from '../route.ts';
 import { Badge, Page, Table } from '../ui/page.tsx';
 import { PAGE_SIZE, Pager, usePaging } from '../ui/pager.tsx';
 import { Empty, Loaded } from '../ui/states.tsx';
 import { triggerText } from './describe.ts';
 import { NewAutomation } from './new-automation.tsx';
-
-interface Listing {
-  automations: AutomationView[];
-  agents: string[];
-  next: string | null;
-}
 
 const AutomationRow = ({ automation }: { automation: AutomationView }) => (
   <tr>
@@ -32,7 +26,7 @@ const AutomationRow = ({ automation }: { automation: AutomationView }) => (
 export function AutomationList() {
   const paging = usePaging<string>();
   const { cursor } = paging;
-  const list = useResource(() => get<Listing>('/api/automations', { cursor, limit: PAGE_SIZE }), [cursor], 3000);
+  const list = useGet<ResultOf<'listAutomations'>>('/api/automations', 3000, { cursor, limit: PAGE_SIZE });
   const actions = list.data && (
     <>
       <Pager paging={paging} older={list.data.next} />

@@ -1,10 +1,12 @@
 import { useState } from 'preact/hooks';
-import { send } from '../api.ts';
+import { type ResultOf, send } from '../api.ts';
 import { go } from '../route.ts';
 import { FormButton } from '../ui/buttons.tsx';
 import { Field, type Values } from '../ui/form.tsx';
 import { SecretDialog } from './address.tsx';
-import { SENDER_NAMES, type WithSecret } from './describe.ts';
+import { SENDER_NAMES } from './describe.ts';
+
+type Created = ResultOf<'createAutomation'>;
 
 function WebhookFields() {
   const [sender, setSender] = useState('');
@@ -77,9 +79,9 @@ function TriggerFields() {
 }
 
 export function NewAutomation({ agents }: { agents: string[] }) {
-  const [created, setCreated] = useState<WithSecret>();
+  const [created, setCreated] = useState<Created>();
   async function create({ name, prompt, agent, env, ...trigger }: Values): Promise<void> {
-    const answer = await send<WithSecret>('POST', '/api/automations', { name, prompt, agent, env, trigger });
+    const answer: Created = await send('POST', '/api/automations', { name, prompt, agent, env, trigger });
     if (answer.webhookSecret) setCreated(answer);
     else go('automations', answer.automation.id);
   }

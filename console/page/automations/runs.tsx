@@ -1,9 +1,9 @@
 import { useState } from 'preact/hooks';
 import type { RunView } from '../../../api/automations/views.ts';
 import { shorten } from '../../../triggers/labels.ts';
-import { get, path, send } from '../api.ts';
+import { path, type ResultOf, send } from '../api.ts';
 import { asText, bytes, dateAndTime, duration, plural } from '../format.ts';
-import { useResource } from '../resource.ts';
+import { useGet } from '../resource.ts';
 import { href } from '../route.ts';
 import { ActionButton } from '../ui/buttons.tsx';
 import { Report } from '../ui/dialog.tsx';
@@ -74,17 +74,9 @@ function RunRow({ run, onOpen }: { run: RunView; onOpen(): void }) {
 
 export function Runs({ id }: { id: string }) {
   const paging = usePaging<string>();
-  const { cursor } = paging;
+  const query = { cursor: paging.cursor, limit: RUNS_PER_PAGE };
   const [opened, setOpened] = useState<RunView>();
-  const history = useResource(
-    () =>
-      get<{ runs: RunView[]; next: string | null }>(path`/api/automations/${id}/runs`, {
-        cursor,
-        limit: RUNS_PER_PAGE,
-      }),
-    [cursor],
-    1500,
-  );
+  const history = useGet<ResultOf<'listRuns'>>(path`/api/automations/${id}/runs`, 1500, query);
   const shown = history.data?.runs.find((run) => run.id === opened?.id) ?? opened;
   return (
     <Card title="Runs" aside={<Pager paging={paging} older={history.data?.next} />}>

@@ -1,7 +1,7 @@
 import type { EnvDetail } from '../../../api/shapes.ts';
-import { get, path } from '../api.ts';
+import { path } from '../api.ts';
 import { duration } from '../format.ts';
-import { useResource } from '../resource.ts';
+import { useGet } from '../resource.ts';
 import { href } from '../route.ts';
 import { Timeline } from '../timeline/timeline.tsx';
 import { ExternalLink, WorkflowLink } from '../ui/links.tsx';
@@ -57,7 +57,7 @@ function Tabs({ env, tab }: { env: EnvDetail; tab?: string }) {
 }
 
 export function EnvPage({ id, tab }: { id: string; tab?: string }) {
-  const detail = useResource(() => get<EnvDetail>(path`/api/envs/${id}`), [], 5000);
+  const detail = useGet<EnvDetail>(path`/api/envs/${id}`, 5000);
   const env = detail.data;
   return (
     <Page

@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
-import { get, type ResultOf } from '../api.ts';
+import type { ResultOf } from '../api.ts';
 import { count, dateAndTime, plural } from '../format.ts';
-import { useResource } from '../resource.ts';
+import { useGet } from '../resource.ts';
 import { href } from '../route.ts';
 import { Table } from '../ui/page.tsx';
 import { PAGE_SIZE, Pager, usePaging } from '../ui/pager.tsx';
@@ -33,11 +33,8 @@ export function EnvList({ kind, parent }: { kind: 'env' | 'rollout'; parent?: st
   const [search, setSearch] = useState<string>();
   const paging = usePaging<number>();
   const offset = paging.cursor ?? 0;
-  const list = useResource(
-    () => get<ResultOf<'listEnvs'>>('/api/envs', { kind, parent, search, offset, order: 'newest', limit: PAGE_SIZE }),
-    [search, offset],
-    3000,
-  );
+  const query = { kind, parent, search, offset, order: 'newest', limit: PAGE_SIZE };
+  const list = useGet<ResultOf<'listEnvs'>>('/api/envs', 3000, query);
   const total = list.data?.total ?? 0;
   return (
     <section class="card">

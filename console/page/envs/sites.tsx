@@ -1,9 +1,9 @@
 import { type RecordChange, recordChanges } from '../../../api/record-changes.ts';
 import type { EnvDetail, SiteReport } from '../../../api/shapes.ts';
 import { shorten } from '../../../triggers/labels.ts';
-import { get, path, type ResultOf } from '../api.ts';
+import { path, type ResultOf } from '../api.ts';
 import { asText, plural } from '../format.ts';
-import { useResource } from '../resource.ts';
+import { useGet } from '../resource.ts';
 import { Badge, Card } from '../ui/page.tsx';
 import { useSome } from '../ui/pager.tsx';
 import { Empty, Loaded } from '../ui/states.tsx';
@@ -59,7 +59,7 @@ function Site({ name, report }: { name: string; report: SiteReport }) {
 }
 
 export function Sites({ env }: { env: EnvDetail }) {
-  const state = useResource(() => get<ResultOf<'sites'>>(path`/envs/${env.id}/sites`), [], 3000);
+  const state = useGet<ResultOf<'sites'>>(path`/envs/${env.id}/sites`, 3000);
   return (
     <Loaded from={state}>
       {({ sites, problems }) => (

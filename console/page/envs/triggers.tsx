@@ -1,8 +1,8 @@
 import type { EnvDetail, Explanation } from '../../../api/shapes.ts';
 import type { Miss } from '../../../triggers/shapes.ts';
-import { get, path, type ResultOf } from '../api.ts';
+import { path, type ResultOf } from '../api.ts';
 import { dateAndTime, plural } from '../format.ts';
-import { useResource } from '../resource.ts';
+import { useGet } from '../resource.ts';
 import { Badge, Card, Table } from '../ui/page.tsx';
 import { useSome } from '../ui/pager.tsx';
 import { Empty, Loaded } from '../ui/states.tsx';
@@ -47,7 +47,7 @@ const Trigger = ({ trigger }: { trigger: Explanation }) => (
 );
 
 export function Triggers({ env }: { env: EnvDetail }) {
-  const explained = useResource(() => get<ResultOf<'explain'>>(path`/envs/${env.id}/triggers/explain`), [], 2000);
+  const explained = useGet<ResultOf<'explain'>>(path`/envs/${env.id}/triggers/explain`, 2000);
   const [shown, more] = useSome(explained.data?.triggers ?? []);
   return (
     <Loaded from={explained}>
