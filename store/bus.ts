@@ -33,7 +33,7 @@ export function openBus(db: Database, address: DatabaseAddress): Bus {
     subscribe,
     publish(topic, message = '') {
       local.emit(topic, message);
-      remote?.send(topic, message);
+      remote?.publish(topic, message);
     },
     next: (topic, ms) =>
       new Promise((resolve) => {
@@ -49,12 +49,7 @@ export function openBus(db: Database, address: DatabaseAddress): Bus {
   };
 }
 
-interface Relay {
-  send(topic: string, message: string): void;
-  close(): Promise<void>;
-}
-
-function relayThroughPostgres(db: Database, url: string, local: EventEmitter): Relay {
+function relayThroughPostgres(db: Database, url: string, local: EventEmitter): Pick<Bus, 'publish' | 'close'> {
   const self = randomUUID().slice(0, 8);
   const outbox = new Set<string>();
   let sending = false;
@@ -90,7 +85,7 @@ function relayThroughPostgres(db: Database, url: string, local: EventEmitter): R
 
   listen();
   return {
-    send(topic, message) {
+    publish(topic, message) {
       const payload = JSON.stringify([self, topic, message]);
       if (outbox.size < MAX_OUTBOX && Buffer.byteLength(payload) <= MAX_NOTIFY_BYTES) outbox.add(payload);
       if (!sending) void flush();

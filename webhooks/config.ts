@@ -1,10 +1,10 @@
 import type { ConfiguredAutomations } from '../api/automations/schema.ts';
 import { readOperator } from '../store/automations/accounts.ts';
-import { type Automation, lockConfigured } from '../store/automations/automations.ts';
+import { type Automation, deleteAutomation, lockConfigured } from '../store/automations/automations.ts';
 import { listRuns } from '../store/automations/runs.ts';
 import { type Queryable, transaction } from '../store/database.ts';
 import type { Parts } from './context.ts';
-import { addressOf, checkNames, remove, save, withDefaults } from './settings.ts';
+import { addressOf, checkNames, save, withDefaults } from './settings.ts';
 
 export interface AppliedAutomation {
   name: string;
@@ -45,7 +45,7 @@ export async function applyConfig(parts: Parts, configured: ConfiguredAutomation
 /** A slip in the file must not cost a history or the runs that wait, so an automation with runs is only paused. */
 async function retire(tx: Queryable, { vault, log }: Parts, automation: Automation): Promise<void> {
   const { id, name } = automation;
-  if ((await listRuns(tx, id, { limit: 1 })).length === 0) return remove(tx, id);
+  if ((await listRuns(tx, id, { limit: 1 })).length === 0) return deleteAutomation(tx, id);
   await save(tx, vault, { ...automation, origin: 'retired', paused: true }, automation);
   log.warn({ automationId: id }, `The automation '${name}' left the config file; it is paused, and keeps its runs`);
 }

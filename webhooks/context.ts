@@ -1,19 +1,9 @@
-import type { Client } from '@temporalio/client';
-import type { Logger } from 'pino';
-import type { Registry } from 'prom-client';
 import type { Agents } from '../api/automations/agents.ts';
-import type { Bus } from '../store/bus.ts';
-import type { Database } from '../store/database.ts';
+import type { GatewayServices } from '../envs/services.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import type { Vault } from './vault.ts';
 
-export interface WebhookOptions {
-  db: Database;
-  bus: Bus;
-  temporal: Client;
-  taskQueue: string;
-  log: Logger;
-  metrics: Registry;
+export interface WebhookOptions extends Omit<GatewayServices, 'world'> {
   /** The control token, which is the operator's bearer. */
   token: string;
   secretKey: string;

@@ -1,5 +1,4 @@
-import type { Client } from '@temporalio/client';
-import type { Logger } from 'pino';
+import type { GatewayServices } from '../envs/services.ts';
 import { batched } from '../lib/batches.ts';
 import { workflowIdOf } from '../store/automations/ids.ts';
 import {
@@ -11,7 +10,6 @@ import {
   type NewRun,
   takeUnheldRuns,
 } from '../store/automations/queue.ts';
-import type { Database } from '../store/database.ts';
 import { RUN_WORKFLOW, type RunRef } from '../workflows/run-messages.ts';
 
 type Target = { id: string; version: number };
@@ -27,13 +25,7 @@ export interface Dispatcher {
 
 const START_DEADLINE_MS = 3000;
 
-export function createDispatcher(options: {
-  db: Database;
-  temporal: Client;
-  taskQueue: string;
-  log: Logger;
-}): Dispatcher {
-  const { db, temporal, taskQueue, log } = options;
+export function createDispatcher({ db, temporal, taskQueue, log }: Omit<GatewayServices, 'world'>): Dispatcher {
   let temporalIsDown = false;
 
   async function startWorkflow({ automationId, runId, keyHash }: ClaimedRun): Promise<void> {

@@ -9,11 +9,7 @@ import { createMiddlewares, type Middlewares } from './middleware.ts';
 import { syncAutomations } from './sync.ts';
 import { openVault } from './vault.ts';
 
-export { type Agents, agentsSchema } from '../api/automations/agents.ts';
-export { automationRoutes } from '../api/automations/routes.ts';
-export { automationsSchema, type ConfiguredAutomations } from '../api/automations/schema.ts';
 export type { AppliedAutomation } from './config.ts';
-export type { WebhookOptions } from './context.ts';
 
 export interface Webhooks extends Middlewares {
   applyConfig(automations?: ConfiguredAutomations): Promise<AppliedAutomation[]>;

@@ -11,6 +11,7 @@ import { type Account, createAccount, rotateAccountToken, setGithubSecret } from
 import {
   type Automation,
   type AutomationSettings,
+  deleteAutomation,
   listAutomations,
   readOwnAutomation,
 } from '../store/automations/automations.ts';
@@ -26,7 +27,6 @@ import {
   addressOf,
   checkNames,
   managedByConfig,
-  remove,
   rotationRefusal,
   type Saved,
   save,
@@ -135,7 +135,7 @@ export function managementHandlers(parts: Parts): Handlers {
       await transaction(db, async (tx) => {
         const { id, origin } = await own(caller, tx);
         if (origin === 'config') throw managedByConfig();
-        await remove(tx, id);
+        await deleteAutomation(tx, id);
       });
       parts.syncSoon();
     },

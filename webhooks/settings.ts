@@ -5,12 +5,7 @@ import { ApiError } from '../api/errors.ts';
 import { Refusal, sentence, suggestion } from '../lib/issues.ts';
 import { newSecret, sha256 } from '../lib/secrets.ts';
 import { type Account, setGithubSecret } from '../store/automations/accounts.ts';
-import {
-  type Automation,
-  type AutomationSettings,
-  deleteAutomation,
-  saveAutomation,
-} from '../store/automations/automations.ts';
+import { type Automation, type AutomationSettings, saveAutomation } from '../store/automations/automations.ts';
 import { requestSync } from '../store/automations/syncs.ts';
 import type { Queryable } from '../store/database.ts';
 import type { Parts } from './context.ts';
@@ -118,11 +113,6 @@ export async function save(
   const automation = await saveAutomation(tx, settings);
   if (trigger.type === 'schedule' || before?.trigger.type === 'schedule') await requestSync(tx, id);
   return { automation, webhookSecret };
-}
-
-export async function remove(tx: Queryable, id: string): Promise<void> {
-  await deleteAutomation(tx, id);
-  await requestSync(tx, id);
 }
 
 export function addressOf({ id, accountId, trigger }: AutomationSettings, baseUrl: string): string | null {

@@ -1,6 +1,5 @@
 import {
   type CalendarSpec,
-  type Client,
   DAYS_OF_WEEK,
   MONTHS,
   ScheduleAlreadyRunning,
@@ -10,21 +9,15 @@ import {
 import { calendarsOf, ianaName } from '../api/automations/cron.ts';
 import { type Automation, readAutomations } from '../store/automations/automations.ts';
 import { endSync, type PendingSync, purgeRuns, takeSyncs } from '../store/automations/syncs.ts';
-import type { Database } from '../store/database.ts';
 import { SCHEDULE_WORKFLOW } from '../workflows/run-messages.ts';
-
-interface SyncTools {
-  db: Database;
-  temporal: Client;
-  taskQueue: string;
-}
+import type { WebhookOptions } from './context.ts';
 
 const DEADLINE_MS = 3000;
 /** Longer than the deadline, so that two gateways never write one schedule at once. */
 const LEASE_MS = 6000;
 
 /** Does the syncs that are due. One that fails comes round again when its lease ends. */
-export async function syncAutomations(tools: SyncTools): Promise<void> {
+export async function syncAutomations(tools: WebhookOptions): Promise<void> {
   for (;;) {
     const deadline = Date.now() + DEADLINE_MS;
     const syncs = await takeSyncs(tools.db, LEASE_MS);
@@ -33,7 +26,7 @@ export async function syncAutomations(tools: SyncTools): Promise<void> {
   }
 }
 
-async function syncAutomation(tools: SyncTools, sync: PendingSync, deadline: number): Promise<void> {
+async function syncAutomation(tools: WebhookOptions, sync: PendingSync, deadline: number): Promise<void> {
   const { db, temporal } = tools;
   const { automationId } = sync;
   const [automation] = await readAutomations(db, [automationId]);
@@ -42,7 +35,11 @@ async function syncAutomation(tools: SyncTools, sync: PendingSync, deadline: num
   await endSync(db, sync, done);
 }
 
-async function syncSchedule({ temporal, taskQueue }: SyncTools, id: string, automation?: Automation): Promise<void> {
+async function syncSchedule(
+  { temporal, taskQueue }: WebhookOptions,
+  id: string,
+  automation?: Automation,
+): Promise<void> {
   const scheduleId = `automation-${id}`;
   const handle = temporal.schedule.getHandle(scheduleId);
   if (automation?.trigger.type !== 'schedule') {

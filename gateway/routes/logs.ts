@@ -5,15 +5,13 @@ import { MAX_EVENTS_PER_PAGE } from '../../api/requests.ts';
 import type { TrajectoryLine, TriggerStateReport } from '../../api/shapes.ts';
 import { catchUp, headOf, nextEventAt, readRows } from '../../envs/progress.ts';
 import type { Queryable } from '../../store/database.ts';
-import { inSnapshot, readEvents, readTimedEvents, readTrajectory } from '../../store/envs/logs.ts';
+import { inSnapshot, type Range, readEvents, readTrajectory } from '../../store/envs/logs.ts';
 import { takeNotifications } from '../../store/envs/notifications.ts';
 import { DEFAULT_ROLE } from '../../triggers/schema/fields.ts';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../triggers/schema/trigger.ts';
 import { parseInstant } from '../../triggers/time/instants.ts';
 import type { ToolResult } from '../../upstreams/world.ts';
 import type { Handlers } from './router.ts';
-
-type Range = [after: number, through: number];
 
 const MAX_TIMELINE_LINE_BYTES = 64 * 1024;
 const TIMELINE_PAGE = 200;
@@ -43,7 +41,7 @@ const pageOf = (total: number, after: number | undefined, limit: number): Range 
   after === undefined ? [Math.max(total - limit, 0), total] : [after, after + limit];
 
 async function* trajectoryText(db: Queryable, ref: string, total: number): AsyncGenerator<string> {
-  for await (const lines of readTrajectory(db, ref, 0, total))
+  for await (const lines of readTrajectory(db, ref, [0, total]))
     yield lines.map(([line]) => `${JSON.stringify(line)}\n`).join('');
 }
 
@@ -65,8 +63,7 @@ export const logHandlers: Handlers<typeof LOG_ROUTES> = {
     return inSnapshot(gateway.db, async (tx) => {
       const head = await headOf(tx, env);
       const events = [];
-      for (const range of rangesOf(head.events, since, limit))
-        events.push(...(await readEvents(tx, env.ref, ...range)));
+      for (const range of rangesOf(head.events, since, limit)) events.push(...(await readEvents(tx, env.ref, range)));
       return {
         config: configReport(env),
         settings: { concurrent_fires: env.live.concurrentFires },
@@ -95,10 +92,10 @@ export const logHandlers: Handlers<typeof LOG_ROUTES> = {
       const { events, traced } = await headOf(tx, env);
       const { limit = TIMELINE_PAGE } = query;
       const lines = [];
-      for await (const read of readTrajectory(tx, env.ref, ...pageOf(traced, query.lines, limit)))
+      for await (const read of readTrajectory(tx, env.ref, pageOf(traced, query.lines, limit)))
         lines.push(...read.map(([line, bytes]) => abridged(line, bytes)));
       return {
-        events: await readTimedEvents(tx, env.ref, ...pageOf(events, query.events, limit)),
+        events: await readEvents(tx, env.ref, pageOf(events, query.events, limit), { withTimes: true }),
         lines,
         total: { events, lines: traced },
       };

@@ -10,27 +10,20 @@ export interface Account {
 
 const SELECT = 'select id, name, token_hash is null as "isOperator", github_secret as "githubSecret" from accounts';
 
-const newToken = (): string => `sca_${newSecret()}`;
+/** `sql` stores the hash $2 for the name $1. Undefined if it stored nothing. */
+async function issueToken(db: Queryable, name: string, sql: string): Promise<string | undefined> {
+  const token = `sca_${newSecret()}`;
+  const { rowCount } = await db.query(sql, [name, sha256(token)]);
+  return rowCount ? token : undefined;
+}
 
 /** Gives the new account's bearer, or undefined if the name is taken. */
-export async function createAccount(db: Queryable, name: string): Promise<string | undefined> {
-  const token = newToken();
-  const { rowCount } = await db.query(
-    'insert into accounts (name, token_hash) values ($1, $2) on conflict (name) do nothing',
-    [name, sha256(token)],
-  );
-  return rowCount ? token : undefined;
-}
+export const createAccount = (db: Queryable, name: string): Promise<string | undefined> =>
+  issueToken(db, name, 'insert into accounts (name, token_hash) values ($1, $2) on conflict (name) do nothing');
 
 /** Gives the account's new bearer, or undefined if no such account has one. */
-export async function rotateAccountToken(db: Queryable, name: string): Promise<string | undefined> {
-  const token = newToken();
-  const { rowCount } = await db.query(
-    'update accounts set token_hash = $2 where name = $1 and token_hash is not null',
-    [name, sha256(token)],
-  );
-  return rowCount ? token : undefined;
-}
+export const rotateAccountToken = (db: Queryable, name: string): Promise<string | undefined> =>
+  issueToken(db, name, 'update accounts set token_hash = $2 where name = $1 and token_hash is not null');
 
 export const readAccounts = async (db: Queryable, ids: string[]): Promise<Account[]> =>
   (await db.query(`${SELECT} where id = any($1)`, [ids])).rows;

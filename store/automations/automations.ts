@@ -1,19 +1,15 @@
-import type { AutomationTrigger, Limits } from '../../api/automations/schema.ts';
+import type { AutomationTrigger } from '../../api/automations/schema.ts';
+import type { AutomationView } from '../../api/automations/views.ts';
 import type { Queryable } from '../database.ts';
 import { isId } from './ids.ts';
+import { requestSync } from './syncs.ts';
 
-export interface AutomationSettings {
-  id: string;
+type Shown = Pick<AutomationView, 'id' | 'name' | 'prompt' | 'agent' | 'env' | 'limits' | 'shareResult' | 'paused'>;
+
+export interface AutomationSettings extends Shown {
   accountId: string;
-  name: string;
-  prompt: string;
-  agent: string;
-  env: string | null;
   /** Without its signing secret. */
   trigger: AutomationTrigger;
-  limits: Limits;
-  shareResult: boolean;
-  paused: boolean;
   /** Such a pause outlasts a reload of the config file. */
   pausedByApi: boolean;
   secretHash: Buffer | null;
@@ -143,4 +139,5 @@ export async function saveAutomation(tx: Queryable, settings: AutomationSettings
 export async function deleteAutomation(tx: Queryable, id: string): Promise<void> {
   await tx.query('delete from automations where id = $1', [id]);
   await tx.query('delete from deliveries where owner_id = $1', [id]);
+  await requestSync(tx, id);
 }

@@ -1,4 +1,4 @@
-import { randomUUID } from 'node:crypto';
+import { Lease } from '../../lib/lease.ts';
 import type { Bus } from '../bus.ts';
 import type { Queryable } from '../database.ts';
 import { waitFor } from './topics.ts';
@@ -14,19 +14,19 @@ export async function takeLock(
   name: 'reset' | 'write',
   deadline: number,
 ): Promise<(() => Promise<void>) | undefined> {
-  const values = [ref, name, randomUUID()];
+  // If a renewal or the release fails, the lease runs out.
+  const onOwn = async (statement: string): Promise<boolean> =>
+    (await db.query(`${statement} where env = $1 and name = $2 and holder = $3`, values)).rowCount === 1;
+  const lease = new Lease(LEASE_MS, () => onOwn(`update locks set until = ${UNTIL}`));
+  const values: string[] = [ref, name, lease.owner];
   const topic = `unlocked ${name} ${ref}`;
   const take = `insert into locks values ($1, $2, $3, ${UNTIL}) on conflict (env, name) do update
                 set holder = $3, until = excluded.until where locks.until < clock_timestamp()`;
   if (!(await waitFor(bus, topic, deadline, async () => (await db.query(take, values)).rowCount))) return undefined;
-
-  // If either fails, the lease runs out.
-  const onOwn = (statement: string): Promise<unknown> =>
-    db.query(`${statement} where env = $1 and name = $2 and holder = $3`, values).catch(() => {});
-  const renewal = setInterval(() => onOwn(`update locks set until = ${UNTIL}`), LEASE_MS / 3).unref();
+  lease.hold(performance.now());
   return async () => {
-    clearInterval(renewal);
-    await onOwn('delete from locks');
+    lease.release();
+    await onOwn('delete from locks').catch(() => {});
     bus.publish(topic);
   };
 }

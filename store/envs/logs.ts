@@ -1,9 +1,12 @@
-import type { FiringEvent, TimelineEvent, TrajectoryLine } from '../../api/shapes.ts';
+import type { TimelineEvent, TrajectoryLine } from '../../api/shapes.ts';
 import type { Details } from '../../triggers/engine/journal.ts';
 import type { Summary } from '../../triggers/engine/state.ts';
 import type { Trigger } from '../../triggers/schema/trigger.ts';
 import type { TriggerProgress } from '../../triggers/shapes.ts';
 import { type Database, type Queryable, transaction } from '../database.ts';
+
+/** A log's entries `after + 1` to `through`. */
+export type Range = [after: number, through: number];
 
 export interface Head {
   head: number;
@@ -61,45 +64,31 @@ const complete = <T extends object>(fields: T, kind: string, details: Details | 
 const detailsOf = (table: string): string =>
   `(select details from journal where env = $1 and seq = ${table}.source) as details`;
 
-async function selectEvents(db: Queryable, ref: string, after: number, through: number, extra = '') {
-  const { rows } = await db.query(
-    `select number - log_base as seq, fields, ${detailsOf('events')} ${extra} from env_heads join events using (env)
-     where env = $1 and number > log_base + $2 and number <= log_base + $3 order by number`,
-    [ref, after, through],
-  );
-  return rows.map(({ fields: { workflow_run_id, ...fields }, ...row }) => ({
-    ...row,
-    workflow_run_id,
-    event: complete({ seq: row.seq, ...fields }, fields.kind, row.details),
-  }));
-}
-
-/** Events `after + 1` to `through`, by their `seq`. */
-export async function readEvents(db: Queryable, ref: string, after: number, through: number): Promise<FiringEvent[]> {
-  return (await selectEvents(db, ref, after, through)).map(({ event }) => event);
-}
-
-/** As `readEvents`, with how long each step took and each barrier held. */
-export async function readTimedEvents(
+/** The range counts by `seq`. `withTimes` adds how long each step took and each barrier held. */
+export async function readEvents(
   db: Queryable,
   ref: string,
-  after: number,
-  through: number,
+  [after, through]: Range,
+  { withTimes = false } = {},
 ): Promise<TimelineEvent[]> {
-  const rows = await selectEvents(
-    db,
-    ref,
-    after,
-    through,
-    ', (select fields from holds where env = $1 and seq = source) as hold',
+  const { rows } = await db.query(
+    `select number - log_base as seq, fields, ${detailsOf('events')},
+       (select fields from holds where $4 and env = $1 and seq = source) as hold
+     from env_heads join events using (env)
+     where env = $1 and number > log_base + $2 and number <= log_base + $3 order by number`,
+    [ref, after, through, withTimes],
   );
-  return rows.map(({ event, details, hold, workflow_run_id }) => ({
-    ...event,
-    workflow_run_id,
-    timing: details?.timing,
-    action: details?.action_ok?.detail,
-    hold: hold?.trigger_ids.includes(event.trigger_id) ? hold : undefined,
-  }));
+  return rows.map(({ seq, fields: { workflow_run_id, ...fields }, details, hold }) => {
+    const event = complete({ seq, ...fields }, fields.kind, details);
+    if (!withTimes) return event;
+    return {
+      ...event,
+      workflow_run_id,
+      timing: details?.timing,
+      action: details?.action_ok?.detail,
+      hold: hold?.trigger_ids.includes(event.trigger_id) ? hold : undefined,
+    };
+  });
 }
 
 /** The ids of the triggers that these entries set firing. */
@@ -109,7 +98,6 @@ export async function readDetectedBy(db: Queryable, ref: string, seq: number, la
   return rows.flatMap(({ fields }) => (fields.kind === 'detected' ? [fields.trigger_id] : []));
 }
 
-/** Lines `after + 1` to `through`. */
 const LINES_PER_READ = 1000;
 const BYTES_PER_READ = 1024 * 1024;
 
@@ -117,8 +105,7 @@ const BYTES_PER_READ = 1024 * 1024;
 export async function* readTrajectory(
   db: Queryable,
   ref: string,
-  after: number,
-  through: number,
+  [after, through]: Range,
 ): AsyncGenerator<[line: TrajectoryLine, bytes: number][]> {
   for (let read = after; read < through; ) {
     const { rows } = await db.query(

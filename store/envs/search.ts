@@ -1,15 +1,10 @@
+import type { z } from 'zod';
 import type { Env } from '../../api/env.ts';
+import type { envsQuery } from '../../api/requests.ts';
 import type { Queryable } from '../database.ts';
 import { ENV_COLUMNS } from './envs.ts';
 
-export interface EnvSearch {
-  parentRef?: string;
-  kind?: 'env' | 'rollout';
-  search?: string;
-  order?: 'oldest' | 'newest';
-  offset?: number;
-  limit?: number;
-}
+type EnvSearch = Omit<z.output<typeof envsQuery>, 'parent'> & { parentRef?: string };
 
 const MATCHING = `from envs where deleted_at is null and ($1::text is null or parent = $1)
   and ($2::text is null or (parent is null) = ($2 = 'env')) and strpos(id, lower($3)) > 0`;

@@ -1,8 +1,9 @@
 import { createEnvActivities } from '../../activities/actions/index.ts';
 import { createRunActivities } from '../../activities/agents/runs/index.ts';
+import { agentsSchema } from '../../api/automations/agents.ts';
 import { startTemporalWorker } from '../../cli/temporal-worker.ts';
 import { Stagecue } from '../../client/index.ts';
-import { agentsSchema, startWebhooks } from '../../webhooks/index.ts';
+import { startWebhooks } from '../../webhooks/index.ts';
 import { atExit } from '../support/hooks.ts';
 import { freshAddresses } from '../support/services.ts';
 import { runGateway, TOKEN } from '../support/stack.ts';

@@ -1,10 +1,11 @@
 import assert from 'node:assert/strict';
 import { createEnvActivities } from '../../activities/actions/index.ts';
 import { createRunActivities } from '../../activities/agents/runs/index.ts';
+import { agentsSchema } from '../../api/automations/agents.ts';
 import { startTemporalWorker } from '../../cli/temporal-worker.ts';
 import { consoleApp } from '../../console/server.ts';
 import { createWorld } from '../../upstreams/index.ts';
-import { agentsSchema, startWebhooks } from '../../webhooks/index.ts';
+import { startWebhooks } from '../../webhooks/index.ts';
 import { newPage } from '../support/browser.ts';
 import { atExit } from '../support/hooks.ts';
 import { connect, freshAddresses, sharedTemporal } from '../support/services.ts';

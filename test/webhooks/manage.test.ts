@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { mock } from 'node:test';
+import { automationsSchema } from '../../api/automations/schema.ts';
 import { createAccount } from '../../store/automations/accounts.ts';
 import { prunePayloads } from '../../store/automations/syncs.ts';
-import { automationsSchema } from '../../webhooks/index.ts';
 import { eventually } from '../support/wait.ts';
 import { bearer, installation, post, TOKEN } from './installation.ts';
 
