@@ -3,8 +3,6 @@ import type { Logger } from 'pino';
 import { Counter, type Registry } from 'prom-client';
 import { Lease } from '../../lib/lease.ts';
 import { retrying } from '../../lib/retry.ts';
-import type { Bus } from '../../store/bus.ts';
-import type { Database } from '../../store/database.ts';
 import { readTriggers } from '../../store/envs/envs.ts';
 import {
   type Claim,
@@ -19,16 +17,11 @@ import {
 } from '../../store/envs/intents.ts';
 import { type Entry, type Step, stepId } from '../../triggers/engine/journal.ts';
 import type { Sequence } from '../../triggers/engine/state.ts';
-import type { World } from '../../upstreams/world.ts';
 import type { StepContext } from './kinds/kind.ts';
 import { type Performed, perform } from './perform.ts';
 import { createSpecReader, type ReadSpec } from './specs.ts';
 
-export interface RunnerServices {
-  db: Database;
-  bus: Bus;
-  world: World;
-  invite: StepContext['invite'];
+export interface RunnerServices extends Pick<StepContext, 'db' | 'bus' | 'world' | 'invite'> {
   log: Logger;
   metrics: Registry;
 }
@@ -118,12 +111,11 @@ export class StepRunner {
     let askedAt = began;
     const claimed = await this.persist(() => claimStep(db, ref, steps[0] as Step, lease.owner, takeOver));
     if (claimed.claim === 'taken' || claimed.claim === 'over') return claimed.claim;
-    const keys = steps.map((step) => `${ref}/${stepId(step)}`);
     let held = '';
     try {
       for (const [position, step] of steps.entries()) {
         this.owned.delete(held);
-        held = keys[position] as string;
+        held = `${ref}/${stepId(step)}`;
         this.owned.add(held);
         lease.hold(askedAt);
         const startedAt = Date.now();
@@ -156,16 +148,13 @@ export class StepRunner {
   }
 
   private async perform(ref: string, step: Step, lease: Lease, { claim, envVersion }: Claimed): Promise<Performed> {
-    const { db, bus, world, invite, log } = this.services;
+    const { db, log } = this.services;
     const spec = await this.persist(() => this.readSpec(ref, step.key, envVersion));
     if (!spec) return { result: 'refused', events: [], details: {} };
     const { env, trigger, usesValues } = spec;
     const performed = await perform(
       {
-        db,
-        bus,
-        world,
-        invite,
+        ...this.services,
         persist: (statement) => this.persist(statement),
         env,
         trigger,

@@ -23,8 +23,8 @@ export async function a2aLink(url: string, agent: Agent): Promise<AgentLink> {
   }
 
   async function recover(call: AgentCall, failure: AgentError): Promise<AgentResult> {
-    // Not the call's signal: a task that was cancelled while it was being sent must be found to be stopped.
-    const taskId = await remote.find(call.runId, new AbortController().signal);
+    // Without the call's signal: a task that was cancelled while it was being sent must be found to be stopped.
+    const taskId = await remote.find(call.runId);
     if (taskId === undefined) throw failure;
     return follow(taskId, call);
   }

@@ -27,17 +27,6 @@ export interface A2aReply {
 
 export type A2aSent = { taskId: string } | { reply: A2aReply };
 
-/** Calls fail with an `AgentError`, whose `delivery` says whether the message may have arrived. */
-export interface A2aAgent {
-  send(message: A2aMessage, signal: AbortSignal): Promise<A2aSent>;
-  /** Polls through outages until the task ends, or the agent no longer knows it. Rejects when `signal` aborts. */
-  follow(taskId: string, signal: AbortSignal): Promise<A2aReply>;
-  /** Finds the task of a context whose answer was lost. Only A2A 1.0 can list tasks. */
-  find(contextId: string, signal: AbortSignal): Promise<string | undefined>;
-  /** Asks the agent to stop. It may not. */
-  cancel(taskId: string): Promise<void>;
-}
-
 type HeaderValues = Record<string, string>;
 
 const MAX_RESPONSE_BYTES = 16 * 1024 * 1024;
@@ -66,7 +55,9 @@ export async function connectByCard(url: string, headers: HeaderValues = {}): Pr
   const isCard = base.pathname.endsWith('.json');
   if (!isCard && !base.pathname.endsWith('/')) base.pathname += '/';
   try {
-    return wrap(await clientFactory(headers).createFromUrl(base.href, isCard ? '' : '.well-known/agent-card.json'));
+    return new A2aAgent(
+      await clientFactory(headers).createFromUrl(base.href, isCard ? '' : '.well-known/agent-card.json'),
+    );
   } catch (error) {
     const { message, delivery } = toAgentError(error);
     throw new AgentError(`could not use the agent's card: ${message}`, delivery === 'refused' ? delivery : 'not-sent');
@@ -74,9 +65,9 @@ export async function connectByCard(url: string, headers: HeaderValues = {}): Pr
 }
 
 /** For an agent with no card that speaks JSON-RPC 0.3 at `endpoint`. Makes no request. */
-export async function connectToEndpoint(endpoint: string, headers: HeaderValues = {}): Promise<A2aAgent> {
+export async function connectToEndpoint(endpoint: string): Promise<A2aAgent> {
   const supportedInterfaces = [{ url: endpoint, protocolBinding: 'JSONRPC', protocolVersion: '0.3' }];
-  return wrap(await clientFactory(headers).createFromAgentCard(AgentCard.fromJSON({ supportedInterfaces })));
+  return new A2aAgent(await clientFactory({}).createFromAgentCard(AgentCard.fromJSON({ supportedInterfaces })));
 }
 
 function clientFactory(headers: HeaderValues): ClientFactory {
@@ -114,41 +105,48 @@ function boundedFetch(headers: HeaderValues): typeof fetch {
   };
 }
 
-function wrap(client: Client): A2aAgent {
-  return {
-    async send({ messageId, contextId, text, directions, metadata }, signal) {
-      const parts = directions ? [{ text }, { text: directions }] : [{ text }];
-      const request = SendMessageRequest.fromJSON({
-        message: { messageId, contextId, role: 'ROLE_USER', parts, metadata },
-        configuration: { returnImmediately: true, historyLength: 0 },
-      });
-      const answer = await client.sendMessage(request, { signal }).catch((error) => Promise.reject(classify(error)));
-      if ('messageId' in answer) return { reply: { state: 'completed', text: textOf(answer.parts) } };
-      const reply = replyOf(answer);
-      return reply ? { reply } : { taskId: answer.id };
-    },
-    async follow(id, signal) {
-      for (let pause = FIRST_POLL_MS; ; pause = Math.min(pause * 1.5, SLOWEST_POLL_MS)) {
-        await sleep(pause, undefined, { signal });
-        try {
-          const task = await untilAborted(client.getTask({ tenant: '', id, historyLength: 0 }), signal);
-          const reply = replyOf(task);
-          if (reply) return reply;
-        } catch (error) {
-          const { delivery, message } = classify(error);
-          if (delivery === 'refused') throw new AgentError(`could not follow the task: ${message}`, 'unknown');
-        }
+/** Calls fail with an `AgentError`, whose `delivery` says whether the message may have arrived. */
+export class A2aAgent {
+  constructor(private readonly client: Client) {}
+
+  async send({ messageId, contextId, text, directions, metadata }: A2aMessage, signal: AbortSignal): Promise<A2aSent> {
+    const parts = directions ? [{ text }, { text: directions }] : [{ text }];
+    const request = SendMessageRequest.fromJSON({
+      message: { messageId, contextId, role: 'ROLE_USER', parts, metadata },
+      configuration: { returnImmediately: true, historyLength: 0 },
+    });
+    const answer = await this.client.sendMessage(request, { signal }).catch((error) => Promise.reject(classify(error)));
+    if ('messageId' in answer) return { reply: { state: 'completed', text: textOf(answer.parts) } };
+    const reply = replyOf(answer);
+    return reply ? { reply } : { taskId: answer.id };
+  }
+
+  /** Polls through outages until the task ends, or the agent no longer knows it. Rejects when `signal` aborts. */
+  async follow(id: string, signal: AbortSignal): Promise<A2aReply> {
+    for (let pause = FIRST_POLL_MS; ; pause = Math.min(pause * 1.5, SLOWEST_POLL_MS)) {
+      await sleep(pause, undefined, { signal });
+      try {
+        const task = await untilAborted(this.client.getTask({ tenant: '', id, historyLength: 0 }), signal);
+        const reply = replyOf(task);
+        if (reply) return reply;
+      } catch (error) {
+        const { delivery, message } = classify(error);
+        if (delivery === 'refused') throw new AgentError(`could not follow the task: ${message}`, 'unknown');
       }
-    },
-    async find(contextId, signal) {
-      const listing = untilAborted(client.listTasks(ListTasksRequest.fromJSON({ contextId })), signal);
-      const { tasks } = await listing.catch(() => ({ tasks: [] }));
-      return tasks.find((task) => task.contextId === contextId)?.id;
-    },
-    async cancel(id) {
-      await client.cancelTask({ tenant: '', id, metadata: undefined }).catch(() => {});
-    },
-  };
+    }
+  }
+
+  /** Finds the task of a context whose answer was lost. Only A2A 1.0 can list tasks. */
+  async find(contextId: string): Promise<string | undefined> {
+    const listing = this.client.listTasks(ListTasksRequest.fromJSON({ contextId }));
+    const { tasks } = await listing.catch(() => ({ tasks: [] }));
+    return tasks.find((task) => task.contextId === contextId)?.id;
+  }
+
+  /** Asks the agent to stop. It may not. */
+  async cancel(id: string): Promise<void> {
+    await this.client.cancelTask({ tenant: '', id, metadata: undefined }).catch(() => {});
+  }
 }
 
 /** Reads carry their own timeout, and are harmless to leave behind. */

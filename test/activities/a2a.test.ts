@@ -16,8 +16,8 @@ describe('the A2A client', () => {
       const agent = await connectByCard(server.url);
       const { taskId }: any = await agent.send(message, signal);
       assert.deepEqual(await agent.follow(taskId, signal), { state: 'completed', text: 'got hello' });
-      assert.equal(await agent.find('c1', signal), taskId);
-      assert.equal(await agent.find('c2', signal), undefined);
+      assert.equal(await agent.find('c1'), taskId);
+      assert.equal(await agent.find('c2'), undefined);
       await assert.rejects(agent.follow('lost', signal), { delivery: 'unknown', message: /could not follow/ });
     });
   }

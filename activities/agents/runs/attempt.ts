@@ -20,6 +20,7 @@ export interface AttemptTools {
   db: Database;
   agents(): Agents;
   envs: RunEnvs;
+  /** Asked at the start of each sandboxed agent. */
   backstage(): Promise<Backstage>;
   /** Repeats a statement through an outage of Postgres. */
   persist<T>(statement: () => Promise<T>): Promise<T>;

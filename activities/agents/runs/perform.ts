@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { Context } from '@temporalio/activity';
 import { ApplicationFailure, ApplicationFailureCategory } from '@temporalio/common';
 import type { Logger } from 'pino';
+import type { Counter } from 'prom-client';
 import { Lease } from '../../../lib/lease.ts';
 import { retrying } from '../../../lib/retry.ts';
 import {
@@ -9,7 +10,6 @@ import {
   type HeldRun,
   type Hold,
   LEASE_SECONDS,
-  type Outcome,
   readStatus,
   releaseRun,
   renewLease,
@@ -23,7 +23,7 @@ import { Attempt, type AttemptTools } from './attempt.ts';
 export interface Performer extends Pick<AttemptTools, 'db' | 'agents' | 'envs' | 'backstage'> {
   bus: Bus;
   log: Logger;
-  count(outcome: Outcome): void;
+  finished: Counter<'outcome'>;
 }
 
 const BEAT_MS = (LEASE_SECONDS * 1000) / 5;
@@ -87,7 +87,7 @@ async function runAttempt(performer: Performer, hold: Hold, run: HeldRun, shutdo
   }
   await persist(() => finishRun(db, hold, end));
   announceRun(bus, run);
-  performer.count(end);
+  performer.finished.inc({ outcome: end.error?.code ?? end.status });
   if (end.error) log.warn({ automationId: run.automationId, runId: run.id, code: end.error.code }, 'A run failed');
   return end.status;
 }

@@ -1,12 +1,8 @@
 import type { RunCause } from '../../../api/automations/views.ts';
+import type { HeldRun } from '../../../store/automations/attempts.ts';
 import type { Rollout } from './rollouts.ts';
 
-export interface TaskParts {
-  prompt: string;
-  cause: RunCause;
-  payload: Buffer | null;
-  rollout?: Rollout;
-}
+type TaskParts = Pick<HeldRun, 'prompt' | 'cause' | 'payload'> & { rollout?: Rollout };
 
 const CAUSES: Record<RunCause, string> = {
   webhook: 'its webhook was called',
