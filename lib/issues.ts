@@ -147,11 +147,6 @@ export function mainIssue(issues: readonly z.core.$ZodIssue[]): Issue {
   return issue;
 }
 
-export function describeIssues(error: z.ZodError): string {
-  const { path, message } = mainIssue(error.issues);
-  return sentence(path, message);
-}
-
 export function parseOrRefuse<T>(schema: z.ZodType<T>, input: unknown, maxDepth = MAX_DEPTH): T {
   if (nestsDeeperThan(input, maxDepth)) throw new Refusal(`the document nests deeper than ${maxDepth} levels`);
   const parsed = schema.safeParse(input);

@@ -1,7 +1,9 @@
 // What a person reads about an env in the Temporal UI.
+
 import { patched, setCurrentDetails, workflowInfo } from '@temporalio/workflow';
 import type { Engine } from '../triggers/engine/engine.ts';
-import type { Effects, Headline } from '../triggers/engine/state.ts';
+import type { Entry } from '../triggers/engine/journal.ts';
+import type { Effects, Headline, TriggerState } from '../triggers/engine/state.ts';
 import { temporalName, temporalSummary } from '../triggers/labels.ts';
 
 /** Each name is an event in history, so more than this are summed up in one. */
@@ -11,12 +13,14 @@ const LISTED_TRIGGERS = 20;
 const TAGS = { name: 'TemporalChangeVersion', type: 'KEYWORD_LIST' } as const;
 
 /** Names for what some entries led to, oldest first: what has ended, and then what begins. */
-export function namesOf({ headlines, sequences, events }: Effects, isBatch: boolean): string[] {
+export function namesOf(entries: Entry[], { headlines, sequences, events }: Effects): string[] {
   const names = [...headlines.map(({ text }) => text), ...sequences.map(({ label }) => label)];
   if (names.length === 0) {
     const logged = events.slice(0, 3).map(({ fields }) => `${fields.trigger_id}: ${fields.kind}`);
     return [temporalName(logged.join('; ') || 'nothing to fire')];
   }
+  const count = (wanted: Entry['type']): number => entries.filter(({ type }) => type === wanted).length;
+  const isBatch = count('detection') > 0 && count('detection') + count('outcome') > 1;
   // One fire ends as the next begins.
   const isBacklog = sequences.length > 0 && headlines.some(({ story }) => story);
   if (names.length === 1 || (names.length <= MAX_NAMES && !isBatch && !isBacklog)) return names.map(temporalName);
@@ -30,16 +34,12 @@ export function withFirings(recent: string[], headlines: Headline[]): string[] {
   return [...recent, ...lines.map((line) => temporalSummary(`${time} ${line}`))].slice(-RECENT_FIRINGS);
 }
 
+const statusLine = ({ plan, status, fireCount, failureCount }: TriggerState): string =>
+  `${temporalSummary(plan.id)}: ${status} (fires: ${fireCount}, failures: ${failureCount})`;
+
 /** Shown under User Metadata. It is answered by a query, and adds nothing to history. */
 export function showDetails({ triggers, isValid }: Engine, recent: string[]): void {
-  const statuses: string[] = [];
-  for (const { plan, status, fireCount, failureCount } of triggers.values()) {
-    if (
-      statuses.push(`${temporalSummary(plan.id)}: ${status} (fires: ${fireCount}, failures: ${failureCount})`) ===
-      LISTED_TRIGGERS
-    )
-      break;
-  }
+  const statuses = [...triggers.values()].slice(0, LISTED_TRIGGERS).map(statusLine);
   if (triggers.size > statuses.length) statuses.push(`and ${triggers.size - statuses.length} more`);
   const list = (title: string, lines: string[]): string =>
     `**${title}**\n\n${lines.map((line) => `- ${line}\n`).join('') || 'None.\n'}`;
@@ -56,15 +56,7 @@ export function showDetails({ triggers, isValid }: Engine, recent: string[]): vo
 export function showTags(parent: string | null, isValid: boolean): void {
   const tags = [...(parent === null ? [] : [`rollout-of-${parent}`]), ...(isValid ? [] : ['failed'])];
   // A run has the tags of the one before it, until it sets any of its own.
-  const inherited = workflowInfo().typedSearchAttributes.get(TAGS) ?? [];
-  if (
-    tags.join() ===
-    inherited
-      .filter((tag) => tag !== 'reset')
-      .sort()
-      .reverse()
-      .join()
-  )
-    return;
+  const inherited = (workflowInfo().typedSearchAttributes.get(TAGS) ?? []).filter((tag) => tag !== 'reset');
+  if (inherited.sort().join() === tags.toSorted().join()) return;
   for (const tag of tags.length > 0 ? tags : ['reset']) patched(tag);
 }

@@ -2,13 +2,19 @@ import type { Env } from '../../api/env.ts';
 import { within } from '../../lib/timing.ts';
 import type { Position } from '../../store/envs/journal.ts';
 import type { Watcher } from '../../triggers/matching/matcher.ts';
+import type { Trouble } from '../../triggers/problems.ts';
 import { DEFAULT_BARRIER_SECONDS } from '../../triggers/schema/trigger.ts';
 import { formatWallTime } from '../../triggers/time/instants.ts';
 import type { GatewayContext } from '../context.ts';
+import type { Recorder } from './recorder.ts';
 import { traceLine } from './trace.ts';
 
 /** The most that an answer waits for its detection or log line to be stored. */
 export const STORE_WAIT_MS = 500;
+
+/** Marks the env before the answer goes out, unless Postgres is slow. */
+export const reportBriefly = (recorder: Recorder, env: Env, trouble: Trouble, triggers?: string[]): Promise<unknown> =>
+  recorder.briefly(env, STORE_WAIT_MS, recorder.report(env, trouble, triggers));
 
 /**
  * Holds a call for its triggers' barriers, or for the word on which intercepts apply. Gives the detection's number
@@ -43,7 +49,6 @@ export async function hold(
   }
   if (released) return seq;
 
-  let reported: Promise<unknown>;
   if (verdict?.ending === 'timeout') {
     const trigger_ids = idsOf(watchers.filter(({ key, trigger }) => !trigger.barrier || verdict.held.includes(key)));
     const fields = {
@@ -54,11 +59,10 @@ export async function hold(
     };
     void recorder.record(env, { line: traceLine(env, 'trigger_barrier_timeout', fields) });
     const detail = `the barrier timed out after ${seconds} s, and the call went on before the fire had ended`;
-    reported = recorder.report(env, { kind: 'barrier_timeout', detail }, trigger_ids);
+    await reportBriefly(recorder, env, { kind: 'barrier_timeout', detail }, trigger_ids);
   } else {
     const detail = `${verdict ? 'Temporal' : 'Postgres'} is unreachable, so the barrier let the call go on; the trigger fires when it is back`;
-    reported = recorder.report(env, { kind: 'outage', detail }, idsOf(watchers));
+    await reportBriefly(recorder, env, { kind: 'outage', detail }, idsOf(watchers));
   }
-  await recorder.briefly(env, STORE_WAIT_MS, reported);
   return undefined;
 }

@@ -3,7 +3,7 @@ import { callLabel, shorten } from '../../triggers/labels.ts';
 import { type Call, provokingOf } from '../../triggers/matching/calls.ts';
 import type { ProblemCause } from '../../triggers/problems.ts';
 import type { GatewayContext } from '../context.ts';
-import { STORE_WAIT_MS } from './hold.ts';
+import { reportBriefly } from './hold.ts';
 import type { Watch } from './watch.ts';
 
 const nameOf = (call: Call): string => shorten(callLabel(provokingOf(call)), 120);
@@ -16,7 +16,7 @@ export function reportUnserved(
   cause?: ProblemCause,
 ): Promise<unknown> {
   const detail = shorten(`a call of the agent's was not served: ${why}`, 300);
-  return recorder.briefly(env, STORE_WAIT_MS, recorder.report(env, { kind: 'not_served', cause, detail }));
+  return reportBriefly(recorder, env, { kind: 'not_served', cause, detail });
 }
 
 export const reportFault = (gateway: GatewayContext, env: Env, call: Call, fault: unknown): Promise<unknown> =>
@@ -39,10 +39,6 @@ export async function reportUnanswered(gateway: GatewayContext, env: Env, unansw
   const what = wasAbandoned ? 'was broken off by its caller' : 'got no whole answer';
   const detail = `${nameOf(call)} ${what}, and may have landed`;
   const ids = watch?.watchers.map(({ trigger }) => trigger.id);
-  const reported = gateway.recorder.report(
-    env,
-    { kind: 'answer_lost', cause: wasAbandoned ? 'agent' : undefined, detail },
-    ids,
-  );
-  await gateway.recorder.briefly(env, STORE_WAIT_MS, reported);
+  const cause = wasAbandoned ? 'agent' : undefined;
+  await reportBriefly(gateway.recorder, env, { kind: 'answer_lost', cause, detail }, ids);
 }

@@ -1,7 +1,7 @@
 import type { Clock } from '../time/clock.ts';
 import { EngineContext } from './context.ts';
-import { applyCheckOutcome, applyDetection } from './detections.ts';
-import { applyOutcome } from './fires.ts';
+import { applyCheckOutcome, applyDetection, checkSequence } from './detections.ts';
+import { applyOutcome, isRunning, labelOf, stepOf } from './fires.ts';
 import { flow } from './flow.ts';
 import { CHECK_INDEX, type Entry, type Incident, type Plan } from './journal.ts';
 import { placeFirstMark, restartMarks } from './marks.ts';
@@ -14,7 +14,7 @@ import {
   type Summary,
   type TriggerState,
 } from './state.ts';
-import { progressOf, releaseOf, runningSteps, summaryOf } from './views.ts';
+import { begunFires, progressOf, summaryOf } from './views.ts';
 
 /** Decides what fires and when, from an env's journal alone. It reads no clock and does no I/O. */
 export class Engine {
@@ -58,11 +58,27 @@ export class Engine {
   }
 
   release(): Release {
-    return releaseOf(this.context);
+    const open = [...this.context.active].flatMap(({ plan, fires, check }) => {
+      const awaited = plan.type === 'state' ? check : fires[0];
+      return awaited ? [[plan.key, awaited.cause]] : [];
+    });
+    return { applied: this.applied, open: Object.fromEntries(open) };
   }
 
+  /** One sequence for each step that has been handed out and has no outcome yet. */
   runningSteps(): Sequence[] {
-    return runningSteps(this.context);
+    return [...this.context.active].flatMap((trigger) => [
+      ...(trigger.check ? [checkSequence(trigger, trigger.check)] : []),
+      ...begunFires(trigger)
+        .filter(isRunning)
+        .map((fire) => {
+          const index = fire.index as number;
+          return {
+            label: labelOf(trigger, fire, trigger.plan.actions.slice(index, index + 1)),
+            steps: [stepOf(trigger, fire, index)],
+          };
+        }),
+    ]);
   }
 
   get isValid(): boolean {

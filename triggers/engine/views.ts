@@ -3,14 +3,13 @@ import type { Problem, TriggerProgress } from '../shapes.ts';
 import { wallTimeOf } from '../time/clock.ts';
 import { formatInstant, formatWallTime, type Micros } from '../time/instants.ts';
 import { type EngineContext, MAX_PROBLEMS } from './context.ts';
-import { checkSequence } from './detections.ts';
-import { isRunning, labelOf, MAX_OVERLAPPING_FIRES, stepOf } from './fires.ts';
+import { MAX_OVERLAPPING_FIRES } from './fires.ts';
 import { isBeyondUntil, isDue, whyStranded } from './marks.ts';
-import type { Fire, Release, Sequence, Summary, TriggerState } from './state.ts';
+import type { Fire, Summary, TriggerState } from './state.ts';
 
 const NEVER = Number.POSITIVE_INFINITY;
 
-const begunFires = (trigger: TriggerState): Fire[] =>
+export const begunFires = (trigger: TriggerState): Fire[] =>
   trigger.fires.slice(0, MAX_OVERLAPPING_FIRES).filter((fire) => fire.index !== undefined);
 
 const wallOrNull = (ms: number | undefined): string | null => (ms === undefined ? null : formatWallTime(ms));
@@ -37,29 +36,6 @@ export function progressOf(trigger: TriggerState): TriggerProgress {
     waits,
     ...((trigger.plan.nth || trigger.plan.chance) && { match_count: trigger.matches ?? 0 }),
   };
-}
-
-/** One sequence for each step that has been handed out and has no outcome yet. */
-export const runningSteps = (context: EngineContext): Sequence[] =>
-  [...context.active].flatMap((trigger) => [
-    ...(trigger.check ? [checkSequence(trigger, trigger.check)] : []),
-    ...begunFires(trigger)
-      .filter(isRunning)
-      .map((fire) => {
-        const index = fire.index as number;
-        return {
-          label: labelOf(trigger, fire, trigger.plan.actions.slice(index, index + 1)),
-          steps: [stepOf(trigger, fire, index)],
-        };
-      }),
-  ]);
-
-export function releaseOf(context: EngineContext): Release {
-  const open = [...context.active].flatMap(({ plan, fires, check }) => {
-    const awaited = plan.type === 'state' ? check : fires[0];
-    return awaited ? [[plan.key, awaited.cause]] : [];
-  });
-  return { applied: context.state.applied, open: Object.fromEntries(open) };
 }
 
 function strandedIn(context: EngineContext): Problem[] {

@@ -30,13 +30,10 @@ export const failureOf = (clause: Clause, call: Call): Failure => ({
   hint: clause.hint?.(call),
 });
 
-export const missOf = ({ clause, wanted, got, hint }: Failure, { call, atMs }: Sighting): Miss => ({
+export const missOf = (failure: Failure, { call, atMs }: Sighting): Miss => ({
   at: formatWallTime(atMs),
   call: shorten(provokingLabel(provokingOf(call)), MAX_TEXT),
-  clause,
-  wanted,
-  got,
-  hint,
+  ...failure,
 });
 
 /** A regex that runs out of time counts as failing. */

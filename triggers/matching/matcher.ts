@@ -38,6 +38,8 @@ const GATE_TEXT_LENGTH = 64;
 function watcherOf({ key, spec }: RegisteredTrigger, pattern: CallPattern, watchedRoles: string[]): Watcher {
   const clauses = clausesOf(pattern, watchedRoles);
   const placeholders = callPlaceholders(spec);
+  const reads = (part: 'args' | 'result'): boolean =>
+    clauses.some(({ stage }) => stage === part) || placeholders.some(({ source }) => source?.part === part);
   return {
     key,
     trigger: spec,
@@ -46,10 +48,8 @@ function watcherOf({ key, spec }: RegisteredTrigger, pattern: CallPattern, watch
     pattern,
     clauses,
     placeholders,
-    readsArgs:
-      clauses.some(({ stage }) => stage === 'args') || placeholders.some(({ source }) => source?.part === 'args'),
-    readsResult:
-      clauses.some(({ stage }) => stage === 'result') || placeholders.some(({ source }) => source?.part === 'result'),
+    readsArgs: reads('args'),
+    readsResult: reads('result'),
     pathTexts: pattern.path ? requiredTexts(pattern.path) : [],
   };
 }
