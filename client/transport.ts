@@ -5,6 +5,7 @@ import type { Route } from '../api/route.ts';
 import { causeOf } from '../lib/cause.ts';
 import { exchange, type HttpResponse } from '../lib/http.ts';
 import { isObject } from '../lib/issues.ts';
+import { jsonOrText } from '../triggers/paths.ts';
 import { StagecueError } from './errors.ts';
 import { type Answer, type Body, type Params, type Query, ROUTES, type RouteName } from './routes.ts';
 
@@ -41,16 +42,8 @@ function segment(name: string, value: unknown): string {
   return encodeURIComponent(value);
 }
 
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
 function refusal({ path }: Route, status: number, text: string): StagecueError {
-  const body = parseJson(text);
+  const body = jsonOrText(text);
   if (!isObject(body) || typeof body.error !== 'string')
     return new StagecueError(`HTTP ${status} ${STATUS_CODES[status] ?? ''}`.trim(), { status, cause: body ?? text });
   const code = path.startsWith(AUTOMATIONS_PATH) ? body.error : undefined;
@@ -75,36 +68,21 @@ export class Transport {
 
   async call<Name extends RouteName>(name: Name, call: Call<Name>): Promise<Answer<Name>> {
     const route: Route = ROUTES[name];
-    const { status, text } = await this.send(name, call);
+    const { status, body: text } = await this.send(name, call);
     if (!route.response) return text as Answer<Name>;
-    const answer = parseJson(text);
+    const answer = jsonOrText(text);
     if (!isObject(answer))
       throw new StagecueError(`${this.url} did not answer with JSON; is it the gateway?`, { status, cause: text });
     return answer as Answer<Name>;
   }
 
   /** A success, unparsed. A `payload` goes as it is, in place of a JSON body. */
-  async send<Name extends RouteName>(name: Name, call: Call<Name>, payload?: string | Uint8Array) {
-    const route: Route = ROUTES[name];
-    const { status, headers, body: text } = await this.request(route, call, payload);
-    if (status >= 300) throw refusal(route, status, text);
-    return { status, headers, text };
-  }
-
-  private address({ path, perEnv }: Route, { query = {}, ...params }: { query?: object }): URL {
-    const filled = `${perEnv ? '/envs/:env' : ''}${path}`.replace(/:(\w+)/g, (_, name) =>
-      segment(name, Reflect.get(params, name)),
-    );
-    const url = new URL(this.url + filled);
-    for (const [key, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(key, value);
-    return url;
-  }
-
-  private async request(
-    route: Route,
-    call: KeyedOptions & { query?: object; body?: unknown },
+  async send<Name extends RouteName>(
+    name: Name,
+    call: Call<Name>,
     payload?: string | Uint8Array,
   ): Promise<HttpResponse<string>> {
+    const route: Route = ROUTES[name];
     const { body, signal, idempotencyKey } = call;
     // An empty one, as from an unset variable, would count as none, and a retry would then do the work twice.
     if (idempotencyKey !== undefined && !/^ *[\x21-\x7e][\x20-\x7e]*$/.test(idempotencyKey))
@@ -125,9 +103,20 @@ export class Transport {
         ...call.headers,
       },
     };
-    return exchange(url, request, readText).catch((cause) => {
+    const answer = await exchange(url, request, readText).catch((cause) => {
       signal?.throwIfAborted();
       throw new StagecueError(`no answer from ${this.url}: ${causeOf(cause)}`, { code: cause.code, cause });
     });
+    if (answer.status >= 300) throw refusal(route, answer.status, answer.body);
+    return answer;
+  }
+
+  private address({ path, perEnv }: Route, { query = {}, ...params }: { query?: object }): URL {
+    const filled = `${perEnv ? '/envs/:env' : ''}${path}`.replace(/:(\w+)/g, (_, name) =>
+      segment(name, Reflect.get(params, name)),
+    );
+    const url = new URL(this.url + filled);
+    for (const [key, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(key, value);
+    return url;
   }
 }

@@ -4,7 +4,7 @@ import { webhookCurl } from '../../lib/shell.ts';
 import { UserError } from '../errors.ts';
 import { jsonValue, type RemoteOptions, remote } from '../remote/command.ts';
 import { findAutomation, type StartOptions, showRun, startingRun } from '../remote/runs.ts';
-import { fields, localTime, quoted, show, table } from '../remote/terminal.ts';
+import { fields, localTime, quoted, show, showTable } from '../remote/terminal.ts';
 
 type Change = Body<'updateAutomation'>;
 
@@ -53,20 +53,10 @@ function showSaved(options: RemoteOptions, saved: Answer<'createAutomation'>): v
   ]);
 }
 
-function settingsOf({
-  name,
-  agent,
-  prompt,
-  env,
-  shareResult,
-  limits,
-  trigger,
-  cron,
-  timezone,
-}: SettingOptions): Change {
+function settingsOf({ url, data, json, trigger, cron, timezone, ...settings }: SettingOptions): Change {
   if (timezone && !cron) throw new UserError('--timezone needs --cron');
   const scheduled = cron === undefined ? undefined : ({ type: 'schedule', cron, timezone } as const);
-  return { name, agent, prompt, env, shareResult, limits, trigger: trigger ?? scheduled };
+  return { ...settings, trigger: trigger ?? scheduled };
 }
 
 const withSettings = (command: Command, isNew: boolean): Command =>
@@ -88,36 +78,29 @@ async function create(cue: Stagecue, options: SettingOptions, name: string): Pro
 async function list(cue: Stagecue, options: RemoteOptions): Promise<void> {
   const automations: AutomationView[] = [];
   for await (const automation of cue.automations()) automations.push(automation);
-  show(options, automations, () =>
-    table(
-      automations,
-      {
-        name: (row) => row.name,
-        state: stateOf,
-        trigger: triggerLabel,
-        agent: (row) => row.agent,
-        waiting: (row) => row.waiting,
-        id: (row) => row.id,
-      },
-      'No automations yet. Add one to the config file, or with `stagecue automation create`.',
-    ),
+  showTable(
+    options,
+    automations,
+    'No automations yet. Add one to the config file, or with `stagecue automation create`.',
+    {
+      name: (row) => row.name,
+      state: stateOf,
+      trigger: triggerLabel,
+      agent: (row) => row.agent,
+      waiting: (row) => row.waiting,
+      id: (row) => row.id,
+    },
   );
 }
 
 async function deliveries(automation: Automation, options: RemoteOptions): Promise<void> {
   const rows = await automation.deliveries();
-  show(options, rows, () =>
-    table(
-      rows,
-      {
-        at: (row) => localTime(row.at),
-        reason: (row) => row.reason,
-        bytes: (row) => row.payloadBytes,
-        detail: (row) => row.detail,
-      },
-      'No recent call was turned away.',
-    ),
-  );
+  showTable(options, rows, 'No recent call was turned away.', {
+    at: (row) => localTime(row.at),
+    reason: (row) => row.reason,
+    bytes: (row) => row.payloadBytes,
+    detail: (row) => row.detail,
+  });
 }
 
 export function automationCommand(): Command {

@@ -4,7 +4,7 @@ import { UserError } from '../errors.ts';
 import { keyOption, type RemoteOptions, remote, wholeNumber } from '../remote/command.ts';
 import { EXIT } from '../remote/failures.ts';
 import { settleLines } from '../remote/reports.ts';
-import { fields, note, show, table } from '../remote/terminal.ts';
+import { fields, note, show, showTable } from '../remote/terminal.ts';
 
 interface CreateOptions extends RemoteOptions {
   env: string;
@@ -27,13 +27,12 @@ async function create(cue: Stagecue, options: CreateOptions): Promise<void> {
 async function list(cue: Stagecue, options: RemoteOptions & { env?: string }): Promise<void> {
   const { envs } = await cue.call('listEnvs', { query: { parent: options.env } });
   const rollouts = envs.filter(({ parent }) => parent !== undefined);
-  show(options, rollouts, () =>
-    table(
-      rollouts,
-      { id: (row) => row.id, env: (row) => row.parent, role: (row) => row.role, url: (row) => row.url },
-      'No rollouts. Make one with `stagecue rollout create`.',
-    ),
-  );
+  showTable(options, rollouts, 'No rollouts. Make one with `stagecue rollout create`.', {
+    id: (row) => row.id,
+    env: (row) => row.parent,
+    role: (row) => row.role,
+    url: (row) => row.url,
+  });
 }
 
 async function settle(cue: Stagecue, options: RemoteOptions & { timeout?: number }, id: string): Promise<void> {

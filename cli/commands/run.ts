@@ -11,7 +11,7 @@ import {
   startingRun,
   timeoutOption,
 } from '../remote/runs.ts';
-import { localTime, note, show, table } from '../remote/terminal.ts';
+import { localTime, note, show, showTable } from '../remote/terminal.ts';
 
 async function list(cue: Stagecue, options: RemoteOptions & { limit: number }, nameOrId: string): Promise<void> {
   const runs: RunView[] = [];
@@ -22,20 +22,14 @@ async function list(cue: Stagecue, options: RemoteOptions & { limit: number }, n
     }
     runs.push(run);
   }
-  show(options, runs, () =>
-    table(
-      runs,
-      {
-        run: (run) => run.number,
-        status: statusOf,
-        cause: (run) => (run.replayOf ? 'replay' : run.cause),
-        created: (run) => localTime(run.createdAt),
-        took: durationOf,
-        error: (run) => run.error?.code,
-      },
-      'No runs yet. `stagecue automation deliveries` lists calls that made none.',
-    ),
-  );
+  showTable(options, runs, 'No runs yet. `stagecue automation deliveries` lists calls that made none.', {
+    run: (run) => run.number,
+    status: statusOf,
+    cause: (run) => (run.replayOf ? 'replay' : run.cause),
+    created: (run) => localTime(run.createdAt),
+    took: durationOf,
+    error: (run) => run.error?.code,
+  });
 }
 
 async function cancel(run: Run, options: RemoteOptions): Promise<void> {

@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { isDatabaseDown } from '../../lib/cause.ts';
+import { repeat } from '../../lib/repeat.ts';
 import { briefCauseOf, UserError } from '../errors.ts';
 import { type Config, loadConfig } from './load.ts';
 import { readText } from './source.ts';
@@ -22,7 +22,8 @@ function stampOf(file: string): string {
 export function watchConfig(first: Config, log: Logger, apply: (config: Config) => unknown): () => Promise<void> {
   const { file } = first;
   let appliedText: string | undefined = first.text;
-  let stopped = false;
+  let handled: string | undefined;
+  let seen = stampOf(file);
 
   /** False if the same content should be tried again. */
   async function reload(): Promise<boolean> {
@@ -43,21 +44,12 @@ export function watchConfig(first: Config, log: Logger, apply: (config: Config) 
     }
   }
 
-  async function watch(): Promise<void> {
-    let handled: string | undefined;
-    let seen = stampOf(file);
-    while (!stopped) {
-      await sleep(POLL_MS);
-      const stamp = stampOf(file);
-      const isAtRest = stamp === seen;
-      seen = stamp;
-      if (!stopped && isAtRest && stamp !== handled && (await reload())) handled = stamp;
-    }
+  async function look(): Promise<void> {
+    const stamp = stampOf(file);
+    const isAtRest = stamp === seen;
+    seen = stamp;
+    if (isAtRest && stamp !== handled && (await reload())) handled = stamp;
   }
 
-  const watching = watch();
-  return () => {
-    stopped = true;
-    return watching;
-  };
+  return repeat(`watch ${file}`, POLL_MS, log, look, { waitsFirst: true }).stop;
 }

@@ -13,6 +13,7 @@ function changesOf(site: string, report: SiteReport): string[][] {
 }
 
 export function settleLines({ valid, problems, triggers, sites }: SettleReport): string[] {
+  const changes = Object.entries(sites).flatMap(([site, report]) => changesOf(site, report));
   return [
     valid ? 'Valid: fit for grading.' : 'Not valid: do not grade this.',
     ...problems.map(({ kind, cause, trigger_id, detail, count }) =>
@@ -25,22 +26,19 @@ export function settleLines({ valid, problems, triggers, sites }: SettleReport):
       ].join(''),
     ),
     '',
-    ...table(
-      triggers,
-      {
-        trigger: (row) => row.id,
-        status: (row) => row.status,
-        fires: (row) => row.fire_count,
-        failures: (row) => row.failure_count,
-      },
-      'No triggers.',
-    ),
+    ...table(triggers, 'No triggers.', {
+      trigger: (row) => row.id,
+      status: (row) => row.status,
+      fires: (row) => row.fire_count,
+      failures: (row) => row.failure_count,
+    }),
     '',
-    ...table(
-      Object.entries(sites).flatMap(([site, report]) => changesOf(site, report)),
-      { site: (row) => row[0], record: (row) => row[1], change: (row) => row[2], by: (row) => row[3] },
-      'No site data has changed.',
-    ),
+    ...table(changes, 'No site data has changed.', {
+      site: (row) => row[0],
+      record: (row) => row[1],
+      change: (row) => row[2],
+      by: (row) => row[3],
+    }),
   ];
 }
 

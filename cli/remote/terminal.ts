@@ -31,11 +31,16 @@ export function columns(rows: Cell[][]): string[] {
   );
 }
 
-export function table<Row>(rows: Row[], cells: Record<string, (row: Row) => Cell>, ifEmpty: string): string[] {
+type Cells<Row> = Record<string, (row: Row) => Cell>;
+
+export function table<Row>(rows: Row[], ifEmpty: string, cells: Cells<Row>): string[] {
   if (rows.length === 0) return [ifEmpty];
   const heads = Object.keys(cells).map((head) => head.toUpperCase());
   return columns([heads, ...rows.map((row) => Object.values(cells).map((cell) => cell(row)))]);
 }
+
+export const showTable = <Row>(options: { json?: boolean }, rows: Row[], ifEmpty: string, cells: Cells<Row>): void =>
+  show(options, rows, () => table(rows, ifEmpty, cells));
 
 /** Those that have a value, one to a line. */
 export const fields = (values: Record<string, Cell | false>): string[] =>
