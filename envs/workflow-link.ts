@@ -64,11 +64,8 @@ export class WorkflowLink {
   private failingSince: number | undefined;
   private lastFailure = 0;
   private isStopped = false;
-  private readonly services: GatewayServices;
 
-  constructor(services: GatewayServices) {
-    this.services = services;
-  }
+  constructor(private readonly services: GatewayServices) {}
 
   /** Starts the workflow if need be. An env has one signal in flight, and the next carries all that came meanwhile. */
   signal(ref: string, { head, entries }: Appended, onOutage?: Outbox['onOutage']): void {

@@ -9,14 +9,12 @@ import { jsonOrText } from '../triggers/paths.ts';
 
 /** A request to a webhook address, with its whole body. */
 export class Call {
-  readonly headers: IncomingHttpHeaders;
-  readonly body: Buffer;
   private parsed?: { value: unknown };
 
-  constructor(headers: IncomingHttpHeaders, body: Buffer) {
-    this.headers = headers;
-    this.body = body;
-  }
+  constructor(
+    readonly headers: IncomingHttpHeaders,
+    readonly body: Buffer,
+  ) {}
 
   /** Empty if the header is missing. */
   header(name: string): string {

@@ -8,11 +8,8 @@ export class Alarm {
   rungFor: number | undefined;
   private atMs: number | null = null;
   private scope: CancellationScope | undefined;
-  private readonly summary: string;
 
-  constructor(summary: string) {
-    this.summary = summary;
-  }
+  constructor(private readonly summary: string) {}
 
   get isSet(): boolean {
     return this.atMs !== null;

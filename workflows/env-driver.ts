@@ -34,11 +34,9 @@ const { saveCheckpoint } = proxyLocalActivities<EnvActivities>(LOCAL);
 /** Feeds an env's journal to the engine, and has activities carry out what the engine decides. */
 export class EnvDriver {
   release: Release = { applied: 0, open: {} };
-  recent: string[];
   /** Of a rollout. Undefined in a history of format 1, which must replay with the activities that it had. */
   private parent: string | null | undefined;
   private engine = new Engine(initialState());
-  private readonly ref: string;
   private readonly heard = new Map<number, Entry>();
   private head = 0;
   private isGone = false;
@@ -54,10 +52,10 @@ export class EnvDriver {
   private historyLength = 0;
   private isTooLarge = false;
 
-  constructor(ref: string, recent: string[]) {
-    this.ref = ref;
-    this.recent = recent;
-  }
+  constructor(
+    private readonly ref: string,
+    public recent: string[],
+  ) {}
 
   private get isFormat1(): boolean {
     return this.parent === undefined;

@@ -40,7 +40,6 @@ const slowStepTopic = (ref: string): string => `slow-step ${ref}`;
  * while a call is in flight; the intent row decides who sends, and the outcome goes to the journal either way.
  */
 export class StepRunner {
-  private readonly services: RunnerServices;
   private readonly readSpec: ReadSpec;
   private readonly running = new Set<Promise<unknown>>();
   /** Steps that this process owns, which it must never take over from itself. */
@@ -48,8 +47,7 @@ export class StepRunner {
   private readonly stopping = new AbortController();
   private readonly outcomes: Counter<'result'>;
 
-  constructor(services: RunnerServices) {
-    this.services = services;
+  constructor(private readonly services: RunnerServices) {
     this.readSpec = createSpecReader(services.db);
     const help = 'Actions and state checks that ended, by result';
     this.outcomes = new Counter({

@@ -2,11 +2,11 @@ import { type Delivery, deliveryOfError, deliveryOfStatus } from '../../lib/deli
 
 /** A task got no result. */
 export class AgentError extends Error {
-  readonly delivery: Delivery;
-
-  constructor(message: string, delivery: Delivery) {
+  constructor(
+    message: string,
+    readonly delivery: Delivery,
+  ) {
     super(message);
-    this.delivery = delivery;
   }
 }
 

@@ -2,15 +2,7 @@ import { Command } from 'commander';
 import type { Run, RunView, Stagecue } from '../../client/index.ts';
 import { type RemoteOptions, remote, wholeNumber } from '../remote/command.ts';
 import { durationOf, statusOf } from '../remote/reports.ts';
-import {
-  awaitRun,
-  findAutomation,
-  findRun,
-  type StartOptions,
-  showRun,
-  startingRun,
-  timeoutOption,
-} from '../remote/runs.ts';
+import { findAutomation, findRun, type StartOptions, showRun, startingRun, timeoutOption } from '../remote/runs.ts';
 import { localTime, note, show, showTable } from '../remote/terminal.ts';
 
 async function list(cue: Stagecue, options: RemoteOptions & { limit: number }, nameOrId: string): Promise<void> {
@@ -54,7 +46,7 @@ export function runCommand(): Command {
   onRun(sub('show', 'show a run and its result'), showRun, 'latest');
   onRun(
     sub('wait', 'wait for a run to end (exits 3 unless it succeeded)').addOption(timeoutOption()),
-    awaitRun,
+    (run, options) => showRun(run, { ...options, wait: true }),
     'latest',
   );
   onRun(sub('cancel', 'cancel a run'), cancel);

@@ -20,14 +20,12 @@ const RESET = [query('rollback'), message('S'), query('rollback'), query('discar
 
 /** What `pg` takes for a socket. PGlite has one session, which each connection takes over as good as new. */
 export class PgliteConnection extends Duplex {
-  private readonly run: RunMessages;
   /** PGlite cannot wait for the rest of a message, so it only gets whole ones. */
   private unsent: Buffer = Buffer.alloc(0);
   private hasStarted = false;
 
-  constructor(run: RunMessages) {
+  constructor(private readonly run: RunMessages) {
     super();
-    this.run = run;
   }
 
   connect(): void {

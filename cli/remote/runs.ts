@@ -35,17 +35,12 @@ export async function findRun(cue: Stagecue, nameOrId: string, numberOrId: strin
   throw new UserError(`'${nameOrId}' has ${from === undefined ? 'no runs yet' : `no run ${from}`}`);
 }
 
-export async function awaitRun(run: Run, options: StartOptions): Promise<void> {
-  const view = await run.wait({ timeoutSeconds: options.timeout });
+export async function showRun(run: Run, options: StartOptions): Promise<void> {
+  const view = await (options.wait ? run.wait({ timeoutSeconds: options.timeout }) : run.get());
   show(options, view, () => runLines(view));
+  if (!options.wait) return;
   if (!view.finishedAt) note(`The run is still ${view.status} after ${options.timeout} s, and goes on.`);
   if (view.status !== 'succeeded') process.exitCode = view.finishedAt ? EXIT.badOutcome : EXIT.unfinished;
-}
-
-export async function showRun(run: Run, options: StartOptions): Promise<void> {
-  if (options.wait) return awaitRun(run, options);
-  const view = await run.get();
-  show(options, view, () => runLines(view));
 }
 
 export const timeoutOption = (): Option =>

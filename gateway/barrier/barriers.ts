@@ -30,12 +30,13 @@ interface EnvWaiters {
 export class Barriers {
   private readonly byEnv = new Map<string, EnvWaiters>();
   private readonly progress: ProgressFeed;
-  private readonly workflows: WorkflowLink;
   private readonly holds: Histogram<'ending'>;
 
-  constructor(services: GatewayServices, workflows: WorkflowLink) {
+  constructor(
+    services: GatewayServices,
+    private readonly workflows: WorkflowLink,
+  ) {
     this.progress = new ProgressFeed(services);
-    this.workflows = workflows;
     this.holds = new Histogram({
       name: 'stagecue_barrier_seconds',
       help: 'How long barriers held their calls, by how they ended',

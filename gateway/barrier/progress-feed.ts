@@ -14,11 +14,8 @@ type Listener = (applied: number | 'env is gone') => void;
 export class ProgressFeed {
   private readonly listeners = new Map<string, Listener>();
   private isReading = false;
-  private readonly services: GatewayServices;
 
-  constructor(services: GatewayServices) {
-    this.services = services;
-  }
+  constructor(private readonly services: GatewayServices) {}
 
   /** An env has one listener at a time. Gives the function that removes it. */
   follow(ref: string, listener: Listener): () => void {

@@ -65,17 +65,14 @@ export class Recorder {
   private readonly refused = new Set<string>();
   private isStopped = false;
   private lastAnswerAt = 0;
-  private readonly services: GatewayServices;
-  private readonly envs: EnvCache;
-  private readonly workflows: WorkflowLink;
-  private readonly limits: typeof BUFFER_LIMITS;
   private readonly entries: Counter<'kind'>;
 
-  constructor(services: GatewayServices, envs: EnvCache, workflows: WorkflowLink, limits = BUFFER_LIMITS) {
-    this.services = services;
-    this.envs = envs;
-    this.workflows = workflows;
-    this.limits = limits;
+  constructor(
+    private readonly services: GatewayServices,
+    private readonly envs: EnvCache,
+    private readonly workflows: WorkflowLink,
+    private readonly limits = BUFFER_LIMITS,
+  ) {
     services.db.on('release', (error) => {
       if (!error) this.lastAnswerAt = Date.now();
     });

@@ -56,22 +56,20 @@ export function watchCall(gateway: GatewayContext, served: ServedEnv, call: Call
 /** One call that triggers may care about, from its start to its answer. No method rejects: errors never break a call. */
 export class Watch {
   watchers: Watcher[];
-  private readonly gateway: GatewayContext;
-  private readonly served: ServedEnv;
   private readonly env: Env;
-  private readonly call: Call;
-  private readonly checks: number[];
   /** Bodies that could not be read, which matter only if the site takes them. */
   private readonly guesses: [Lack, Watcher][] = [];
   private endTurn: EndTurn | undefined;
   private checked: Detected | undefined;
 
-  constructor(gateway: GatewayContext, served: ServedEnv, call: Call, candidates: Watcher[], checks: number[]) {
-    this.gateway = gateway;
-    this.served = served;
+  constructor(
+    private readonly gateway: GatewayContext,
+    private readonly served: ServedEnv,
+    private readonly call: Call,
+    candidates: Watcher[],
+    private readonly checks: number[],
+  ) {
     this.env = served.env;
-    this.call = call;
-    this.checks = checks;
     this.watchers = this.narrow(candidates, 'target', 'caller');
   }
 

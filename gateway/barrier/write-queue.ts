@@ -33,17 +33,13 @@ export class WriteQueue {
   private readonly queues = new Map<string, Queue>();
   /** By env, the play whose checks do not end, as when no worker is up. Its writes go on, and mark it. */
   private readonly stuck = new LRUCache<string, number>({ max: 10_000, ttl: 2 * WRITE_WAIT_MS });
-  private readonly services: GatewayServices;
-  private readonly recorder: Recorder;
-  private readonly barriers: Barriers;
-  private readonly waitMs: number;
 
-  constructor(services: GatewayServices, recorder: Recorder, barriers: Barriers, waitMs = WRITE_WAIT_MS) {
-    this.services = services;
-    this.recorder = recorder;
-    this.barriers = barriers;
-    this.waitMs = waitMs;
-  }
+  constructor(
+    private readonly services: GatewayServices,
+    private readonly recorder: Recorder,
+    private readonly barriers: Barriers,
+    private readonly waitMs = WRITE_WAIT_MS,
+  ) {}
 
   /** Resolves when the write may be forwarded; with nothing if it goes out of turn, which marks the env. */
   async take(env: Env, call: OpenCall, keys: number[], isBounded: boolean): Promise<EndTurn | undefined> {

@@ -70,13 +70,11 @@ export class EnvCache {
   private isCutOff = false;
   private isStopped = false;
   private stops: (() => void)[] = [];
-  private readonly services: GatewayServices;
-  private readonly diesWithPostgres: boolean;
 
-  constructor(services: GatewayServices, diesWithPostgres: boolean) {
-    this.services = services;
-    this.diesWithPostgres = diesWithPostgres;
-  }
+  constructor(
+    private readonly services: GatewayServices,
+    private readonly diesWithPostgres: boolean,
+  ) {}
 
   get isCurrent(): boolean {
     return Date.now() < this.trustedUntil;

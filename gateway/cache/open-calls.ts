@@ -16,15 +16,13 @@ export class OpenCall {
   unfencedWrites = 0;
   onCut: (() => void) | undefined;
   onEnd: (() => void) | undefined;
-  readonly request: IncomingMessage;
-  readonly response: ServerResponse;
-  private readonly among: Set<OpenCall>;
   private keepers = 0;
 
-  constructor(request: IncomingMessage, response: ServerResponse, among: Set<OpenCall>) {
-    this.request = request;
-    this.response = response;
-    this.among = among;
+  constructor(
+    readonly request: IncomingMessage,
+    readonly response: ServerResponse,
+    private readonly among: Set<OpenCall>,
+  ) {
     if (!response.destroyed) response.once('close', this.keep());
   }
 

@@ -17,7 +17,6 @@ const RECENT_CALLS = 32;
 
 /** One gateway's copy of an env, with what it has seen of the env's traffic. */
 export class ServedEnv {
-  env: Env;
   triggers: RegisteredTrigger[] = [];
   /** Only a shortcut: a finished trigger that is matched anyway is ignored by its workflow. */
   readonly finished = new Set<number>();
@@ -34,9 +33,7 @@ export class ServedEnv {
   private readonly recent: Sighting[] = [];
   private sightings = 0;
 
-  constructor(env: Env) {
-    this.env = env;
-  }
+  constructor(public env: Env) {}
 
   get matcher(): Matcher {
     this.compiled ??= new Matcher(this.triggers, watchedRoles(this.env), this.finished);

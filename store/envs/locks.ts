@@ -14,11 +14,11 @@ export async function takeLock(
   name: 'reset' | 'write',
   deadline: number,
 ): Promise<(() => Promise<void>) | undefined> {
+  const lease = new Lease(LEASE_MS, () => onOwn(`update locks set until = ${UNTIL}`));
+  const values = [ref, name, lease.owner];
   // If a renewal or the release fails, the lease runs out.
   const onOwn = async (statement: string): Promise<boolean> =>
     (await db.query(`${statement} where env = $1 and name = $2 and holder = $3`, values)).rowCount === 1;
-  const lease = new Lease(LEASE_MS, () => onOwn(`update locks set until = ${UNTIL}`));
-  const values: string[] = [ref, name, lease.owner];
   const topic = `unlocked ${name} ${ref}`;
   const take = `insert into locks values ($1, $2, $3, ${UNTIL}) on conflict (env, name) do update
                 set holder = $3, until = excluded.until where locks.until < clock_timestamp()`;

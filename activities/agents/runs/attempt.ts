@@ -41,19 +41,17 @@ const unknown = (cause: string): Outcome =>
 
 /** One worker's try at a run that it holds. */
 export class Attempt {
-  private readonly tools: AttemptTools;
-  private readonly hold: Hold;
-  private readonly run: HeldRun;
   /** Whether the agent may have the task, from this attempt or an earlier one. */
   private sent: boolean;
   private resumable = false;
   private rollout: RunRollout | null;
   private timer?: NodeJS.Timeout;
 
-  constructor(tools: AttemptTools, hold: Hold, run: HeldRun) {
-    this.tools = tools;
-    this.hold = hold;
-    this.run = run;
+  constructor(
+    private readonly tools: AttemptTools,
+    private readonly hold: Hold,
+    private readonly run: HeldRun,
+  ) {
     this.sent = run.secondsSinceSent !== null;
     this.rollout = run.rollout;
   }

@@ -19,12 +19,9 @@ let inherited: number[] | undefined;
 
 /** A child's descriptors from the number `first` on. */
 export class Descriptors {
-  private readonly first: number;
   private readonly opened: number[] = [];
 
-  constructor(first: number) {
-    this.first = first;
-  }
+  constructor(private readonly first: number) {}
 
   /** Gives the number under which the child finds the file, unless the file is too much to copy. */
   readonly open = (path: string, { size }: Stats): number | undefined => {

@@ -35,11 +35,8 @@ function sockets(mounted: string[]): string[] {
 class Layout {
   /** Each path's mode holds for what is below it, down to the next path. */
   readonly modes = new Map<string, Mode>([['/', 'read']]);
-  private readonly hidden: string[];
 
-  constructor(hidden: string[]) {
-    this.hidden = hidden;
-  }
+  constructor(private readonly hidden: string[]) {}
 
   modeAt(path: string): Mode {
     return this.modes.get(path) ?? this.modeAt(dirname(path));
