@@ -2,16 +2,8 @@ import { Command } from 'commander';
 import type { Run, RunView, Stagecue } from '../../client/index.ts';
 import { type RemoteOptions, remote, wholeNumber } from '../remote/command.ts';
 import { durationOf, statusOf } from '../remote/reports.ts';
-import {
-  awaitRun,
-  findAutomation,
-  findRun,
-  type StartOptions,
-  showRun,
-  startingRun,
-  timeoutOption,
-} from '../remote/runs.ts';
-import { localTime, note, show, table } from '../remote/terminal.ts';
+import { findAutomation, findRun, type StartOptions, showRun, startingRun, timeoutOption } from '../remote/runs.ts';
+import { localTime, note, show, showTable } from '../remote/terminal.ts';
 
 async function list(cue: Stagecue, options: RemoteOptions & { limit: number }, nameOrId: string): Promise<void> {
   const runs: RunView[] = [];
@@ -22,20 +14,14 @@ async function list(cue: Stagecue, options: RemoteOptions & { limit: number }, n
     }
     runs.push(run);
   }
-  show(options, runs, () =>
-    table(
-      runs,
-      {
-        run: (run) => run.number,
-        status: statusOf,
-        cause: (run) => (run.replayOf ? 'replay' : run.cause),
-        created: (run) => localTime(run.createdAt),
-        took: durationOf,
-        error: (run) => run.error?.code,
-      },
-      'No runs yet. `stagecue automation deliveries` lists calls that made none.',
-    ),
-  );
+  showTable(options, runs, 'No runs yet. `stagecue automation deliveries` lists calls that made none.', {
+    run: (run) => run.number,
+    status: statusOf,
+    cause: (run) => (run.replayOf ? 'replay' : run.cause),
+    created: (run) => localTime(run.createdAt),
+    took: durationOf,
+    error: (run) => run.error?.code,
+  });
 }
 
 async function cancel(run: Run, options: RemoteOptions): Promise<void> {
@@ -60,7 +46,7 @@ export function runCommand(): Command {
   onRun(sub('show', 'show a run and its result'), showRun, 'latest');
   onRun(
     sub('wait', 'wait for a run to end (exits 3 unless it succeeded)').addOption(timeoutOption()),
-    awaitRun,
+    (run, options) => showRun(run, { ...options, wait: true }),
     'latest',
   );
   onRun(sub('cancel', 'cancel a run'), cancel);
