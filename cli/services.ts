@@ -2,19 +2,14 @@ import { Client, Connection, isRetryableError, makeGrpcRetryInterceptor } from '
 import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
 import type { Logger } from 'pino';
 import { Registry } from 'prom-client';
-import { type Bus, openBus } from '../store/bus.ts';
-import { type Database, type DatabaseAddress, openDatabase, readTaskQueue } from '../store/database.ts';
+import type { GatewayServices } from '../envs/services.ts';
+import { openBus } from '../store/bus.ts';
+import { type DatabaseAddress, openDatabase, readTaskQueue } from '../store/database.ts';
 import { dataConverter } from './payload-codec.ts';
 
 /** What gateways and workers share. Each part takes only the members it needs. */
-export interface Services {
-  db: Database;
-  bus: Bus;
-  temporal: Client;
+export interface Services extends Omit<GatewayServices, 'world'> {
   temporalConfig: ClientConnectConfig;
-  taskQueue: string;
-  log: Logger;
-  metrics: Registry;
   close(): Promise<void>;
 }
 

@@ -36,11 +36,9 @@ const sessionPurpose = ({ live }: Env, role: string): string =>
 
 /** Who may do what. Keys and sessions are derived from the control token, so every gateway agrees without storing them. */
 export class Access {
-  private readonly token: string;
   private readonly tokenHash: Buffer;
 
-  constructor(token: string) {
-    this.token = token;
+  constructor(private readonly token: string) {
     this.tokenHash = sha256(token);
   }
 

@@ -3,18 +3,18 @@
 import type { Env } from '../api/env.ts';
 import { readUnfinishedDeletions } from '../store/envs/envs.ts';
 import { isLocked } from '../store/envs/locks.ts';
-import { LIFECYCLE_WORKFLOWS } from './lifecycle-messages.ts';
 import type { GatewayServices } from './services.ts';
 
 const DEADLINE_MS = 2000;
 
+/** The workflow takes the env's ref, which is all that its history holds of the env. */
 export async function handOver(
   { temporal, taskQueue }: GatewayServices,
   kind: 'reset' | 'delete',
   ref: string,
 ): Promise<void> {
   await temporal.withDeadline(Date.now() + DEADLINE_MS, () =>
-    temporal.workflow.start(LIFECYCLE_WORKFLOWS[kind], {
+    temporal.workflow.start(`${kind}EnvWorkflow`, {
       workflowId: `${kind}:${ref}`,
       workflowIdConflictPolicy: 'USE_EXISTING',
       taskQueue,

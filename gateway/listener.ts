@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type RequestListener, type Server, ServerResponse } from 'node:http';
 import type { AddressInfo, Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
+import { hasBody } from './proxy/proxy.ts';
 
 export const CLIENT_TIMEOUTS = {
   /** For the request line and headers to arrive. */
@@ -27,14 +28,11 @@ export interface Listener {
   close(drainMs: number): Promise<void>;
 }
 
-const declaresBody = ({ headers }: IncomingMessage): boolean =>
-  headers['transfer-encoding'] !== undefined || Number(headers['content-length']) > 0;
-
 const isWebSocket = (request: IncomingMessage): boolean =>
-  request.method === 'GET' && request.headers.upgrade?.toLowerCase() === 'websocket' && !declaresBody(request);
+  request.method === 'GET' && request.headers.upgrade?.toLowerCase() === 'websocket' && !hasBody(request);
 
 /** Node 26 reads an upgrade's body itself, so such a request could not be handed back. Node 20 ignores this option. */
-const UPGRADE_OPTIONS = { shouldUpgradeCallback: (request: IncomingMessage): boolean => !declaresBody(request) };
+const UPGRADE_OPTIONS = { shouldUpgradeCallback: (request: IncomingMessage): boolean => !hasBody(request) };
 
 /** Java's client offers h2c on every request. An offer may be ignored, but Node has let go of the connection by now. */
 function serveWithoutUpgrade(

@@ -27,6 +27,13 @@ export const MAX_DEPTH = 64;
 export const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof SpeltNumber);
 
+/** A name from outside, such as `constructor`, must not find what every object inherits. */
+export const own = <T>(record: Record<string, T> | undefined, name: string): T | undefined =>
+  record && Object.hasOwn(record, name) ? record[name] : undefined;
+
+export const stringsIn = (value: unknown): string[] =>
+  typeof value === 'string' ? [value] : Object.values(value ?? {}).flatMap(stringsIn);
+
 export const nestsDeeperThan = (value: unknown, depth: number): boolean =>
   typeof value === 'object' &&
   value !== null &&
@@ -68,9 +75,8 @@ export function document<Shape extends z.ZodRawShape>(
   const refuseUnknownKeys = (value: object, ctx: z.RefinementCtx): void => {
     for (const key of Object.keys(value)) {
       if (known.includes(key) || isNoteKey(key)) continue;
-      const message = Object.hasOwn(misplaced, key)
-        ? misplaced[key]
-        : `unknown key(s) ${pythonRepr([key])}${suggestion(key, known) || `; the keys are ${known.join(', ')}`}${usage ? ` (${usage})` : ''}`;
+      const fix = `${suggestion(key, known) || `; the keys are ${known.join(', ')}`}${usage ? ` (${usage})` : ''}`;
+      const message = own(misplaced, key) ?? `unknown key(s) ${pythonRepr([key])}${fix}`;
       ctx.addIssue({ code: 'custom', path: [key], message, params: { unknownKey: true } });
     }
   };

@@ -9,14 +9,12 @@ export class Lease {
   private readonly lost = new AbortController();
   private safeUntil = 0;
   private timer: NodeJS.Timeout | undefined;
-  private readonly ms: number;
-  private readonly extend: (owner: string) => Promise<boolean>;
 
   /** `extend` makes the claim last `ms` longer, and says whether the work is still wanted. */
-  constructor(ms: number, extend: Lease['extend']) {
-    this.ms = ms;
-    this.extend = extend;
-  }
+  constructor(
+    private readonly ms: number,
+    private readonly extend: (owner: string) => Promise<boolean>,
+  ) {}
 
   /** Aborts when the work is no longer wanted, and at `release`. */
   get signal(): AbortSignal {

@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import type { Readable } from 'node:stream';
 import { getHeapStatistics } from 'node:v8';
 
 /** For all the bodies that this process holds at once. Parsed JSON can take twenty times the memory of its text. */
@@ -24,12 +25,9 @@ export class BodyMemory {
   isOwnersFault = false;
   private bytes = 0;
   private isReleased = false;
-  private readonly owner: string;
 
   /** `owner` is an env's ref, or a name for other callers who share one part. */
-  constructor(owner: string) {
-    this.owner = owner;
-  }
+  constructor(private readonly owner: string) {}
 
   /** False if they do not fit. */
   take(bytes: number): boolean {
@@ -44,21 +42,29 @@ export class BodyMemory {
     if (declared > limit) return Promise.resolve('too large');
     if (message.destroyed) return Promise.resolve('cut off');
     if (!this.fits(declared) || !this.take(REQUEST_BYTES)) return Promise.resolve('no memory');
+    return this.collect(
+      message,
+      () => limit,
+      (taken) => message.pause().unshift(Buffer.concat(taken)),
+    );
+  }
+
+  /** Keeps a stream's bytes as they go by. `giveBack` gets them if they do not fit, before any more arrive. */
+  collect(source: Readable, limit: () => number, giveBack?: (taken: Buffer[]) => void): Promise<Buffer | Unread> {
     return new Promise((resolve) => {
       const chunks: Buffer[] = [];
       let size = 0;
       const keep = (chunk: Buffer): void => {
         chunks.push(chunk);
         size += chunk.length;
-        if (size <= limit && this.take(chunk.length)) return;
-        message
-          .off('data', keep)
-          .pause()
-          .unshift(Buffer.concat(chunks.splice(0)));
-        resolve(size > limit ? 'too large' : 'no memory');
+        if (size <= limit() && this.take(chunk.length)) return;
+        const taken = chunks.splice(0);
+        source.off('data', keep);
+        giveBack?.(taken);
+        resolve(size > limit() ? 'too large' : 'no memory');
       };
-      message.on('data', keep);
-      message.once('end', () => resolve(Buffer.concat(chunks.splice(0)))).once('close', () => resolve('cut off'));
+      source.on('data', keep);
+      source.once('end', () => resolve(Buffer.concat(chunks.splice(0)))).once('close', () => resolve('cut off'));
     });
   }
 

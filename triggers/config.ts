@@ -1,3 +1,4 @@
+import { own } from '../lib/issues.ts';
 import type { Executor, Trigger } from './schema/trigger.ts';
 
 /** The part of a registration that is not its triggers. */
@@ -15,10 +16,8 @@ export interface RegisteredTrigger {
   declared: boolean;
 }
 
-export function executorOf(config: TriggerConfig, name: string | undefined): Executor | undefined {
-  if (name === undefined) return config.executor;
-  return Object.hasOwn(config.executors, name) ? config.executors[name] : undefined;
-}
+export const executorOf = (config: TriggerConfig, name: string | undefined): Executor | undefined =>
+  name === undefined ? config.executor : own(config.executors, name);
 
 export const executorRoles = ({ executor, executors }: TriggerConfig): string[] =>
   [executor ?? [], Object.values(executors)].flat().map(({ role }) => role);

@@ -1,3 +1,5 @@
+import { own } from '../lib/issues.ts';
+
 /** role → tool → allowed. `*` stands for every role or every tool. */
 export type ToolRules = Record<string, Record<string, boolean>>;
 
@@ -11,9 +13,6 @@ export interface RoleRules {
   disabled: string[];
   allowed: string[];
 }
-
-const own = <T>(record: Record<string, T> | undefined, key: string): T | undefined =>
-  record && Object.hasOwn(record, key) ? record[key] : undefined;
 
 export const toolList = (tools: RuleChange['tools']): string[] => (tools === '*' ? ['*'] : tools);
 

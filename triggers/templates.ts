@@ -1,4 +1,4 @@
-import { isObject, LOSES_DIGITS, losesDigits } from '../lib/issues.ts';
+import { isObject, LOSES_DIGITS, losesDigits, own, stringsIn } from '../lib/issues.ts';
 import { pythonJson, pythonRepr, pythonStr, SpeltNumber } from '../lib/python.ts';
 import { type CallPart, type CallPath, parseCallPath, readPath, readValue } from './paths.ts';
 
@@ -38,11 +38,6 @@ function parsePlaceholder(inner: string): Placeholder {
   throw new Error(`\${${inner}} is not a placeholder: ${cause}`);
 }
 
-function stringsIn(value: unknown): string[] {
-  if (typeof value === 'string') return [value];
-  return typeof value === 'object' && value !== null ? Object.values(value).flatMap(stringsIn) : [];
-}
-
 /** Every placeholder at any depth. Throws on text that starts like one and is not. */
 export const placeholdersIn = (template: unknown): Placeholder[] =>
   stringsIn(template).flatMap((text) => {
@@ -79,7 +74,7 @@ const LITERAL = Symbol('literal');
 function resolve({ name, optional, source }: Placeholder, values: Values): unknown {
   const text = values[textName(name)];
   if (typeof text === 'string') return readValue(text);
-  const value = Object.hasOwn(values, name) ? values[name] : null;
+  const value = own(values, name) ?? null;
   if (value != null) return value;
   if (optional) return DROPPED;
   if (source) throw new TemplateError(`unresolved placeholder \${${name}}`);

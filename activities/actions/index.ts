@@ -15,6 +15,7 @@ import { openedTopic, progressTopic, TRIGGERS_FINISHED } from '../../store/envs/
 import { failureLabel } from '../../triggers/engine/fires.ts';
 import { CHECK_INDEX, type Step } from '../../triggers/engine/journal.ts';
 import { type Effects, type EngineState, initialState } from '../../triggers/engine/state.ts';
+import { heartbeating } from '../heartbeat.ts';
 import { type RunnerServices, StepRunner } from './runner.ts';
 
 /** All that the workflow needs done at one point, since each local activity costs a millisecond and a history event. */
@@ -53,7 +54,6 @@ export interface EnvActivities {
   saveCheckpoint(ref: string, state: EngineState): Promise<void>;
 }
 
-const HEARTBEAT_MS = 250;
 const FINISHED_PER_MESSAGE = 500;
 
 export function createEnvActivities(services: RunnerServices): { activities: EnvActivities; drain(): Promise<void> } {
@@ -93,11 +93,7 @@ export function createEnvActivities(services: RunnerServices): { activities: Env
   }
 
   async function runAction(ref: string, step: Step): Promise<void> {
-    const context = Context.current();
-    const heartbeat = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
-    await Promise.race([runner.finish(ref, step, context.cancellationSignal), context.cancelled]).finally(() =>
-      clearInterval(heartbeat),
-    );
+    await heartbeating(runner.finish(ref, step, Context.current().cancellationSignal));
     const outcome = step.index === CHECK_INDEX ? undefined : await readOutcome(db, ref, step);
     if (!outcome || outcome.result === 'ok') return;
     const message = `the action ${failureLabel(outcome)}`;

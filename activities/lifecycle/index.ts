@@ -1,23 +1,15 @@
 // Each activity reads its env anew, so that no setting or secret enters history.
 
-import { Context } from '@temporalio/activity';
 import type { Admin } from '../../envs/admin.ts';
 import { DELETION_STEPS } from '../../envs/removal.ts';
 import { finishReset, waitForActions } from '../../envs/reset.ts';
 import { readDeleted } from '../../store/envs/envs.ts';
+import { heartbeating } from '../heartbeat.ts';
 
 export type LifecycleActivities = Record<keyof typeof DELETION_STEPS, (ref: string) => Promise<void>> & {
   /** Gives what could not be restored. */
   restoreAndRearm(ref: string): Promise<string[]>;
 };
-
-const HEARTBEAT_MS = 500;
-
-function heartbeating<T>(work: Promise<T>): Promise<T> {
-  const context = Context.current();
-  const heartbeat = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
-  return Promise.race([work, context.cancelled]).finally(() => clearInterval(heartbeat));
-}
 
 export function createLifecycleActivities(admin: Admin): LifecycleActivities {
   const deletionSteps = Object.entries(DELETION_STEPS).map(([name, step]) => [

@@ -1,9 +1,11 @@
 // Lists what this process keeps from sandboxed agents.
+
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import which from 'which';
 import type { Backstage } from '../../activities/agents/sandbox/backstage.ts';
 import { pathsIn, realPath, statOf } from '../../activities/agents/sandbox/paths.ts';
+import { stringsIn } from '../../lib/issues.ts';
 import { packageRoot } from '../../store/database.ts';
 import { readUpstreamUrls } from '../../store/envs/upstreams.ts';
 import type { Config } from '../config/load.ts';
@@ -20,9 +22,6 @@ export interface WorkerSetting extends Pick<ProcessFlags, 'data' | 'hostSuffix'>
 
 /** Where Postgres's and Temporal's clients look for passwords, from the home folder. */
 const CLIENT_FILES = ['.pgpass', '.config/temporalio', 'Library/Application Support/temporalio'];
-
-const stringsIn = (value: unknown): string[] =>
-  typeof value === 'string' ? [value] : Object.values(value ?? {}).flatMap(stringsIn);
 
 const isFile = (path: string): boolean => Boolean(statOf(realPath(path))?.isFile());
 

@@ -42,15 +42,12 @@ export class Hosted {
   private readonly running = new Map<string, Running>();
   /** Kept while a command is replaced, so that the gateway's address for it stays good. */
   private readonly urls = new Map<string, string>();
-  private readonly dataDir: string;
-  private readonly log: Logger;
-  private readonly signal: AbortSignal;
 
-  constructor(dataDir: string, log: Logger, signal: AbortSignal) {
-    this.dataDir = dataDir;
-    this.log = log;
-    this.signal = signal;
-  }
+  constructor(
+    private readonly dataDir: string,
+    private readonly log: Logger,
+    private readonly signal: AbortSignal,
+  ) {}
 
   /** Starts a command, unless it runs already with the same settings. */
   readonly host: Host = async (listed, config) => {

@@ -1,6 +1,6 @@
 import Koa from 'koa';
 import { createEnvActivities } from '../../activities/actions/index.ts';
-import { createRunActivities, type RunEnvs } from '../../activities/agents/runs/index.ts';
+import { createRunActivities } from '../../activities/agents/runs/index.ts';
 import { createLifecycleActivities } from '../../activities/lifecycle/index.ts';
 import type { Agents } from '../../api/automations/agents.ts';
 import type { Envs } from '../../envs/index.ts';
@@ -17,7 +17,7 @@ export async function runWorker(
   life: Lifetime,
   services: Connected,
   setting: WorkerSetting,
-  envs: RunEnvs & Pick<Envs, 'invite' | 'admin'>,
+  envs: Envs,
   options?: { isAlone: boolean },
 ): Promise<void> {
   const { activities, drain } = createEnvActivities({ ...services, invite: envs.invite });

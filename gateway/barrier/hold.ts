@@ -1,7 +1,7 @@
 import type { Env } from '../../api/env.ts';
 import { within } from '../../lib/timing.ts';
 import type { Position } from '../../store/envs/journal.ts';
-import type { Watcher } from '../../triggers/matching/matcher.ts';
+import { idsOf, type Watcher } from '../../triggers/matching/matcher.ts';
 import type { Trouble } from '../../triggers/problems.ts';
 import { DEFAULT_BARRIER_SECONDS } from '../../triggers/schema/trigger.ts';
 import { formatWallTime } from '../../triggers/time/instants.ts';
@@ -31,7 +31,6 @@ export async function hold(
   // The fires of a batch run one after another, and each has the trigger's time.
   const seconds =
     fires * Math.max(...watchers.map(({ trigger }) => trigger.barrier?.timeout_seconds ?? DEFAULT_BARRIER_SECONDS));
-  const idsOf = (list: Watcher[]): string[] => list.map(({ trigger }) => trigger.id).sort();
   const keys = watchers.filter(({ trigger }) => trigger.barrier).map(({ key }) => key);
   const deadline = startedAt + seconds * 1000;
 
@@ -43,14 +42,16 @@ export async function hold(
       started_at: formatWallTime(startedAt),
       held_ms: Date.now() - startedAt,
       released,
-      trigger_ids: idsOf(watchers),
+      trigger_ids: idsOf(watchers).sort(),
     };
     recorder.recordSoon(env, { hold: [seq, span] });
   }
   if (released) return seq;
 
   if (verdict?.ending === 'timeout') {
-    const trigger_ids = idsOf(watchers.filter(({ key, trigger }) => !trigger.barrier || verdict.held.includes(key)));
+    const trigger_ids = idsOf(
+      watchers.filter(({ key, trigger }) => !trigger.barrier || verdict.held.includes(key)),
+    ).sort();
     const fields = {
       source: 'trigger_engine',
       at: watchers[0]?.beforeCall ? 'before_call' : 'provoking_call',
@@ -62,7 +63,7 @@ export async function hold(
     await reportBriefly(recorder, env, { kind: 'barrier_timeout', detail }, trigger_ids);
   } else {
     const detail = `${verdict ? 'Temporal' : 'Postgres'} is unreachable, so the barrier let the call go on; the trigger fires when it is back`;
-    await reportBriefly(recorder, env, { kind: 'outage', detail }, idsOf(watchers));
+    await reportBriefly(recorder, env, { kind: 'outage', detail }, idsOf(watchers).sort());
   }
   return undefined;
 }

@@ -7,7 +7,7 @@ import { type Call, isWrite } from '../../triggers/matching/calls.ts';
 import type { Stage } from '../../triggers/matching/clauses.ts';
 import { failureOf } from '../../triggers/matching/explain.ts';
 import { type Finding, whyUnjudged } from '../../triggers/matching/judge.ts';
-import type { Watcher } from '../../triggers/matching/matcher.ts';
+import { idsOf, type Watcher } from '../../triggers/matching/matcher.ts';
 import type { Lack, Source } from '../../triggers/matching/readings.ts';
 import type { CallPart } from '../../triggers/paths.ts';
 import type { ProblemCause, Trouble } from '../../triggers/problems.ts';
@@ -221,10 +221,6 @@ export class Watch {
   }
 
   private report(trouble: Trouble, watchers: Watcher[]): void {
-    void this.gateway.recorder.report(
-      this.env,
-      trouble,
-      watchers.map(({ trigger }) => trigger.id),
-    );
+    void this.gateway.recorder.report(this.env, trouble, idsOf(watchers));
   }
 }

@@ -3,7 +3,7 @@ import { type Env, watchedRoles } from '../../api/env.ts';
 import type { DescribedCall } from '../../api/requests.ts';
 import type { Explanation } from '../../api/shapes.ts';
 import { catchUp, progressIn } from '../../envs/progress.ts';
-import { Refusal, suggestion } from '../../lib/issues.ts';
+import { own, Refusal, suggestion } from '../../lib/issues.ts';
 import { readStoredTriggers, type StoredTrigger } from '../../store/envs/logs.ts';
 import { coerceArgs } from '../../triggers/coercion.ts';
 import { planOf } from '../../triggers/engine/plan.ts';
@@ -72,7 +72,7 @@ async function callFrom({ world }: GatewayContext, env: Env, described: Describe
     };
   }
   const { websites } = env.setup;
-  const site = Object.hasOwn(websites, app) ? websites[app] : undefined;
+  const site = own(websites, app);
   if (!site) throw new Refusal(`unknown website '${app}'${suggestion(app, Object.keys(websites))}`);
   const { decoded: path, encoded, query } = sitePathOf(described.path ?? '/');
   const op = operationOf(await world.card(site).catch(() => null), method, encoded);

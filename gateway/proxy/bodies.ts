@@ -46,6 +46,8 @@ const noMemory = (what: string, { isOwnersFault }: BodyMemory): Lack => ({
   cause: isOwnersFault ? 'agent' : 'infrastructure',
 });
 
+const NOT_WHOLE = unread('a request body had not arrived whole');
+
 const guess = (lack: Lack): Content => ({ lack: { ...lack, isGuess: true } });
 
 const mediaType = ({ headers }: IncomingMessage): string =>
@@ -108,16 +110,13 @@ async function* inSlices(body: Buffer): AsyncGenerator<Buffer> {
 
 /** Takes a request's args from its body as the bytes go by to the site. */
 export class ArgsReader {
-  private readonly request: IncomingMessage;
-  private readonly known: Pick<RequestSource, 'query' | 'takesLast'>;
-  private readonly memory: BodyMemory;
   private content: Promise<Content> | undefined;
 
-  constructor(request: IncomingMessage, known: ArgsReader['known'], memory: BodyMemory) {
-    this.request = request;
-    this.known = known;
-    this.memory = memory;
-  }
+  constructor(
+    private readonly request: IncomingMessage,
+    private readonly known: Pick<RequestSource, 'query' | 'takesLast'>,
+    private readonly memory: BodyMemory,
+  ) {}
 
   /** Call in the same turn of the event loop as whatever consumes the body, or with what came of reading it. */
   listen(body?: Buffer | Unread): void {
@@ -138,7 +137,7 @@ export class ArgsReader {
   async read(): Promise<Reading> {
     const { content = Promise.resolve({}), request } = this;
     const arrived = request.readableEnded || !hasBody(request) ? await content : await within(LATE_BODY_MS, content);
-    const { lack, ...read }: Content = arrived ?? { lack: unread('a request body had not arrived whole') };
+    const { lack, ...read }: Content = arrived ?? { lack: NOT_WHOLE };
     return { source: { request: { ...this.known, ...read } }, lack };
   }
 }
@@ -154,31 +153,23 @@ function wholeBody(request: IncomingMessage, source: Readable, memory: BodyMemor
 
   const mayHoldArgs = (bytes: Buffer): boolean => isLabelled || mayBeJson(bytes) || mayBeForm(type, bytes);
 
-  async function contentOf(body: Buffer): Promise<Content> {
-    const bytes = await unpack(request, body, MAX_ARGS_BYTES, what, memory);
+  async function contentOf(body: Buffer | Unread): Promise<Content> {
+    if (body === 'cut off') return { lack: NOT_WHOLE };
+    if (body === 'too large') return lacking(tooLarge(what, MAX_ARGS_BYTES));
+    const bytes =
+      body === 'no memory' ? noMemory(what, memory) : await unpack(request, body, MAX_ARGS_BYTES, what, memory);
     if (!Buffer.isBuffer(bytes)) return lacking(bytes);
     return mayHoldArgs(bytes) ? { body: { bytes, type, charset: charsetOf(request) } } : unknownFormat;
   }
 
-  return new Promise((resolve) => {
-    const chunks: Buffer[] = [];
-    let size = 0;
-    const finish = (): void => resolve(contentOf(Buffer.concat(chunks.splice(0))));
-    const stop = (content: Content): void => {
-      source.off('data', take).off('end', finish);
-      chunks.length = 0;
-      resolve(content);
-    };
-    const take = (chunk: Buffer): void => {
-      const isFirst = chunks.push(chunk) === 1;
-      size += chunk.length;
-      if (isFirst && !isPacked && !mayHoldArgs(chunk)) stop(unknownFormat);
-      else if (Math.max(size, Number(request.headers['content-length'] ?? 0)) > MAX_ARGS_BYTES)
-        stop(lacking(tooLarge(what, MAX_ARGS_BYTES)));
-      else if (!memory.take(chunk.length)) stop(lacking(noMemory(what, memory)));
-    };
-    source.on('data', take).once('end', finish);
+  const fits = Number(request.headers['content-length'] ?? 0) <= MAX_ARGS_BYTES;
+  let isFile = false;
+  // Its first bytes show a file, which then streams past unread.
+  source.once('data', (chunk) => {
+    isFile = !isPacked && !mayHoldArgs(chunk);
   });
+  const body = memory.collect(source, () => (isFile || !fits ? 0 : MAX_ARGS_BYTES));
+  return body.then((read) => (isFile ? unknownFormat : contentOf(read)));
 }
 
 /** Files stream past unread, so an upload of any size costs no memory. */

@@ -5,7 +5,7 @@ import { abilitiesOf, CARD_PATH, type Card } from '../../api/card.ts';
 import type { Env } from '../../api/env.ts';
 import type { Upstream } from '../../api/env-document.ts';
 import type { SiteAddress } from '../../envs/addresses.ts';
-import { Refusal } from '../../lib/issues.ts';
+import { own, Refusal } from '../../lib/issues.ts';
 import { isExecutorRole } from '../../triggers/config.ts';
 import { shorten } from '../../triggers/labels.ts';
 import { targetInCopy } from '../../upstreams/sharing.ts';
@@ -31,9 +31,6 @@ export interface Entry {
 }
 
 const parsedUrls = new LRUCache<string, URL>({ max: 10_000, memoMethod: (url) => new URL(url) });
-
-const own = (upstreams: Record<string, Upstream>, name: string): Upstream | undefined =>
-  Object.hasOwn(upstreams, name) ? upstreams[name] : undefined;
 
 export function siteAt({ world }: GatewayContext, { setup }: Env, { route, name }: SiteAddress): Site {
   const site = own(setup.websites, name);

@@ -25,7 +25,7 @@ const IDLE_SOCKET_MS = 1500;
 const REPEATABLE = new Set(['GET', 'HEAD', 'OPTIONS']);
 
 export const hasBody = ({ headers }: IncomingMessage): boolean =>
-  headers['transfer-encoding'] !== undefined || (headers['content-length'] ?? '0') !== '0';
+  headers['transfer-encoding'] !== undefined || Number(headers['content-length']) > 0;
 
 export class SiteProxy {
   private readonly server = httpProxy.createProxyServer({ selfHandleResponse: true, ignorePath: true });

@@ -1,6 +1,5 @@
 import { z } from 'zod';
-import type { Card } from '../../api/card.ts';
-import { abilitiesOf } from '../../api/card.ts';
+import { abilitiesOf, type Card } from '../../api/card.ts';
 import { type CARD_ROUTES, ENV_ROUTES } from '../../api/env-routes.ts';
 import type { Route } from '../../api/route.ts';
 import { distinctBackends } from '../../envs/upstreams.ts';
@@ -9,6 +8,8 @@ import { isObject } from '../../lib/issues.ts';
 import { jsonOrText } from '../../triggers/paths.ts';
 import { dataAddress, hasOwnCopy } from '../../upstreams/sharing.ts';
 import type { Handlers } from './router.ts';
+
+type RouteName = keyof typeof ENV_ROUTES;
 
 const FEATURES = [
   'named_executors',
@@ -37,12 +38,12 @@ function requestOf({ body }: Route): object | undefined {
   return { type: 'object', properties: Object.fromEntries(outline), required };
 }
 
-function extension(name: string, description: string, routes: Record<string, Route>, params: object = {}): object {
-  const methods = Object.entries(routes).map(([method, route]) => [
-    method,
-    { method: route.method, endpoint: route.path, request: requestOf(route) },
-  ]);
-  const endpoint = Object.values(routes)[0]?.path;
+function extension(name: string, description: string, routes: Record<string, RouteName>, params = {}): object {
+  const methods = Object.entries(routes).map(([method, routeName]) => {
+    const route: Route = ENV_ROUTES[routeName];
+    return [method, { method: route.method, endpoint: route.path, request: requestOf(route) }] as const;
+  });
+  const endpoint = methods[0]?.[1].endpoint;
   return {
     uri: `urn:agentenv:${name}/v1`,
     description,
@@ -51,47 +52,30 @@ function extension(name: string, description: string, routes: Record<string, Rou
   };
 }
 
-function extensions(): object[] {
-  const {
-    register,
-    remove,
-    clear,
-    state,
-    configure,
-    time,
-    setTime,
-    advance,
-    clearClock,
-    clock,
-    setRate,
-    watchClock,
-    next,
-  } = ENV_ROUTES;
-  return [
-    extension(
-      'triggers',
-      'Changes the world when something happens',
-      { register, remove, clear, state, config: configure },
-      { features: FEATURES },
-    ),
-    extension('clock', 'Virtual time', {
-      get_time: time,
-      set_time: setTime,
-      advance,
-      clear: clearClock,
-      state: clock,
-      set_rate: setRate,
-      watch: watchClock,
-      next,
-    }),
-    extension('enable-tool', 'Lets a role use tools', { enable: ENV_ROUTES.enableTools }),
-    extension('disable-tool', 'Keeps tools from a role', { disable: ENV_ROUTES.disableTools }),
-    extension('trajectory', 'What the agent and the triggers did', { get: ENV_ROUTES.trajectory }),
-    extension('state', 'Tools and tool rules', { get: ENV_ROUTES.tools }),
-    extension('step', 'Lists and calls tools over plain HTTP', { step: ENV_ROUTES.step }),
-    extension('notifications', 'What notify actions have queued', { take: ENV_ROUTES.takeNotifications }),
-  ];
-}
+const extensions = (): object[] => [
+  extension(
+    'triggers',
+    'Changes the world when something happens',
+    { register: 'register', remove: 'remove', clear: 'clear', state: 'state', config: 'configure' },
+    { features: FEATURES },
+  ),
+  extension('clock', 'Virtual time', {
+    get_time: 'time',
+    set_time: 'setTime',
+    advance: 'advance',
+    clear: 'clearClock',
+    state: 'clock',
+    set_rate: 'setRate',
+    watch: 'watchClock',
+    next: 'next',
+  }),
+  extension('enable-tool', 'Lets a role use tools', { enable: 'enableTools' }),
+  extension('disable-tool', 'Keeps tools from a role', { disable: 'disableTools' }),
+  extension('trajectory', 'What the agent and the triggers did', { get: 'trajectory' }),
+  extension('state', 'Tools and tool rules', { get: 'tools' }),
+  extension('step', 'Lists and calls tools over plain HTTP', { step: 'step' }),
+  extension('notifications', 'What notify actions have queued', { take: 'takeNotifications' }),
+];
 
 let ownExtensions: object[] | undefined;
 

@@ -24,6 +24,8 @@ export interface Watcher {
   pathTexts: string[];
 }
 
+export const idsOf = (watchers: Watcher[]): string[] => watchers.map(({ trigger }) => trigger.id);
+
 interface Bucket {
   watchers: Watcher[];
   /** Watchers that say nothing about the text of the path. */

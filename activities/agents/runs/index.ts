@@ -6,8 +6,6 @@ import { cancelRun } from '../../../store/automations/runs.ts';
 import { announceRun, QUEUE_TOPIC } from '../../../store/automations/topics.ts';
 import { type Performer, performRun } from './perform.ts';
 
-export type { RunEnvs } from './rollouts.ts';
-
 export interface RunActivities {
   performRun(runId: string): Promise<string>;
   cancelRun(automationId: string, runId: string): Promise<void>;

@@ -1,20 +1,10 @@
-import type { SettleReport } from '../../../api/shapes.ts';
+import type { EnvSummary } from '../../../api/shapes.ts';
+import type { Envs } from '../../../envs/index.ts';
 import { retrying } from '../../../lib/retry.ts';
 import type { Outcome, RunRollout } from '../../../store/automations/attempts.ts';
 
-export interface Rollout {
-  id: string;
-  url: string;
-  sites: Record<string, string>;
-  shared?: string[];
-}
-
-export interface RunEnvs {
-  exists(envId: string): Promise<boolean>;
-  createRollout(envId: string, idempotencyKey: string): Promise<Rollout>;
-  reset(rolloutId: string): Promise<unknown>;
-  settle(rolloutId: string): Promise<SettleReport>;
-}
+export type Rollout = Pick<EnvSummary, 'id' | 'url' | 'sites' | 'shared'>;
+export type RunEnvs = Pick<Envs, 'exists' | 'createRollout' | 'reset' | 'settle'>;
 
 const SETTLE_PATIENCE_MS = 30_000;
 

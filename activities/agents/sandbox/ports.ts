@@ -3,10 +3,11 @@ import type { ChildProcess } from 'node:child_process';
 import type { Socket as Datagrams } from 'node:dgram';
 import { isIP, type Server, type Socket } from 'node:net';
 import which from 'which';
+import { join } from '../../../lib/sockets.ts';
 import { isLocalhost } from './addresses.ts';
 import type { Listening } from './listen.ts';
 import { Names } from './names.ts';
-import { join, type Network } from './network.ts';
+import type { Network } from './network.ts';
 import { createProxy } from './proxy.ts';
 
 export const NAME_SERVER = '127.0.0.53';

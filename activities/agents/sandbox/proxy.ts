@@ -2,8 +2,9 @@
 import { createServer, request as httpRequest, type Server } from 'node:http';
 import type { Socket } from 'node:net';
 import { pipeline } from 'node:stream';
+import { join } from '../../../lib/sockets.ts';
 import { endpointOf } from './addresses.ts';
-import { join, type Network } from './network.ts';
+import type { Network } from './network.ts';
 
 export function proxyVariables(port: number): Record<string, string> {
   const url = `http://127.0.0.1:${port}`;

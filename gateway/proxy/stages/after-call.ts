@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { type Delivery, deliveryOfStatus } from '../../../lib/delivery.ts';
 import type { Unread } from '../../../lib/memory.ts';
+import { idsOf } from '../../../triggers/matching/matcher.ts';
 import { FAULT_HEADER } from '../../../upstreams/world.ts';
 import { STORE_WAIT_MS } from '../../barrier/hold.ts';
 import { actorOf, traceLine } from '../../barrier/trace.ts';
@@ -57,8 +58,7 @@ function deliveryOf({ statusCode, headers }: IncomingMessage, { isSdkSite }: Vis
 function reportLookalikes({ recorder }: GatewayContext, { env, call, answer, lookalikes = [] }: Visit): void {
   if ((answer?.statusCode ?? 502) >= 300) return;
   const detail = `${call.app} took another spelling of the trigger's path, so a fire may have been missed`;
-  const ids = lookalikes.map(({ trigger }) => trigger.id);
-  void recorder.report(env, { kind: 'path_ambiguous', detail }, ids);
+  void recorder.report(env, { kind: 'path_ambiguous', detail }, idsOf(lookalikes));
 }
 
 async function detect(gateway: GatewayContext, visit: Visit, watched: Watched): Promise<void> {

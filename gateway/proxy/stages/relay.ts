@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { finished } from 'node:stream/promises';
+import { join } from '../../../lib/sockets.ts';
 import type { Intercept } from '../../../triggers/schema/trigger.ts';
 import { reportUnanswered } from '../../barrier/unserved.ts';
 import type { GatewayContext } from '../../context.ts';
@@ -25,20 +26,11 @@ function writeHead(answer: IncomingMessage, { response, mount, cookie }: Visit, 
 }
 
 /** The site has agreed to a WebSocket, so from here on the two connections are one. */
-function join(answer: IncomingMessage, visit: Visit): void {
+function upgrade(answer: IncomingMessage, visit: Visit): void {
   const [client, site] = [visit.response.socket as Socket, answer.socket];
   writeHead(answer, visit, 'Connection', 'Upgrade', 'Upgrade', 'websocket');
   visit.response.flushHeaders();
-  for (const [from, to] of [
-    [client, site],
-    [site, client],
-  ] as const) {
-    from
-      .setTimeout(0)
-      .setNoDelay()
-      .once('close', () => to.destroySoon());
-    from.pipe(to);
-  }
+  join(client.setTimeout(0).setNoDelay(), site.setTimeout(0).setNoDelay());
 }
 
 /** Whether triggers depend on the whole answer, even if its caller has left. */
@@ -93,7 +85,7 @@ export function relay(gateway: GatewayContext): Stage {
     else if (Buffer.isBuffer(answerBody)) {
       writeHead(answer, visit);
       response.end(answerBody);
-    } else if (answer.statusCode === 101 && !answer.socket.destroyed) join(answer, visit);
+    } else if (answer.statusCode === 101 && !answer.socket.destroyed) upgrade(answer, visit);
     else if (answer.destroyed) cutShort(visit);
     else stream(answer, visit);
     return whenWritten && endWhenWritten(answer, response, whenWritten);
