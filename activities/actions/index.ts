@@ -5,7 +5,6 @@ import {
   appendEntry,
   commitEffects,
   type JournalPage,
-  PAGE_ENTRIES,
   pruneJournal,
   readCheckpoint,
   readJournal,
@@ -60,15 +59,12 @@ export function createEnvActivities(services: RunnerServices): { activities: Env
   const { db, bus } = services;
   const runner = new StepRunner(services);
 
-  /** Gives the journal after `applied`, if the sequences are known to have written all of it. */
-  async function carryOut(ref: string, { applied, finished, sequences }: Effects): Promise<JournalPage | undefined> {
+  async function carryOut(ref: string, { applied, finished, sequences }: Effects): Promise<void> {
     for (let from = 0; from < finished.length; from += FINISHED_PER_MESSAGE) {
       bus.publish(TRIGGERS_FINISHED, JSON.stringify([ref, finished.slice(from, from + FINISHED_PER_MESSAGE)]));
     }
     bus.publish(progressTopic(ref), String(applied));
-    const entries = sequences.length > 0 ? await runner.runSequences(ref, sequences) : undefined;
-    const isWhole = entries?.length && entries.every(({ seq }, index) => seq === applied + index + 1);
-    return isWhole && entries.length <= PAGE_ENTRIES ? { entries, head: applied + entries.length } : undefined;
+    if (sequences.length > 0) await runner.runSequences(ref, sequences);
   }
 
   async function open(ref: string): Promise<Opened> {
@@ -84,11 +80,11 @@ export function createEnvActivities(services: RunnerServices): { activities: Env
       if (fields.kind === 'fired' || fields.kind === 'failed') fields.workflow_run_id = runId;
     if (effects && !(await commitEffects(db, ref, effects))) return { page: null, tookMs: 0 };
     if (reset) await saveCheckpoint(db, ref, reset.state).then(() => pruneJournal(db, ref, reset.seq));
-    const written = effects && (await carryOut(ref, effects));
+    if (effects) await carryOut(ref, effects);
     // Never earlier than the timer was set for, whatever this machine's clock says.
     if (tickAt !== undefined) await appendEntry(db, ref, { type: 'tick', at: Math.max(Date.now(), tickAt) });
-    const mustRead = reads || tickAt !== undefined || (!written && Boolean(effects?.sequences.length));
-    const page = mustRead ? await readJournal(db, ref, after) : written;
+    const mustRead = reads || tickAt !== undefined || Boolean(effects?.sequences.length);
+    const page = mustRead ? await readJournal(db, ref, after) : undefined;
     return { page, tookMs: Date.now() - startedAt };
   }
 

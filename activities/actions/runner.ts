@@ -15,7 +15,7 @@ import {
   renewLease,
   saveProgress,
 } from '../../store/envs/intents.ts';
-import { type Entry, type Step, stepId } from '../../triggers/engine/journal.ts';
+import { type Step, stepId } from '../../triggers/engine/journal.ts';
 import type { Sequence } from '../../triggers/engine/state.ts';
 import type { StepContext } from './kinds/kind.ts';
 import { type Performed, perform } from './perform.ts';
@@ -58,24 +58,14 @@ export class StepRunner {
     });
   }
 
-  /**
-   * Starts the sequences, and waits for them while they are quick. Gives the entries that they appended,
-   * or undefined if some are still running or were another's.
-   */
-  runSequences(ref: string, sequences: Sequence[]): Promise<Entry[] | undefined> {
-    const entries: Entry[] = [];
+  /** Starts the sequences, and waits for them while they are quick. */
+  runSequences(ref: string, sequences: Sequence[]): Promise<void> {
     const chainEnds = performance.now() + CHAIN_MS;
-    return new Promise((resolve) => {
-      const patience = setTimeout(() => resolve(undefined), SLOW_STEP_MS);
-      const onStored = (entry: Entry): void => {
-        entries.push(entry);
-        if (performance.now() < chainEnds) patience.refresh();
-      };
-      void Promise.allSettled(sequences.map(({ steps }) => this.start(ref, steps, false, onStored))).then((claims) => {
-        clearTimeout(patience);
-        const wereOurs = claims.every((claim) => claim.status === 'fulfilled' && claim.value === 'fresh');
-        resolve(wereOurs ? entries : undefined);
-      });
+    return new Promise<void>((resolve) => {
+      const patience = setTimeout(resolve, SLOW_STEP_MS);
+      const onStored = (): unknown => performance.now() < chainEnds && patience.refresh();
+      const runs = sequences.map(({ steps }) => this.start(ref, steps, false, onStored));
+      void Promise.allSettled(runs).then(() => resolve(clearTimeout(patience)));
     });
   }
 
@@ -96,13 +86,13 @@ export class StepRunner {
   }
 
   /** Runs the steps in order for as long as they succeed and `CHAIN_MS` lasts, unless someone else has the first. */
-  private start(ref: string, steps: Step[], takeOver: boolean, onStored?: (entry: Entry) => void): Promise<Claim> {
+  private start(ref: string, steps: Step[], takeOver: boolean, onStored?: () => void): Promise<Claim> {
     const run = this.run(ref, steps, takeOver, onStored).finally(() => this.running.delete(run));
     this.running.add(run);
     return run;
   }
 
-  private async run(ref: string, steps: Step[], takeOver: boolean, onStored?: (entry: Entry) => void): Promise<Claim> {
+  private async run(ref: string, steps: Step[], takeOver: boolean, onStored?: () => void): Promise<Claim> {
     const { db, bus } = this.services;
     const lease = new Lease(LEASE_MS, (owner) => renewLease(db, ref, owner));
     const began = performance.now();
@@ -132,8 +122,8 @@ export class StepRunner {
           at: Date.now(),
         };
         details.timing = { started_at: startedAt, duration_ms: outcome.at - startedAt };
-        const { seq, continues } = await this.persist(() => finishStep(db, ref, lease.owner, outcome, details));
-        if (seq !== null) onStored?.({ ...outcome, seq });
+        const continues = await this.persist(() => finishStep(db, ref, lease.owner, outcome, details));
+        onStored?.();
         this.outcomes.inc({ result: result.result });
         if (!continues) break;
       }

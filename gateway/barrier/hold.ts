@@ -44,7 +44,7 @@ export async function hold(
       released,
       trigger_ids: idsOf(watchers).sort(),
     };
-    recorder.recordSoon(env, { hold: [seq, span] });
+    void recorder.record(env, { hold: [seq, span] });
   }
   if (released) return seq;
 

@@ -35,7 +35,6 @@ const BATCH_CHARACTERS = 8 * 1024 * 1024;
 const RETRY_MS = 200;
 /** A query that Postgres refuses may only have lost a deadlock. */
 const REFUSED_TRIES = 3;
-const UNHURRIED_MS = 250;
 
 interface Waiting {
   item: Serialised;
@@ -60,7 +59,6 @@ const sizeOf = ({ entry = '', details = '', line = '', values }: Serialised): nu
 export class Recorder {
   private readonly queues = new Map<string, Queue>();
   private readonly held = { items: 0, characters: 0 };
-  private readonly unhurried: [Env, Recording][] = [];
   /** Envs that are being marked for something that Postgres refused. */
   private readonly refused = new Set<string>();
   private isStopped = false;
@@ -108,14 +106,6 @@ export class Recorder {
     this.held.items++;
     this.held.characters += size;
     return new Promise((resolve) => queue.waiting.push({ item, entry, size, since: Date.now(), resolve }));
-  }
-
-  /** For what only people read: it shares a later commit, and stays out of the way of the next call. */
-  recordSoon(env: Env, recording: Recording): void {
-    if (this.unhurried.push([env, recording]) > 1) return;
-    setTimeout(() => {
-      for (const later of this.unhurried.splice(0)) void this.record(...later);
-    }, UNHURRIED_MS).unref();
   }
 
   /** Waits for `stored`, but not once the env's queue has stood still for `ms`: an outage must not slow every request. */

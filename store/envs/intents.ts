@@ -38,21 +38,21 @@ export async function claimStep(
   return rows[0];
 }
 
-/** `continues` says whether the caller now owns the outcome's next step. Safe to repeat, though `seq` is then null. */
+/** Gives whether the caller now owns the outcome's next step. Safe to repeat. */
 export async function finishStep(
   db: Queryable,
   ref: string,
   owner: string,
   outcome: Outcome & { at: number },
   details: Details,
-): Promise<{ seq: number | null; continues: boolean }> {
+): Promise<boolean> {
   const next = outcome.next && stepId({ key: outcome.key, ...outcome.next });
   const { rows } = await db.query({
     name: 'finish-step',
-    text: `select stored_as as seq, continues from finish_step($1, $2, $3, $4, $5, $6, $7, '${LEASE}')`,
+    text: `select continues from finish_step($1, $2, $3, $4, $5, $6, $7, '${LEASE}')`,
     values: [ref, stepId(outcome), outcome.key, owner, JSON.stringify(outcome), JSON.stringify(details), next],
   });
-  return rows[0];
+  return rows[0].continues;
 }
 
 export async function readOutcome(db: Queryable, ref: string, step: Step): Promise<Outcome | undefined> {

@@ -87,7 +87,7 @@ export interface JournalPage {
   state?: EngineState;
 }
 
-export const PAGE_ENTRIES = 500;
+const PAGE_ENTRIES = 500;
 
 /** The entries after `after`, or null if the env is gone. */
 export async function readJournal(db: Queryable, ref: string, after: number): Promise<JournalPage | null> {
