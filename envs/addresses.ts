@@ -20,6 +20,17 @@ export interface Address {
   site?: SiteAddress;
 }
 
+export interface AddressOptions {
+  /** As agents and people reach the gateway. */
+  publicUrl?: string;
+  /** As sites and MCP servers reach it, to read the clock. */
+  internalUrl?: string;
+  /** A site's own host name is `<app>--<env>.<hostSuffix>`. */
+  hostSuffix?: string;
+  /** More names that it answers to, and whose pages may call its tools. */
+  allowHost?: string[];
+}
+
 const ROUTED = /^(\/envs\/([^/?]*))?(\/(website|svc)\/([^/?]*))?(?=[/?]|$)/;
 
 const hostnameIn = (host: string): string =>
@@ -27,21 +38,21 @@ const hostnameIn = (host: string): string =>
 
 /** Where envs and their sites are found, in both directions. */
 export class Addresses {
-  /** As agents and people reach the gateway. */
   publicUrl = '';
-  /** As sites and servers reach it. */
   internalUrl = '';
   readonly hostSuffix: string;
-  private readonly allowed = new Set<string>();
+  private readonly allowed: Set<string>;
   private lastKnown = '';
 
-  constructor(hostSuffix: string) {
-    this.hostSuffix = `.${hostSuffix.toLowerCase()}`;
+  constructor(private readonly options: AddressOptions) {
+    this.hostSuffix = `.${options.hostSuffix ?? 'localhost'}`.toLowerCase();
+    this.allowed = new Set(options.allowHost?.map(hostnameIn));
   }
 
-  /** Takes a host name, with or without a port, or a URL. */
-  allow(host: string): void {
-    this.allowed.add(hostnameIn(host));
+  listeningAt(url: string): this {
+    this.publicUrl = (this.options.publicUrl ?? url).replace(/\/+$/, '');
+    this.internalUrl = (this.options.internalUrl ?? url).replace(/\/+$/, '');
+    return this;
   }
 
   /** The gateway's own names are left out, since another port there is another origin. */

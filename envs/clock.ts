@@ -8,7 +8,6 @@ import { Refusal } from '../lib/issues.ts';
 import type { Changed } from '../store/envs/envs.ts';
 import { appendEntry } from '../store/envs/journal.ts';
 import { readDetectedBy, readHead } from '../store/envs/logs.ts';
-import type { ProblemKind } from '../triggers/problems.ts';
 import { type Clock, virtualTime } from '../triggers/time/clock.ts';
 import { formatInstant, LAST_INSTANT, type Micros } from '../triggers/time/instants.ts';
 import type { Admin } from './admin.ts';
@@ -32,17 +31,6 @@ export function clockState(clock: Clock | null): ClockState {
   };
 }
 
-async function reportIncident(
-  { db, log, workflows }: Admin,
-  env: Env,
-  kind: ProblemKind,
-  detail: string,
-): Promise<void> {
-  log.warn({ env: env.id, kind }, detail);
-  const position = await appendEntry(db, env.ref, { type: 'incident', kind, detail, triggers: [], at: Date.now() });
-  if (position) workflows.signal(env.ref, { head: position.entry, entries: [] });
-}
-
 /** Gives the env's clock to its sites, and says which did not take it. */
 export async function syncClocks(admin: Admin, env: Env): Promise<string[]> {
   const syncs = distinctBackends(env).map((backend) =>
@@ -58,7 +46,13 @@ export async function syncClocks(admin: Admin, env: Env): Promise<string[]> {
 export const announceClock = (admin: Admin, changed: Changed): Promise<void> =>
   announce(admin, changed, async () => {
     const { env } = changed;
-    for (const failure of await syncClocks(admin, env)) await reportIncident(admin, env, 'clock_not_synced', failure);
+    const { db, log, workflows } = admin;
+    const kind = 'clock_not_synced';
+    for (const detail of await syncClocks(admin, env)) {
+      log.warn({ env: env.id, kind }, detail);
+      const position = await appendEntry(db, env.ref, { type: 'incident', kind, detail, triggers: [], at: Date.now() });
+      if (position) workflows.signal(env.ref, { head: position.entry, entries: [] });
+    }
   });
 
 async function writeClock(

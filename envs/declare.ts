@@ -1,7 +1,7 @@
 import { hash, randomBytes } from 'node:crypto';
 import { type Env, type Live, type Setup, startingClock, startingRules } from '../api/env.ts';
 import { DEFAULT_ENV, type EnvDocument, slug, type Upstream } from '../api/env-document.ts';
-import { isObject, Refusal, sentence, suggestion } from '../lib/issues.ts';
+import { isObject, type Path, Refusal, sentence, suggestion } from '../lib/issues.ts';
 import type { Queryable } from '../store/database.ts';
 import {
   type Changed,
@@ -39,16 +39,18 @@ function newEnv(id: string): Env {
   return env;
 }
 
+export function requireName(kind: string, name: string | undefined, known: object, path: Path): void {
+  const names = Object.keys(known);
+  if (name === undefined || names.includes(name)) return;
+  const fix = suggestion(name, names) || `; add it under ${kind}s`;
+  throw new Refusal(sentence(path, `names unknown ${kind} '${name}'${fix}`), { path });
+}
+
 /** A server that names a website is that site's /mcp endpoint. */
 function serversOf({ websites = {}, servers = {} }: EnvDocument): Setup['servers'] {
   const resolved = Object.entries(servers).map(([name, { website, ...server }]) => {
     if (website === undefined) return [name, server];
-    const path = ['servers', name, 'website'];
-    if (!Object.hasOwn(websites, website))
-      throw new Refusal(
-        sentence(path, `names unknown website '${website}'${suggestion(website, Object.keys(websites))}`),
-        { path },
-      );
+    requireName('website', website, websites, ['servers', name, 'website']);
     const { url, controlToken, roleKey, allowShared } = websites[website] as Upstream;
     return [name, { url: `${url.replace(/\/$/, '')}/mcp`, controlToken, roleKey, allowShared }];
   });

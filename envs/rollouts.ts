@@ -23,10 +23,8 @@ function upstreamsFor(kind: 'websites' | 'servers', { setup }: Env, request: Rol
     if (!Object.hasOwn(setup[kind], name)) {
       throw new Refusal(`${kind}.${name} is not in the env${suggestion(name, Object.keys(setup[kind]))}`);
     }
-    return [
-      name,
-      { ...setup[kind][name], rolloutParam: undefined, ...(typeof address === 'string' ? { url: address } : address) },
-    ];
+    const given = typeof address === 'string' ? { url: address } : address;
+    return [name, { ...setup[kind][name], rolloutParam: undefined, ...given }];
   });
   return { ...setup[kind], ...Object.fromEntries(own) };
 }

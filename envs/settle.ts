@@ -59,19 +59,11 @@ export async function settle(
     writesByOthers(admin, env),
   ]);
   const logged = (summary?.problems ?? []).map((problem) => ({ ...problem, cause: problemCause(problem) }));
-  const ofSharing = shared.map(({ kind, detail }) => problemNow(kind, detail));
-  const problems = [...logged, ...ofSites, ...ofSharing];
-  if (wasUnserved)
-    problems.push(
-      problemNow(
-        'gateway_down',
-        'after this rollout had begun there was no gateway for a time, so a call may have been refused',
-      ),
-    );
-  if (missing.length > 0) {
-    const detail = `the gateway at ${missing.join(', ')} has gone silent, and may be serving this env without Postgres`;
-    problems.push(problemNow('gateway_missing', detail));
-  }
+  const unserved = 'after this rollout had begun there was no gateway for a time, so a call may have been refused';
+  const silent = `the gateway at ${missing.join(', ')} has gone silent, and may be serving this env without Postgres`;
+  const problems = [...logged, ...ofSites, ...shared.map(({ kind, detail }) => problemNow(kind, detail))];
+  if (wasUnserved) problems.push(problemNow('gateway_down', unserved));
+  if (missing.length > 0) problems.push(problemNow('gateway_missing', silent));
   if (unsettled) problems.push(problemNow('not_settled', `after ${timeoutSeconds} s, ${unsettled}`));
   if (env.live.resetting) problems.push(problemNow('not_settled', 'a reset has not finished'));
   return { valid: problems.length === 0, problems, triggers, sites };

@@ -1,7 +1,7 @@
 import { hostname } from 'node:os';
 import type { Middleware } from 'koa';
 import { Access } from '../envs/access.ts';
-import { Addresses } from '../envs/addresses.ts';
+import { Addresses, type AddressOptions } from '../envs/addresses.ts';
 import { type Envs, manageEnvs } from '../envs/index.ts';
 import type { GatewayServices } from '../envs/services.ts';
 import { WorkflowLink } from '../envs/workflow-link.ts';
@@ -17,19 +17,8 @@ import { type ListenOptions, listen } from './listener.ts';
 import { SiteProxy } from './proxy/proxy.ts';
 import { startSweeper } from './sweeper.ts';
 
-export interface AddressOptions {
-  /** As agents and people reach the gateway. */
-  publicUrl?: string;
-  /** As sites and MCP servers reach it, to read the clock. */
-  internalUrl?: string;
-  /** A site's own host name is `<app>--<env>.<hostSuffix>`. */
-  hostSuffix?: string;
-}
-
 export interface GatewayOptions extends ListenOptions, AddressOptions {
   token: string;
-  /** More names that it answers to, and whose pages may call its tools. */
-  allowHost?: string[];
   writeWaitMs?: number;
   /** Postgres is this process's child, so its restart does not mean that the gateway served without it. */
   diesWithPostgres?: boolean;
@@ -50,16 +39,6 @@ export interface Gateway {
 
 const DRAIN_MS = 5000;
 
-function addressesFor(
-  { publicUrl, internalUrl, hostSuffix = 'localhost' }: AddressOptions,
-  ownUrl: string,
-  addresses = new Addresses(hostSuffix),
-): Addresses {
-  addresses.publicUrl = (publicUrl ?? ownUrl).replace(/\/+$/, '');
-  addresses.internalUrl = (internalUrl ?? ownUrl).replace(/\/+$/, '');
-  return addresses;
-}
-
 /** For a process with no gateway of its own. */
 export const envsWithoutGateway = (
   services: GatewayServices,
@@ -68,7 +47,7 @@ export const envsWithoutGateway = (
   manageEnvs({
     ...services,
     access: new Access(options.token),
-    addresses: addressesFor(options, options.publicUrl),
+    addresses: new Addresses(options).listeningAt(options.publicUrl),
     workflows: new WorkflowLink(services),
   });
 
@@ -84,11 +63,10 @@ export async function startGateway(services: GatewayServices, options: GatewayOp
     recorder,
     barriers,
     access: new Access(options.token),
-    addresses: addressesFor(options, ''),
+    addresses: new Addresses(options),
     judges: new Judges(),
     writeQueue: new WriteQueue(services, recorder, barriers, options.writeWaitMs),
   };
-  for (const host of options.allowHost ?? []) gateway.addresses.allow(host);
   const proxy = new SiteProxy();
   let mounted: Middleware = (_, next) => next();
   const control = controlRoutes(gateway, (ctx, next) => mounted(ctx, next));
@@ -100,7 +78,7 @@ export async function startGateway(services: GatewayServices, options: GatewayOp
       throw error;
     },
   );
-  addressesFor(options, listener.url, gateway.addresses);
+  gateway.addresses.listeningAt(listener.url);
   envs.place = `${hostname()} ${listener.url}`;
   await envs.sync().catch(() => {});
   const stopSweeper = startSweeper(gateway);

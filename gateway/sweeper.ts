@@ -30,10 +30,6 @@ async function expireRollouts(gateway: GatewayContext): Promise<void> {
   for (const env of await readExpired(gateway.db, EXPIRY_GRACE_SECONDS)) await deleteEnv(gateway, env);
 }
 
-async function finishInterrupted(gateway: GatewayContext): Promise<void> {
-  await handOverUnfinished(gateway, gateway.envs.all());
-}
-
 /** Every gateway sweeps, and any of them is enough. Gives the function that stops it. */
 export function startSweeper(gateway: GatewayContext): () => void {
   const every = (ms: number, what: string, sweep: (gateway: GatewayContext) => Promise<void>) =>
@@ -41,7 +37,7 @@ export function startSweeper(gateway: GatewayContext): () => void {
   const loops = [
     every(500, 'deliver leftovers', deliverLeftovers),
     every(1000, 'expire rollouts', expireRollouts),
-    every(1000, 'finish interrupted work', finishInterrupted),
+    every(1000, 'finish interrupted work', () => handOverUnfinished(gateway, gateway.envs.all())),
   ];
   return () => {
     for (const loop of loops) void loop.stop();

@@ -33,17 +33,12 @@ export function reasonOf(error: unknown, { isSecret }: StepContext): string {
 
 /** Gets one action to land exactly once, or says that it did not, or that nobody can know. */
 export class ActionSender {
-  private readonly context: StepContext;
-  private readonly action: Prepared;
-  private readonly verify: Condition | undefined;
-  private readonly isDue: Condition | undefined;
-
-  constructor(context: StepContext, action: Prepared, conditions: { verify?: Condition; isDue?: Condition }) {
-    this.context = context;
-    this.action = action;
-    this.verify = conditions.verify;
-    this.isDue = conditions.isDue;
-  }
+  constructor(
+    private readonly context: StepContext,
+    private readonly action: Prepared,
+    private readonly verify: Condition | undefined,
+    private readonly isDue: Condition | undefined,
+  ) {}
 
   async deliver(): Promise<Ending> {
     const { context, isDue } = this;

@@ -55,7 +55,7 @@ async function performAction(context: StepContext, inherited?: StepProgress): Pr
     return report(context, { detail: {}, about }, ending);
   }
   const verify = action.type === 'notify' ? undefined : condition(action.verify);
-  const sender = new ActionSender(context, prepared, { verify, isDue: condition(action.if) });
+  const sender = new ActionSender(context, prepared, verify, condition(action.if));
   return report(context, prepared, await (inherited ? sender.recover(inherited) : sender.deliver()));
 }
 

@@ -1,7 +1,7 @@
 import { dirname, resolve } from 'node:path';
 import type { Agents } from '../../api/automations/agents.ts';
-import { checkDocument } from '../../envs/declare.ts';
-import { isObject, type Path, Refusal, sentence, suggestion } from '../../lib/issues.ts';
+import { checkDocument, requireName } from '../../envs/declare.ts';
+import { isObject } from '../../lib/issues.ts';
 import { parseWithTriggers, warningsAbout } from '../../triggers/registration.ts';
 import { configIn } from './files.ts';
 import { configSchema, type Settings } from './schema.ts';
@@ -19,13 +19,6 @@ export interface Config {
   /** Variables that hold the file's secrets. */
   secretNames: Set<string>;
   warnings: string[];
-}
-
-function requireName(kind: string, name: string | undefined, known: object, path: Path): void {
-  const names = Object.keys(known);
-  if (name === undefined || names.includes(name)) return;
-  const fix = suggestion(name, names) || `; add it under ${kind}s`;
-  throw new Refusal(sentence(path, `names unknown ${kind} '${name}'${fix}`), { path });
 }
 
 /** Everything that can be checked without a running service. Gives the warnings. */

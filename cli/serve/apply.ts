@@ -22,18 +22,22 @@ async function requireEnvs({ gateway }: Front, { settings, source }: Config): Pr
 }
 
 export async function applyConfig(front: Front, config: Config, document: EnvDocument, log: Logger): Promise<Applied> {
+  const lastGood = front.config;
+  front.config = config;
   try {
     await requireEnvs(front, config);
     const env = await front.gateway.envs.declare(DEFAULT_ENV, document);
     for (const warning of env.warnings ?? []) log.warn(warning);
     return { env, automations: await front.webhooks.applyConfig(config.settings.automations) };
   } catch (error) {
+    front.config = lastGood;
     throw located(config.source, error);
   }
 }
 
 /** A process without a file leaves alone what one with a file declared. */
-export async function applyNoConfig({ gateway: { envs } }: Front): Promise<Applied> {
-  if (!(await envs.exists(DEFAULT_ENV))) await envs.declare(DEFAULT_ENV, {});
+export async function applyFirst(front: Front, document: EnvDocument | undefined, log: Logger): Promise<Applied> {
+  if (front.config && document) return applyConfig(front, front.config, document, log);
+  if (!(await front.gateway.envs.exists(DEFAULT_ENV))) await front.gateway.envs.declare(DEFAULT_ENV, {});
   return { automations: [] };
 }

@@ -1,25 +1,27 @@
 import type { RequestListener } from 'node:http';
 import { setFlagsFromString } from 'node:v8';
 import Koa from 'koa';
-import type { Agents } from '../../api/automations/agents.ts';
 import { consoleApp } from '../../console/server.ts';
 import { type Gateway, startGateway } from '../../gateway/index.ts';
 import { type Listener, listen } from '../../gateway/listener.ts';
 import { startWebhooks, type Webhooks } from '../../webhooks/index.ts';
+import type { Config } from '../config/load.ts';
 import type { Connected } from './connect.ts';
 import type { Lifetime } from './lifetime.ts';
 import { DEFAULT_CONSOLE_PORT, type GatewayFlags } from './options.ts';
 import { listenError } from './ports.ts';
+import { secretKey } from './secrets.ts';
 
 export interface FrontOptions extends GatewayFlags {
   token: string;
-  secretKey: string;
-  agents(): Agents;
+  config?: Config;
   diesWithPostgres?: boolean;
 }
 
 /** Everything that a gateway process serves. */
 export interface Front {
+  /** The one that is in force. */
+  config?: Config;
   gateway: Gateway;
   webhooks: Webhooks;
   webhookUrl?: string;
@@ -50,6 +52,7 @@ export async function runFront(life: Lifetime, services: Connected, options: Fro
   // costs a full collection, and a large body takes three times the CPU.
   setFlagsFromString('--heap-growing-percent=200');
   const { host, port, webhookPort, token, temporalUi } = options;
+  const front = { config: options.config };
   let isReady = false;
   let webhookUrl = options.webhookUrl;
   let stopping: Promise<unknown> | undefined;
@@ -59,6 +62,8 @@ export async function runFront(life: Lifetime, services: Connected, options: Fro
   const webhooks = await startWebhooks({
     ...services,
     ...options,
+    secretKey: await secretKey(services.db, options, options.config),
+    agents: () => front.config?.agents ?? {},
     publicUrl: () => webhookUrl ?? gateway.publicUrl,
     envs: { exists: (id) => gateway.envs.exists(id) },
   });
@@ -95,5 +100,6 @@ export async function runFront(life: Lifetime, services: Connected, options: Fro
   const markReady = (): void => {
     isReady = true;
   };
-  return { gateway, webhooks, webhookUrl, consoleUrl: consoleListener.url, signInPath, markReady, stop };
+  const consoleUrl = consoleListener.url;
+  return Object.assign(front, { gateway, webhooks, webhookUrl, consoleUrl, signInPath, markReady, stop });
 }

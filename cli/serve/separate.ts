@@ -5,12 +5,12 @@ import { type Config, loadIfAny } from '../config/load.ts';
 import { watchConfig } from '../config/watch.ts';
 import { UserError } from '../errors.ts';
 import { variable } from '../variables.ts';
-import { type Applied, applyConfig, applyNoConfig } from './apply.ts';
+import { type Applied, applyConfig, applyFirst } from './apply.ts';
 import { printRows, siteRows } from './banner.ts';
 import { type Connected, connect } from './connect.ts';
 import type { Lifetime } from './lifetime.ts';
 import { DEFAULT_PORT, type GatewayFlags, type WorkerFlags } from './options.ts';
-import { controlToken, secretKey } from './secrets.ts';
+import { controlToken } from './secrets.ts';
 import { envDocumentOf, hostedElsewhere } from './upstreams.ts';
 
 function connectOutside(life: Lifetime, log: Logger): Promise<Connected> {
@@ -26,19 +26,12 @@ export async function startLoneGateway(
   file: string | undefined,
   flags: GatewayFlags,
 ): Promise<void> {
-  let config = loadIfAny(file);
+  const config = loadIfAny(file);
   const document = config && (await envDocumentOf(config, hostedElsewhere, log));
   const [services, { runFront }] = [await connectOutside(life, log), await import('./gateway.ts')];
   const token = controlToken(flags.data);
-  const front = await runFront(life, services, {
-    ...flags,
-    token: token.value,
-    secretKey: await secretKey(services.db, flags, config),
-    agents: () => config?.agents ?? {},
-  });
-  const applied: Applied = await (config && document
-    ? applyConfig(front, config, document, log)
-    : applyNoConfig(front));
+  const front = await runFront(life, services, { ...flags, token: token.value, config });
+  const applied = await applyFirst(front, document, log);
   front.markReady();
   // No secret is shown: this output usually ends up in a log store.
   printRows('The gateway is up.', [
@@ -50,15 +43,8 @@ export async function startLoneGateway(
     ['Token', `in ${token.place}`],
   ]);
 
-  async function reload(edited: Config): Promise<void> {
-    const lastGood = config;
-    const editedDocument = await envDocumentOf(edited, hostedElsewhere, log);
-    config = edited;
-    await applyConfig(front, edited, editedDocument, log).catch((error) => {
-      config = lastGood;
-      throw error;
-    });
-  }
+  const reload = async (edited: Config): Promise<Applied> =>
+    applyConfig(front, edited, await envDocumentOf(edited, hostedElsewhere, log), log);
   if (config) life.defer(watchConfig(config, log, reload));
 }
 

@@ -11,13 +11,13 @@ import { startTemporal } from '../embedded/temporal.ts';
 import { briefCauseOf, UserError } from '../errors.ts';
 import { publishInstance, wasKilled } from '../instance.ts';
 import { variable } from '../variables.ts';
-import { type Applied, applyConfig, applyNoConfig } from './apply.ts';
+import { type Applied, applyConfig, applyFirst } from './apply.ts';
 import { automationRows, printRows, type Row, resetLine, siteRows } from './banner.ts';
 import { Hosted } from './hosted.ts';
 import { type Lifetime, together } from './lifetime.ts';
 import type { UpFlags } from './options.ts';
 import { requireFreePort } from './ports.ts';
-import { controlToken, secretKey } from './secrets.ts';
+import { controlToken } from './secrets.ts';
 import { envDocumentOf } from './upstreams.ts';
 
 const HEALTH_PATIENCE_MS = 30_000;
@@ -48,7 +48,7 @@ async function untilHealthy(life: Lifetime, url: string, log: Logger): Promise<v
 }
 
 export async function startUp(life: Lifetime, log: Logger, file: string | undefined, flags: UpFlags): Promise<void> {
-  let config = loadIfAny(file);
+  const config = loadIfAny(file);
   const dataDir = claimDataDir(life, flags.data);
   await requireFreePort(flags.host, flags.port, '--port');
   const token = controlToken(flags.data);
@@ -75,32 +75,25 @@ export async function startUp(life: Lifetime, log: Logger, file: string | undefi
 
   const database = postgres ?? { url: databaseUrl as string };
   const services = await connect(life, { database, temporal: temporal?.address }, log);
-  const agents = () => config?.agents ?? {};
   const temporalUi = flags.temporalUi ?? temporal?.uiUrl;
-  const front = await runFront(life, services, {
-    ...flags,
-    token: token.value,
-    secretKey: await secretKey(services.db, flags, config),
-    agents,
-    temporalUi,
-    diesWithPostgres: postgres !== undefined,
-  });
+  const diesWithPostgres = postgres !== undefined;
+  const front = await runFront(life, services, { ...flags, token: token.value, config, temporalUi, diesWithPostgres });
   const { gateway } = front;
   const operatorUrls = [front.consoleUrl, temporalUi];
-  const setting = { ...flags, config: () => config, publicUrl: gateway.publicUrl, operatorUrls };
+  const setting = { ...flags, config: () => front.config, publicUrl: gateway.publicUrl, operatorUrls };
   await runWorker(life, services, setting, gateway.envs, { isAlone: true });
   // The gateway stops first, since its barriers wait for the worker.
   life.defer(front.stop);
   life.signal.throwIfAborted();
 
-  const applied = await (config && document ? applyConfig(front, config, document, log) : applyNoConfig(front));
+  const applied = await applyFirst(front, document, log);
   if (flags.reset && wasKilled(dataDir)) log.info('The last run was killed, so its env goes on where it was');
   else if (flags.reset && !applied.env?.created) await gateway.envs.reset(DEFAULT_ENV);
   front.markReady();
   await untilHealthy(life, gateway.url, log);
   life.defer(publishInstance(dataDir, { url: gateway.url, console: front.consoleUrl, temporalUi }));
 
-  const rowsOf = (now: Applied): Row[] => [...siteRows(now), ...automationRows(now, config)];
+  const rowsOf = (now: Applied): Row[] => [...siteRows(now), ...automationRows(now, front.config)];
   let rows = rowsOf(applied);
   printRows('Stagecue is up. Ctrl-C stops it.', [
     ...siteRows(applied),
@@ -114,20 +107,19 @@ export async function startUp(life: Lifetime, log: Logger, file: string | undefi
   ]);
 
   async function reload(edited: Config): Promise<void> {
-    const lastGood = config as Config;
     try {
       const editedDocument = await envDocumentOf(edited, hosted.host, log);
-      config = edited;
       const known = new Set(rows.map(String));
       rows = rowsOf(await applyConfig(front, edited, editedDocument, log));
       const added = rows.filter((row) => row[1] && !known.has(String(row)));
       if (added.length > 0) printRows('New addresses:', added);
     } catch (error) {
-      config = lastGood;
-      await envDocumentOf(lastGood, hosted.host, log).catch((failure) => log.error(briefCauseOf(failure)));
+      await envDocumentOf(front.config as Config, hosted.host, log).catch((failure) =>
+        log.error(briefCauseOf(failure)),
+      );
       throw error;
     } finally {
-      await hosted.keepOnly(config);
+      await hosted.keepOnly(front.config);
     }
   }
   if (config) life.defer(watchConfig(config, log, reload));

@@ -3,6 +3,7 @@ import type { EnvDocument, Upstream } from '../../api/env-document.ts';
 import type { Path } from '../../lib/issues.ts';
 import type { Config } from '../config/load.ts';
 import type { UpstreamSettings } from '../config/schema.ts';
+import { together } from './lifetime.ts';
 import { isListening } from './ports.ts';
 
 /** A website or MCP server of the config file. */
@@ -40,11 +41,9 @@ export async function envDocumentOf(config: Config, host: Host, log: Logger): Pr
   const { $schema: _, agents: __, automations: ___, ...rest } = config.settings;
   const found = { website: {}, server: {} } as Record<Listed['kind'], Record<string, Upstream>>;
   const listed = listedIn(config);
-  const starts = listed.map(async (each) =>
-    each.settings.command ? host(each, config) : withoutCommand(each.settings),
-  );
-  await Promise.allSettled(starts);
-  const upstreams = await Promise.all(starts);
+  const start = async (each: Listed): Promise<Upstream> =>
+    each.settings.command ? host(each, config) : withoutCommand(each.settings);
+  const upstreams = await together(listed.map(start));
   // In the file's order, which decides between servers that offer the same tool.
   for (const [index, { kind, name }] of listed.entries()) found[kind][name] = upstreams[index] as Upstream;
   const checks = listed.map(async ({ kind, name, path, settings: { url } }) => {

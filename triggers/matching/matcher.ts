@@ -86,11 +86,13 @@ export class Matcher {
   private readonly buckets = new Map<string, Bucket>();
   private readonly byFoldedPath = new Map<string, Watcher[]>();
   private readonly stateTriggers: { key: number; roles: string[]; sites: string[] }[] = [];
-  private readonly finished: ReadonlySet<number>;
 
   /** `finished` is the caller's, and grows as triggers finish. */
-  constructor(triggers: RegisteredTrigger[], watchedRoles: string[], finished: ReadonlySet<number>) {
-    this.finished = finished;
+  constructor(
+    triggers: RegisteredTrigger[],
+    watchedRoles: string[],
+    private readonly finished: ReadonlySet<number>,
+  ) {
     const groups = new Map<string, Watcher[]>();
     for (const trigger of triggers) {
       const { when } = trigger.spec;
