@@ -1,6 +1,6 @@
 import { Context } from '@temporalio/activity';
 
-const HEARTBEAT_MS = 500;
+const HEARTBEAT_MS = 250;
 
 /** Rejects when the activity is cancelled. The work itself goes on. */
 export function heartbeating<T>(work: Promise<T>): Promise<T> {

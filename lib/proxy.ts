@@ -6,6 +6,7 @@ import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 import httpProxy, { type ServerOptions } from 'http-proxy';
 import { NotSent } from './delivery.ts';
+import { join } from './sockets.ts';
 
 export interface Destination {
   origin: URL;
@@ -25,7 +26,7 @@ const IDLE_SOCKET_MS = 1500;
 const REPEATABLE = new Set(['GET', 'HEAD', 'OPTIONS']);
 
 export const hasBody = ({ headers }: IncomingMessage): boolean =>
-  headers['transfer-encoding'] !== undefined || (headers['content-length'] ?? '0') !== '0';
+  headers['transfer-encoding'] !== undefined || Number(headers['content-length']) > 0;
 
 export class SiteProxy {
   private readonly server = httpProxy.createProxyServer({ selfHandleResponse: true, ignorePath: true });
@@ -99,16 +100,7 @@ export class SiteProxy {
 export function joinUpgraded(answer: IncomingMessage, response: ServerResponse): void {
   const [client, site] = [response.socket as Socket, answer.socket];
   response.flushHeaders();
-  for (const [from, to] of [
-    [client, site],
-    [site, client],
-  ] as const) {
-    from
-      .setTimeout(0)
-      .setNoDelay()
-      .once('close', () => to.destroySoon());
-    from.pipe(to);
-  }
+  join(client.setTimeout(0).setNoDelay(), site.setTimeout(0).setNoDelay());
 }
 
 const targetOf = ({ origin }: Destination): ServerOptions['target'] => ({

@@ -34,11 +34,9 @@ const { saveCheckpoint } = proxyLocalActivities<EnvActivities>(LOCAL);
 /** Feeds an env's journal to the engine, and has activities carry out what the engine decides. */
 export class EnvDriver {
   release: Release = { applied: 0, open: {} };
-  recent: string[];
   /** Of a rollout. Undefined in a history of format 1, which must replay with the activities that it had. */
   private parent: string | null | undefined;
   private engine = new Engine(initialState());
-  private readonly ref: string;
   private readonly heard = new Map<number, Entry>();
   private head = 0;
   private isGone = false;
@@ -54,10 +52,10 @@ export class EnvDriver {
   private historyLength = 0;
   private isTooLarge = false;
 
-  constructor(ref: string, recent: string[]) {
-    this.ref = ref;
-    this.recent = recent;
-  }
+  constructor(
+    private readonly ref: string,
+    public recent: string[],
+  ) {}
 
   private get isFormat1(): boolean {
     return this.parent === undefined;
@@ -127,26 +125,23 @@ export class EnvDriver {
       return;
     }
 
-    const before = engine.applied;
-    let resetAt: number | undefined;
-    const seen = { detection: 0, outcome: 0 };
-    for (let entry = heard.get(before + 1); entry; entry = heard.get(engine.applied + 1)) {
+    const entries: Entry[] = [];
+    for (let entry = heard.get(engine.applied + 1); entry; entry = heard.get(engine.applied + 1)) {
       heard.delete(entry.seq);
       engine.apply(entry);
-      if (entry.type === 'detection' || entry.type === 'outcome') seen[entry.type]++;
-      if (entry.type === 'clear' && entry.forgetProblems) resetAt = entry.seq;
+      entries.push(entry);
     }
-    const effects = engine.applied > before ? engine.takeEffects() : undefined;
+    const reset = entries.findLast((entry) => entry.type === 'clear' && entry.forgetProblems);
+    const effects = entries.length > 0 ? engine.takeEffects() : undefined;
     const free = this.isFormat1 ? 0 : MAX_WATCHED - this.watched.size;
     const slow = effects?.sequences.filter(({ isSlow }) => isSlow).slice(0, free) ?? [];
     if (effects) effects.sequences = effects.sequences.filter((sequence) => !slow.includes(sequence));
-    const isBatch = seen.detection > 0 && seen.detection + seen.outcome > 1;
-    const names = effects ? namesOf(effects, isBatch) : ['read the journal'];
+    const names = effects ? namesOf(entries, effects) : ['read the journal'];
     this.recent = withFirings(this.recent, effects?.headlines.splice(0) ?? []);
     const work: Work = {
       ref,
       effects,
-      reset: resetAt === undefined ? undefined : { seq: resetAt, state: engine.snapshot() },
+      reset: reset && { seq: reset.seq, state: engine.snapshot() },
       after: engine.applied,
       tickAt: this.nextEvent.rungFor,
       reads: this.mustRead || this.head > engine.applied,

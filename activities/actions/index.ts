@@ -5,7 +5,6 @@ import {
   appendEntry,
   commitEffects,
   type JournalPage,
-  PAGE_ENTRIES,
   pruneJournal,
   readCheckpoint,
   readJournal,
@@ -15,6 +14,7 @@ import { openedTopic, progressTopic, TRIGGERS_FINISHED } from '../../store/envs/
 import { failureLabel } from '../../triggers/engine/fires.ts';
 import { CHECK_INDEX, type Step } from '../../triggers/engine/journal.ts';
 import { type Effects, type EngineState, initialState } from '../../triggers/engine/state.ts';
+import { heartbeating } from '../heartbeat.ts';
 import { type RunnerServices, StepRunner } from './runner.ts';
 
 /** All that the workflow needs done at one point, since each local activity costs a millisecond and a history event. */
@@ -53,22 +53,18 @@ export interface EnvActivities {
   saveCheckpoint(ref: string, state: EngineState): Promise<void>;
 }
 
-const HEARTBEAT_MS = 250;
 const FINISHED_PER_MESSAGE = 500;
 
 export function createEnvActivities(services: RunnerServices): { activities: EnvActivities; drain(): Promise<void> } {
   const { db, bus } = services;
   const runner = new StepRunner(services);
 
-  /** Gives the journal after `applied`, if the sequences are known to have written all of it. */
-  async function carryOut(ref: string, { applied, finished, sequences }: Effects): Promise<JournalPage | undefined> {
+  async function carryOut(ref: string, { applied, finished, sequences }: Effects): Promise<void> {
     for (let from = 0; from < finished.length; from += FINISHED_PER_MESSAGE) {
       bus.publish(TRIGGERS_FINISHED, JSON.stringify([ref, finished.slice(from, from + FINISHED_PER_MESSAGE)]));
     }
     bus.publish(progressTopic(ref), String(applied));
-    const entries = sequences.length > 0 ? await runner.runSequences(ref, sequences) : undefined;
-    const isWhole = entries?.length && entries.every(({ seq }, index) => seq === applied + index + 1);
-    return isWhole && entries.length <= PAGE_ENTRIES ? { entries, head: applied + entries.length } : undefined;
+    if (sequences.length > 0) await runner.runSequences(ref, sequences);
   }
 
   async function open(ref: string): Promise<Opened> {
@@ -84,20 +80,16 @@ export function createEnvActivities(services: RunnerServices): { activities: Env
       if (fields.kind === 'fired' || fields.kind === 'failed') fields.workflow_run_id = runId;
     if (effects && !(await commitEffects(db, ref, effects))) return { page: null, tookMs: 0 };
     if (reset) await saveCheckpoint(db, ref, reset.state).then(() => pruneJournal(db, ref, reset.seq));
-    const written = effects && (await carryOut(ref, effects));
+    if (effects) await carryOut(ref, effects);
     // Never earlier than the timer was set for, whatever this machine's clock says.
     if (tickAt !== undefined) await appendEntry(db, ref, { type: 'tick', at: Math.max(Date.now(), tickAt) });
-    const mustRead = reads || tickAt !== undefined || (!written && Boolean(effects?.sequences.length));
-    const page = mustRead ? await readJournal(db, ref, after) : written;
+    const mustRead = reads || tickAt !== undefined || Boolean(effects?.sequences.length);
+    const page = mustRead ? await readJournal(db, ref, after) : undefined;
     return { page, tookMs: Date.now() - startedAt };
   }
 
   async function runAction(ref: string, step: Step): Promise<void> {
-    const context = Context.current();
-    const heartbeat = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
-    await Promise.race([runner.finish(ref, step, context.cancellationSignal), context.cancelled]).finally(() =>
-      clearInterval(heartbeat),
-    );
+    await heartbeating(runner.finish(ref, step, Context.current().cancellationSignal));
     const outcome = step.index === CHECK_INDEX ? undefined : await readOutcome(db, ref, step);
     if (!outcome || outcome.result === 'ok') return;
     const message = `the action ${failureLabel(outcome)}`;

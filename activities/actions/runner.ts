@@ -3,8 +3,6 @@ import type { Logger } from 'pino';
 import { Counter, type Registry } from 'prom-client';
 import { Lease } from '../../lib/lease.ts';
 import { retrying } from '../../lib/retry.ts';
-import type { Bus } from '../../store/bus.ts';
-import type { Database } from '../../store/database.ts';
 import { readTriggers } from '../../store/envs/envs.ts';
 import {
   type Claim,
@@ -17,18 +15,13 @@ import {
   renewLease,
   saveProgress,
 } from '../../store/envs/intents.ts';
-import { type Entry, type Step, stepId } from '../../triggers/engine/journal.ts';
+import { type Step, stepId } from '../../triggers/engine/journal.ts';
 import type { Sequence } from '../../triggers/engine/state.ts';
-import type { World } from '../../upstreams/world.ts';
 import type { StepContext } from './kinds/kind.ts';
 import { type Performed, perform } from './perform.ts';
 import { createSpecReader, type ReadSpec } from './specs.ts';
 
-export interface RunnerServices {
-  db: Database;
-  bus: Bus;
-  world: World;
-  invite: StepContext['invite'];
+export interface RunnerServices extends Pick<StepContext, 'db' | 'bus' | 'world' | 'invite'> {
   log: Logger;
   metrics: Registry;
 }
@@ -47,7 +40,6 @@ const slowStepTopic = (ref: string): string => `slow-step ${ref}`;
  * while a call is in flight; the intent row decides who sends, and the outcome goes to the journal either way.
  */
 export class StepRunner {
-  private readonly services: RunnerServices;
   private readonly readSpec: ReadSpec;
   private readonly running = new Set<Promise<unknown>>();
   /** Steps that this process owns, which it must never take over from itself. */
@@ -55,8 +47,7 @@ export class StepRunner {
   private readonly stopping = new AbortController();
   private readonly outcomes: Counter<'result'>;
 
-  constructor(services: RunnerServices) {
-    this.services = services;
+  constructor(private readonly services: RunnerServices) {
     this.readSpec = createSpecReader(services.db);
     const help = 'Actions and state checks that ended, by result';
     this.outcomes = new Counter({
@@ -67,24 +58,14 @@ export class StepRunner {
     });
   }
 
-  /**
-   * Starts the sequences, and waits for them while they are quick. Gives the entries that they appended,
-   * or undefined if some are still running or were another's.
-   */
-  runSequences(ref: string, sequences: Sequence[]): Promise<Entry[] | undefined> {
-    const entries: Entry[] = [];
+  /** Starts the sequences, and waits for them while they are quick. */
+  runSequences(ref: string, sequences: Sequence[]): Promise<void> {
     const chainEnds = performance.now() + CHAIN_MS;
-    return new Promise((resolve) => {
-      const patience = setTimeout(() => resolve(undefined), SLOW_STEP_MS);
-      const onStored = (entry: Entry): void => {
-        entries.push(entry);
-        if (performance.now() < chainEnds) patience.refresh();
-      };
-      void Promise.allSettled(sequences.map(({ steps }) => this.start(ref, steps, false, onStored))).then((claims) => {
-        clearTimeout(patience);
-        const wereOurs = claims.every((claim) => claim.status === 'fulfilled' && claim.value === 'fresh');
-        resolve(wereOurs ? entries : undefined);
-      });
+    return new Promise<void>((resolve) => {
+      const patience = setTimeout(resolve, SLOW_STEP_MS);
+      const onStored = (): unknown => performance.now() < chainEnds && patience.refresh();
+      const runs = sequences.map(({ steps }) => this.start(ref, steps, false, onStored));
+      void Promise.allSettled(runs).then(() => resolve(clearTimeout(patience)));
     });
   }
 
@@ -105,25 +86,24 @@ export class StepRunner {
   }
 
   /** Runs the steps in order for as long as they succeed and `CHAIN_MS` lasts, unless someone else has the first. */
-  private start(ref: string, steps: Step[], takeOver: boolean, onStored?: (entry: Entry) => void): Promise<Claim> {
+  private start(ref: string, steps: Step[], takeOver: boolean, onStored?: () => void): Promise<Claim> {
     const run = this.run(ref, steps, takeOver, onStored).finally(() => this.running.delete(run));
     this.running.add(run);
     return run;
   }
 
-  private async run(ref: string, steps: Step[], takeOver: boolean, onStored?: (entry: Entry) => void): Promise<Claim> {
+  private async run(ref: string, steps: Step[], takeOver: boolean, onStored?: () => void): Promise<Claim> {
     const { db, bus } = this.services;
     const lease = new Lease(LEASE_MS, (owner) => renewLease(db, ref, owner));
     const began = performance.now();
     let askedAt = began;
     const claimed = await this.persist(() => claimStep(db, ref, steps[0] as Step, lease.owner, takeOver));
     if (claimed.claim === 'taken' || claimed.claim === 'over') return claimed.claim;
-    const keys = steps.map((step) => `${ref}/${stepId(step)}`);
     let held = '';
     try {
       for (const [position, step] of steps.entries()) {
         this.owned.delete(held);
-        held = keys[position] as string;
+        held = `${ref}/${stepId(step)}`;
         this.owned.add(held);
         lease.hold(askedAt);
         const startedAt = Date.now();
@@ -142,8 +122,8 @@ export class StepRunner {
           at: Date.now(),
         };
         details.timing = { started_at: startedAt, duration_ms: outcome.at - startedAt };
-        const { seq, continues } = await this.persist(() => finishStep(db, ref, lease.owner, outcome, details));
-        if (seq !== null) onStored?.({ ...outcome, seq });
+        const continues = await this.persist(() => finishStep(db, ref, lease.owner, outcome, details));
+        onStored?.();
         this.outcomes.inc({ result: result.result });
         if (!continues) break;
       }
@@ -156,16 +136,13 @@ export class StepRunner {
   }
 
   private async perform(ref: string, step: Step, lease: Lease, { claim, envVersion }: Claimed): Promise<Performed> {
-    const { db, bus, world, invite, log } = this.services;
+    const { db, log } = this.services;
     const spec = await this.persist(() => this.readSpec(ref, step.key, envVersion));
     if (!spec) return { result: 'refused', events: [], details: {} };
     const { env, trigger, usesValues } = spec;
     const performed = await perform(
       {
-        db,
-        bus,
-        world,
-        invite,
+        ...this.services,
         persist: (statement) => this.persist(statement),
         env,
         trigger,

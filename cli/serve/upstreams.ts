@@ -5,6 +5,7 @@ import { NO_COPY_URL } from '../../upstreams/copies.ts';
 import type { Config } from '../config/load.ts';
 import type { UpstreamSettings } from '../config/schema.ts';
 import { type Listed, listedIn } from './entries.ts';
+import { together } from './lifetime.ts';
 import { recipeOf } from './recipes.ts';
 
 /** Gives the address and keys of an upstream that has a command. */
@@ -41,9 +42,7 @@ export async function envDocumentOf(config: Config, host: Host, log: Logger): Pr
   const { $schema: _, agents: __, automations: ___, ...rest } = config.settings;
   const found = { website: {}, server: {} } as Record<Listed['kind'], Record<string, Upstream>>;
   const listed = listedIn(config);
-  const starts = listed.map(async (each) => upstreamOf(each, config, host));
-  await Promise.allSettled(starts);
-  const upstreams = await Promise.all(starts);
+  const upstreams = await together(listed.map(async (each) => upstreamOf(each, config, host)));
   // In the file's order, which decides between servers that offer the same tool.
   for (const [index, { kind, name }] of listed.entries()) found[kind][name] = upstreams[index] as Upstream;
   const checks = listed.map(async ({ kind, name, path, settings: { url } }) => {

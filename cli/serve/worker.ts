@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import Koa from 'koa';
 import { createEnvActivities } from '../../activities/actions/index.ts';
-import { createRunActivities, type RunEnvs } from '../../activities/agents/runs/index.ts';
+import { createRunActivities } from '../../activities/agents/runs/index.ts';
 import { CopyFolders } from '../../activities/copies/folders.ts';
 import { createCopyActivities } from '../../activities/copies/index.ts';
 import { createLifecycleActivities } from '../../activities/lifecycle/index.ts';
@@ -21,7 +21,7 @@ export async function runWorker(
   life: Lifetime,
   services: Connected,
   setting: WorkerSetting,
-  envs: RunEnvs & Pick<Envs, 'invite' | 'admin'>,
+  envs: Envs,
   options?: { isAlone: boolean },
 ): Promise<void> {
   const { activities, drain } = createEnvActivities({ ...services, invite: envs.invite });

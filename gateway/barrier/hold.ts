@@ -1,14 +1,20 @@
 import type { Env } from '../../api/env.ts';
 import { within } from '../../lib/timing.ts';
 import type { Position } from '../../store/envs/journal.ts';
-import type { Watcher } from '../../triggers/matching/matcher.ts';
+import { idsOf, type Watcher } from '../../triggers/matching/matcher.ts';
+import type { Trouble } from '../../triggers/problems.ts';
 import { DEFAULT_BARRIER_SECONDS } from '../../triggers/schema/trigger.ts';
 import { formatWallTime } from '../../triggers/time/instants.ts';
 import type { GatewayContext } from '../context.ts';
+import type { Recorder } from './recorder.ts';
 import { traceLine } from './trace.ts';
 
 /** The most that an answer waits for its detection or log line to be stored. */
 export const STORE_WAIT_MS = 500;
+
+/** Marks the env before the answer goes out, unless Postgres is slow. */
+export const reportBriefly = (recorder: Recorder, env: Env, trouble: Trouble, triggers?: string[]): Promise<unknown> =>
+  recorder.briefly(env, STORE_WAIT_MS, recorder.report(env, trouble, triggers));
 
 /**
  * Holds a call for its triggers' barriers, or for the word on which intercepts apply. Gives the detection's number
@@ -25,7 +31,6 @@ export async function hold(
   // The fires of a batch run one after another, and each has the trigger's time.
   const seconds =
     fires * Math.max(...watchers.map(({ trigger }) => trigger.barrier?.timeout_seconds ?? DEFAULT_BARRIER_SECONDS));
-  const idsOf = (list: Watcher[]): string[] => list.map(({ trigger }) => trigger.id).sort();
   const keys = watchers.filter(({ trigger }) => trigger.barrier).map(({ key }) => key);
   const deadline = startedAt + seconds * 1000;
 
@@ -37,15 +42,16 @@ export async function hold(
       started_at: formatWallTime(startedAt),
       held_ms: Date.now() - startedAt,
       released,
-      trigger_ids: idsOf(watchers),
+      trigger_ids: idsOf(watchers).sort(),
     };
-    recorder.recordSoon(env, { hold: [seq, span] });
+    void recorder.record(env, { hold: [seq, span] });
   }
   if (released) return seq;
 
-  let reported: Promise<unknown>;
   if (verdict?.ending === 'timeout') {
-    const trigger_ids = idsOf(watchers.filter(({ key, trigger }) => !trigger.barrier || verdict.held.includes(key)));
+    const trigger_ids = idsOf(
+      watchers.filter(({ key, trigger }) => !trigger.barrier || verdict.held.includes(key)),
+    ).sort();
     const fields = {
       source: 'trigger_engine',
       at: watchers[0]?.beforeCall ? 'before_call' : 'provoking_call',
@@ -54,11 +60,10 @@ export async function hold(
     };
     void recorder.record(env, { line: traceLine(env, 'trigger_barrier_timeout', fields) });
     const detail = `the barrier timed out after ${seconds} s, and the call went on before the fire had ended`;
-    reported = recorder.report(env, { kind: 'barrier_timeout', detail }, trigger_ids);
+    await reportBriefly(recorder, env, { kind: 'barrier_timeout', detail }, trigger_ids);
   } else {
     const detail = `${verdict ? 'Temporal' : 'Postgres'} is unreachable, so the barrier let the call go on; the trigger fires when it is back`;
-    reported = recorder.report(env, { kind: 'outage', detail }, idsOf(watchers));
+    await reportBriefly(recorder, env, { kind: 'outage', detail }, idsOf(watchers).sort());
   }
-  await recorder.briefly(env, STORE_WAIT_MS, reported);
   return undefined;
 }

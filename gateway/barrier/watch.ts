@@ -7,7 +7,7 @@ import { type Call, isWrite } from '../../triggers/matching/calls.ts';
 import type { Stage } from '../../triggers/matching/clauses.ts';
 import { failureOf } from '../../triggers/matching/explain.ts';
 import { type Finding, whyUnjudged } from '../../triggers/matching/judge.ts';
-import type { Watcher } from '../../triggers/matching/matcher.ts';
+import { idsOf, type Watcher } from '../../triggers/matching/matcher.ts';
 import type { Lack, Source } from '../../triggers/matching/readings.ts';
 import type { CallPart } from '../../triggers/paths.ts';
 import type { ProblemCause, Trouble } from '../../triggers/problems.ts';
@@ -56,22 +56,20 @@ export function watchCall(gateway: GatewayContext, served: ServedEnv, call: Call
 /** One call that triggers may care about, from its start to its answer. No method rejects: errors never break a call. */
 export class Watch {
   watchers: Watcher[];
-  private readonly gateway: GatewayContext;
-  private readonly served: ServedEnv;
   private readonly env: Env;
-  private readonly call: Call;
-  private readonly checks: number[];
   /** Bodies that could not be read, which matter only if the site takes them. */
   private readonly guesses: [Lack, Watcher][] = [];
   private endTurn: EndTurn | undefined;
   private checked: Detected | undefined;
 
-  constructor(gateway: GatewayContext, served: ServedEnv, call: Call, candidates: Watcher[], checks: number[]) {
-    this.gateway = gateway;
-    this.served = served;
+  constructor(
+    private readonly gateway: GatewayContext,
+    private readonly served: ServedEnv,
+    private readonly call: Call,
+    candidates: Watcher[],
+    private readonly checks: number[],
+  ) {
     this.env = served.env;
-    this.call = call;
-    this.checks = checks;
     this.watchers = this.narrow(candidates, 'target', 'caller');
   }
 
@@ -223,10 +221,6 @@ export class Watch {
   }
 
   private report(trouble: Trouble, watchers: Watcher[]): void {
-    void this.gateway.recorder.report(
-      this.env,
-      trouble,
-      watchers.map(({ trigger }) => trigger.id),
-    );
+    void this.gateway.recorder.report(this.env, trouble, idsOf(watchers));
   }
 }

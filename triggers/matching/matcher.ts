@@ -24,6 +24,8 @@ export interface Watcher {
   pathTexts: string[];
 }
 
+export const idsOf = (watchers: Watcher[]): string[] => watchers.map(({ trigger }) => trigger.id);
+
 interface Bucket {
   watchers: Watcher[];
   /** Watchers that say nothing about the text of the path. */
@@ -38,6 +40,8 @@ const GATE_TEXT_LENGTH = 64;
 function watcherOf({ key, spec }: RegisteredTrigger, pattern: CallPattern, watchedRoles: string[]): Watcher {
   const clauses = clausesOf(pattern, watchedRoles);
   const placeholders = callPlaceholders(spec);
+  const reads = (part: 'args' | 'result'): boolean =>
+    clauses.some(({ stage }) => stage === part) || placeholders.some(({ source }) => source?.part === part);
   return {
     key,
     trigger: spec,
@@ -46,10 +50,8 @@ function watcherOf({ key, spec }: RegisteredTrigger, pattern: CallPattern, watch
     pattern,
     clauses,
     placeholders,
-    readsArgs:
-      clauses.some(({ stage }) => stage === 'args') || placeholders.some(({ source }) => source?.part === 'args'),
-    readsResult:
-      clauses.some(({ stage }) => stage === 'result') || placeholders.some(({ source }) => source?.part === 'result'),
+    readsArgs: reads('args'),
+    readsResult: reads('result'),
     pathTexts: pattern.path ? requiredTexts(pattern.path) : [],
   };
 }
@@ -84,11 +86,13 @@ export class Matcher {
   private readonly buckets = new Map<string, Bucket>();
   private readonly byFoldedPath = new Map<string, Watcher[]>();
   private readonly stateTriggers: { key: number; roles: string[]; sites: string[] }[] = [];
-  private readonly finished: ReadonlySet<number>;
 
   /** `finished` is the caller's, and grows as triggers finish. */
-  constructor(triggers: RegisteredTrigger[], watchedRoles: string[], finished: ReadonlySet<number>) {
-    this.finished = finished;
+  constructor(
+    triggers: RegisteredTrigger[],
+    watchedRoles: string[],
+    private readonly finished: ReadonlySet<number>,
+  ) {
     const groups = new Map<string, Watcher[]>();
     for (const trigger of triggers) {
       const { when } = trigger.spec;

@@ -24,7 +24,7 @@ function writeHead(answer: IncomingMessage, { response, mount, cookie }: Visit, 
   response.writeHead(answer.statusCode as number, answer.statusMessage, headers);
 }
 
-function join(answer: IncomingMessage, visit: Visit): void {
+function upgrade(answer: IncomingMessage, visit: Visit): void {
   writeHead(answer, visit, 'Connection', 'Upgrade', 'Upgrade', 'websocket');
   joinUpgraded(answer, visit.response);
 }
@@ -81,7 +81,7 @@ export function relay(gateway: GatewayContext): Stage {
     else if (Buffer.isBuffer(answerBody)) {
       writeHead(answer, visit);
       response.end(answerBody);
-    } else if (answer.statusCode === 101 && !answer.socket.destroyed) join(answer, visit);
+    } else if (answer.statusCode === 101 && !answer.socket.destroyed) upgrade(answer, visit);
     else if (answer.destroyed) cutShort(visit);
     else stream(answer, visit);
     return whenWritten && endWhenWritten(answer, response, whenWritten);
