@@ -5,7 +5,7 @@ import { abilitiesOf, CARD_PATH, type Card } from '../../api/card.ts';
 import type { Env } from '../../api/env.ts';
 import type { Upstream } from '../../api/env-document.ts';
 import type { SiteAddress } from '../../envs/addresses.ts';
-import { own, Refusal } from '../../lib/issues.ts';
+import { Refusal } from '../../lib/issues.ts';
 import type { Destination } from '../../lib/proxy.ts';
 import { isExecutorRole } from '../../triggers/config.ts';
 import { shorten } from '../../triggers/labels.ts';
