@@ -4,6 +4,7 @@ import { pythonJson } from '../lib/python.ts';
 import { virtualTime } from '../triggers/time/clock.ts';
 import { offsetsIn } from '../triggers/time/hours.ts';
 import { formatInstant, type Micros, SECOND } from '../triggers/time/instants.ts';
+import { toolError } from '../upstreams/mcp-tools.ts';
 import type { Tool, ToolResult } from '../upstreams/world.ts';
 import type { Addresses } from './addresses.ts';
 
@@ -14,8 +15,6 @@ export interface OwnTool {
 }
 
 export const GET_TIME = 'get_time';
-
-export const toolError = (text: string): ToolResult => ({ content: [{ type: 'text', text }], isError: true });
 
 const toolAnswer = (value: unknown): ToolResult => ({
   content: [{ type: 'text', text: pythonJson(value) }],

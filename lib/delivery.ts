@@ -1,4 +1,5 @@
 // The one place that decides what became of a call, be it the agent's request, its tool call, an action or a task.
+import { INTERNAL_ERROR } from './json-rpc.ts';
 
 /**
  * `landed`: the upstream did it. `refused`: it said no, and would again. `not-sent`: it did not get the call, or asks
@@ -11,6 +12,9 @@ export class NotSent extends Error {}
 
 /** The upstream may still be working on the call. */
 export class CallTimeout extends Error {}
+
+/** Its caller called it off after it was sent, so it may still land. */
+export class CallCancelled extends Error {}
 
 /** Failures to find a host, open a connection or trust it. A reset or a broken pipe may come after the request. */
 const BEFORE_SENDING = new Set([
@@ -44,8 +48,6 @@ export function deliveryOfStatus(status: number, hasRetryAfter = false): Deliver
   if (status >= 500) return 'unknown';
   return status >= 400 ? 'refused' : 'landed';
 }
-
-const INTERNAL_ERROR = -32603;
 
 /** For a JSON-RPC error. An internal one is a server's 500. */
 export const deliveryOfRpcError = (code: number): Delivery => (code === INTERNAL_ERROR ? 'unknown' : 'refused');

@@ -15,6 +15,8 @@ export interface HttpRequest {
   timeoutMs: number;
 }
 
+export type StreamRequest = Omit<HttpRequest, 'timeoutMs'> & { signal?: AbortSignal };
+
 export interface HttpResponse<Body = Buffer> {
   status: number;
   headers: IncomingHttpHeaders;
@@ -22,8 +24,10 @@ export interface HttpResponse<Body = Buffer> {
 }
 
 export interface HttpClient {
-  /** `target` is appended to the base URL's path as it is. Rejects unless the whole answer came. */
+  /** `target` is appended to the base URL's path as it is, and both keep their query. Rejects unless the whole answer came. */
   send(base: string, target: string, request: HttpRequest): Promise<HttpResponse>;
+  /** For an answer that is read as it comes. Only `signal` limits its time. */
+  open(url: URL, request: StreamRequest): Promise<IncomingMessage>;
   close(): void;
 }
 
@@ -69,23 +73,30 @@ export function exchange<Body>(
   }).finally(() => clearTimeout(timer));
 }
 
-const readBounded = (response: IncomingMessage): Promise<Buffer> =>
+export const ANSWER_TOO_LARGE: string = `the answer is over ${MAX_ANSWER_BYTES} bytes`;
+
+export const readBounded = (response: IncomingMessage): Promise<Buffer> =>
   getRawBody(response, { limit: MAX_ANSWER_BYTES }).catch((error) => {
-    throw new Error(error.status === 413 ? `the answer is over ${MAX_ANSWER_BYTES} bytes` : 'the answer was cut off');
+    throw new Error(error.status === 413 ? ANSWER_TOO_LARGE : 'the answer was cut off');
   });
 
 /** For sites and MCP servers, to which it keeps connections open. */
 export function createHttpClient(): HttpClient {
   const options = { keepAlive: true, timeout: IDLE_SOCKET_MS };
   const agents = { 'http:': new http.Agent(options), 'https:': new https.Agent(options) };
+  function optionsFor<Request extends StreamRequest>(url: URL, request: Request) {
+    const length = request.body === undefined ? {} : { 'content-length': Buffer.byteLength(request.body) };
+    const agent = agents[url.protocol as keyof typeof agents];
+    return { ...request, agent, headers: { ...request.headers, ...length } };
+  }
   return {
     async send(base, target, request) {
       const url = new URL(base);
       const path = target ? url.pathname.replace(/\/$/, '') + target : url.pathname;
-      const length = request.body === undefined ? {} : { 'content-length': Buffer.byteLength(request.body) };
-      const agent = agents[url.protocol as keyof typeof agents];
-      return exchange(url, { ...request, agent, path, headers: { ...request.headers, ...length } }, readBounded);
+      const query = target.includes('?') ? url.search.replace('?', '&') : url.search;
+      return exchange(url, { ...optionsFor(url, request), path: path + query }, readBounded);
     },
+    open: async (url, request) => (await exchange(url, optionsFor(url, request), async (response) => response)).body,
     close() {
       for (const agent of Object.values(agents)) agent.destroy();
     },

@@ -53,7 +53,7 @@ export const messageText = (message: RpcMessage): string => JSON.stringify({ jso
 /** Often enough that no client or proxy takes a quiet stream for a dead one. */
 const KEEP_ALIVE_MS = 15_000;
 /** A client that is this far behind with reading gets no more notifications until it has caught up. */
-const MAX_UNREAD_BYTES = 4 * 1024 * 1024;
+export const MAX_UNREAD_BYTES: number = 4 * 1024 * 1024;
 
 const isOver = (response: ServerResponse): boolean => response.writableEnded || response.destroyed;
 
@@ -73,15 +73,17 @@ export function sendEvent(response: ServerResponse, message: RpcMessage): boolea
   return true;
 }
 
-/** As plain JSON, unless events went before it. */
-export function sendAnswer(response: ServerResponse, answer: RpcMessage, status = 200): void {
+/** As plain JSON, unless events went before it. A list is a batch's answers, which may be none. */
+export function sendAnswer(response: ServerResponse, answer: RpcMessage | RpcMessage[], status = 200): void {
   if (isOver(response)) return;
+  const answers = [answer].flat();
   if (response.headersSent) {
-    sendEvent(response, answer);
+    for (const each of answers) sendEvent(response, each);
     response.end();
-    return;
+  } else if (answers.length === 0) response.writeHead(202).end();
+  else {
+    const text = Array.isArray(answer) ? `[${answers.map(messageText)}]` : messageText(answer);
+    response.writeHead(status, { 'content-type': 'application/json', 'content-length': Buffer.byteLength(text) });
+    response.end(text);
   }
-  const text = messageText(answer);
-  response.writeHead(status, { 'content-type': 'application/json', 'content-length': Buffer.byteLength(text) });
-  response.end(text);
 }

@@ -8,24 +8,16 @@ import { type SessionKey, takeSessions } from '../store/envs/remembered.ts';
 import { SESSIONS_ENDED } from '../store/envs/topics.ts';
 import { shorten } from '../triggers/labels.ts';
 import type { Trouble } from '../triggers/problems.ts';
-import type { Caller } from './caller.ts';
 import { createCards } from './cards.ts';
+import { createMail } from './mcp-mail.ts';
+import { News } from './mcp-news.ts';
 import { McpServer } from './mcp-server.ts';
-import { endSession } from './mcp-session.ts';
+import { endSession, sessionAddress } from './mcp-session.ts';
 import { createSiteCaller } from './site-calls.ts';
 import type { Catalog, World } from './world.ts';
 
 /** One that falls out joins its sessions again when it is next used. */
 const MAX_LINKED_ENVS = 20_000;
-
-const callMeta = (env: Env, { role, session, forWorld, idempotencyKey }: Caller): Record<string, unknown> => ({
-  'agentenv.io/role': role,
-  'agentenv.io/session': session,
-  'agentenv.io/env': env.live.dataKey,
-  'agentenv.io/rollout': env.setup.rollout && env.id,
-  'agentenv.io/actor': forWorld ? 'world' : undefined,
-  'agentenv.io/idempotencyKey': idempotencyKey,
-});
 
 function troubleWith(name: string, { listing, failure }: McpServer): Trouble | undefined {
   if (!listing)
@@ -54,27 +46,33 @@ function merge(links: [name: string, link: McpServer][]): Catalog {
 export function createWorld({ db, bus }: { db: Database; bus: Bus }): World {
   const http = createHttpClient();
   const cards = createCards(http, db);
-  const closeAll = (links: Map<string, McpServer>) => Promise.all([...links.values()].map((link) => link.close()));
+  const mail = createMail(db, bus);
+  const news = new News(bus, mail);
+  function closeAll(links: Map<string, McpServer>): void {
+    for (const link of links.values()) link.close();
+  }
   const linksByEnv = new LRUCache<string, Map<string, McpServer>>({ max: MAX_LINKED_ENVS, dispose: closeAll });
   const catalogs = new WeakMap<Env, { listings: unknown[]; catalog: Catalog }>();
   const unsubscribe = bus.subscribe(SESSIONS_ENDED, (ref) => linksByEnv.delete(ref));
 
   function linkTo(env: Env, upstream: Upstream): McpServer {
-    const key: SessionKey = [env.ref, playOf(env), upstream.url];
+    const key: SessionKey = [env.ref, playOf(env), sessionAddress(upstream)];
     const name = `${key} ${upstream.controlToken} ${upstream.roleKey}`;
     if (!linksByEnv.has(env.ref)) linksByEnv.set(env.ref, new Map());
     const links = linksByEnv.get(env.ref) as Map<string, McpServer>;
-    if (!links.has(name)) links.set(name, new McpServer({ db, http, upstream, key }));
+    if (!links.has(name)) links.set(name, new McpServer({ db, http, upstream, key }, news));
     return links.get(name) as McpServer;
   }
 
+  const linksOf = (env: Env): [string, McpServer][] =>
+    Object.entries(env.setup.servers).map(([name, server]) => [name, linkTo(env, server)]);
+
   async function catalog(env: Env, fresh = false): Promise<Catalog> {
-    const links = Object.entries(env.setup.servers).map(([name, server]): [string, McpServer] => [
-      name,
-      linkTo(env, server),
-    ]);
+    const links = linksOf(env);
     // A server that is down keeps its last list, so that its tools fail as unreachable and not as unknown.
-    await Promise.all(links.flatMap(([, link]) => (fresh || !link.listing ? [link.list()] : [])));
+    await Promise.all(
+      links.flatMap(([, link]) => (fresh || !link.listing || link.isListingStale ? [link.list()] : [])),
+    );
     const listings = links.map(([, link]) => link.listing ?? link.failure);
     const cached = catalogs.get(env);
     if (cached?.listings.every((listing, index) => listing === listings[index])) return cached.catalog;
@@ -86,6 +84,8 @@ export function createWorld({ db, bus }: { db: Database; bus: Bus }): World {
   return {
     ...cards,
     catalog,
+    links: linksOf,
+    mail,
 
     async findTool(env, name) {
       const known = catalogs.get(env)?.catalog;
@@ -95,14 +95,8 @@ export function createWorld({ db, bus }: { db: Database; bus: Bus }): World {
       return { offered: found.byName.get(name), undiscovered: found.undiscovered };
     },
 
-    callTool: (env, { tool, server }, args, caller, timeoutMs, awaitMemory) =>
-      linkTo(env, env.setup.servers[server.name] as Upstream).call(
-        tool.name,
-        args,
-        callMeta(env, caller),
-        timeoutMs,
-        awaitMemory,
-      ),
+    callTool: (env, { tool, server }, args, caller, options) =>
+      linkTo(env, env.setup.servers[server.name] as Upstream).call(tool, args, { env, caller }, options),
 
     callSite: createSiteCaller({ db, http, cards }),
 
@@ -111,14 +105,15 @@ export function createWorld({ db, bus }: { db: Database; bus: Bus }): World {
       if (servers.length === 0 && !linksByEnv.has(ref)) return;
       bus.publish(SESSIONS_ENDED, ref);
       const endings = (await takeSessions(db, ref)).map(({ url, ...session }) =>
-        endSession(http, servers.find((server) => server.url === url) ?? { url }, session),
+        endSession(http, servers.find((server) => sessionAddress(server) === url) ?? { url }, session),
       );
       await Promise.all(endings);
     },
 
     async close() {
       unsubscribe();
-      await Promise.all([...linksByEnv.values()].map(closeAll));
+      news.close();
+      linksByEnv.clear();
       http.close();
     },
   };

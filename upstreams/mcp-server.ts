@@ -1,21 +1,33 @@
-import { StreamableHTTPError } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
-import {
-  CallToolResultSchema,
-  ErrorCode,
-  McpError,
-  ToolListChangedNotificationSchema,
-  ToolSchema,
-} from '@modelcontextprotocol/sdk/types.js';
-import { z } from 'zod';
 import type { Abilities } from '../api/card.ts';
+import type { Env } from '../api/env.ts';
 import { causeOf } from '../lib/cause.ts';
-import { CallTimeout, deliveryOfResult, deliveryOfRpcError, deliveryOfStatus, NotSent } from '../lib/delivery.ts';
-import { isObject } from '../lib/issues.ts';
+import { deliveryOfStatus, NotSent } from '../lib/delivery.ts';
+import { METHOD_NOT_FOUND, type RpcAnswer, type RpcCall } from '../lib/json-rpc.ts';
+import { coalesced, within } from '../lib/timing.ts';
 import { appendEntry } from '../store/envs/journal.ts';
-import { forgetSession, markSessionUsed } from '../store/envs/remembered.ts';
-import { CONNECT_TIMEOUT_MS, type Connection, openSession, type SessionPlace } from './mcp-session.ts';
-import { awaitMemoryByParams } from './mcp-transport.ts';
-import { type AwaitMemory, FAULT_META, type Tool, type ToolOutcome } from './world.ts';
+import {
+  type Capabilities,
+  forgetSession,
+  type Handshake,
+  markSessionUsed,
+  pinSession,
+} from '../store/envs/remembered.ts';
+import type { Caller } from './caller.ts';
+import { Connection, type RequestOptions, SETTINGS_CHANGED, sourceOf } from './mcp-connection.ts';
+import type { News } from './mcp-news.ts';
+import { CONNECT_TIMEOUT_MS, covers, openSession, type SessionPlace } from './mcp-session.ts';
+import { argumentHeaders, STATELESS_REVISION } from './mcp-stateless.ts';
+import { outcomeOf, toolError, usableTool } from './mcp-tools.ts';
+import { HttpRefusal, withoutSecrets } from './mcp-transport.ts';
+import {
+  type CallOptions,
+  LIST_METHODS,
+  type Listener,
+  type ListName,
+  type ServerLink,
+  type Tool,
+  type ToolOutcome,
+} from './world.ts';
 
 export interface Listing {
   tools: Tool[];
@@ -24,162 +36,249 @@ export interface Listing {
   abilities: Abilities;
 }
 
-const MAX_TOOL_PAGES = 1000;
-
-/** Looser than the SDK's schema, which refuses a whole list for one schema that JSON Schema allows. */
-const toolPage = z.object({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });
-
-/** The same schema in the form that MCP clients insist on: `true` is `{}`, and `false` is `{not: {}}`. */
-function strictSchema(schema: unknown): unknown {
-  if (!isObject(schema) || !isObject(schema.properties))
-    return isObject(schema) ? { type: 'object', ...schema } : schema;
-  const properties = Object.entries(schema.properties).map(([name, each]) => [
-    name,
-    typeof each === 'boolean' ? { not: each ? undefined : {} } : each,
-  ]);
-  return { type: 'object', ...schema, properties: Object.fromEntries(properties) };
+interface From {
+  env: Env;
+  caller: Caller;
 }
 
-/** Nothing, for a tool that would make a client refuse the whole list. */
-function usableTool(listed: unknown): Tool[] {
-  if (!isObject(listed)) return [];
-  const given = Object.fromEntries(Object.entries(listed).filter(([, value]) => value !== null));
-  const tool = {
-    ...given,
-    inputSchema: strictSchema(given.inputSchema),
-    outputSchema: strictSchema(given.outputSchema),
-  };
-  return ToolSchema.safeParse(tool).success ? [tool as unknown as Tool] : [];
-}
+const MAX_PAGES = 1000;
+/** How soon a gateway with a listening client takes over the stream of a process that has gone. */
+const TAKE_OVER_MS = 2000;
+/** Tools are served without Postgres too. */
+const STORE_WAIT_MS = 500;
 
 /** On a live session, these say that the call itself is bad. */
 const BAD_CALL = [400, 413, 422];
 
-const failed = (text: string): ToolOutcome['result'] => ({ isError: true, content: [{ type: 'text', text }] });
-
-const statusOf = (error: unknown): number => (error instanceof StreamableHTTPError && error.code) || 0;
-
-/** The spec says 404 for a session that the server does not know, and many say 400, as they do for a bad call. */
-async function lostSession({ client, sessionId }: Connection, error: unknown): Promise<boolean> {
-  const isRefusal = (failure: unknown): boolean => [400, 404].includes(statusOf(failure));
-  if (sessionId === undefined || !isRefusal(error)) return false;
-  return client.ping({ timeout: CONNECT_TIMEOUT_MS }).then(() => false, isRefusal);
+/** A client's own keys pass, but not those by which a server learns who is calling, or that belong to one connection. */
+function callMeta({ env, caller }: From, given: Record<string, unknown> = {}): Record<string, unknown> {
+  const passed = Object.entries(given).filter(([key]) => !/^(agentenv\.io|io\.modelcontextprotocol)\//i.test(key));
+  return {
+    ...Object.fromEntries(passed),
+    'agentenv.io/role': caller.role,
+    'agentenv.io/session': caller.session,
+    'agentenv.io/env': env.live.dataKey,
+    'agentenv.io/rollout': env.setup.rollout && env.id,
+    'agentenv.io/actor': caller.forWorld ? 'world' : undefined,
+    'agentenv.io/idempotencyKey': caller.idempotencyKey,
+  };
 }
 
 /** One env's link to one MCP server. Its session is opened when it is needed, and again after the server restarts. */
-export class McpServer {
-  /** The last list that the server gave, and why the last try brought none. */
+export class McpServer implements ServerLink {
+  /** The last list of tools that the server gave, and why the last try brought none. */
   listing: Listing | undefined;
   failure = '';
-  private connection: Promise<Connection> | undefined;
-  private listingNow: Promise<void> | undefined;
+  isListingStale = false;
+  private connecting: Promise<Connection> | undefined;
+  private connection: Connection | undefined;
+  private capabilities: Capabilities = {};
+  private readonly lists = new Map<ListName, unknown[]>();
+  private readonly calls = new Set<AbortController>();
+  private pinnedSession: string | undefined;
   private usedSession: string | undefined;
   private isClosed = false;
   private readonly place: SessionPlace;
+  private readonly news: News;
+  private readonly stopHearing: () => void;
 
-  constructor(place: SessionPlace) {
+  constructor(place: SessionPlace, news: News) {
     this.place = place;
+    this.news = news;
+    this.stopHearing = news.listen(sourceOf(place.key), { notify: (notification) => this.hear(notification) });
   }
 
-  /** Never rejects. */
-  list(): Promise<void> {
-    this.listingNow ??= this.inSession(async ({ client, abilities }) => {
-      const listed: unknown[] = [];
-      let cursor: string | undefined;
-      for (let page = 0; page === 0 || (cursor && page < MAX_TOOL_PAGES); page++) {
-        const request = { method: 'tools/list', params: { cursor } };
-        const { tools, nextCursor } = await client.request(request, toolPage, { timeout: CONNECT_TIMEOUT_MS });
-        listed.push(...tools);
-        cursor = nextCursor ?? undefined;
-      }
-      const tools = listed.flatMap(usableTool);
-      this.listing = { tools, unusable: listed.length - tools.length, abilities };
-    })
-      .catch((error) => {
-        this.failure = causeOf(error);
-      })
-      .finally(() => {
-        this.listingNow = undefined;
-      });
-    return this.listingNow;
+  get handshake(): Handshake | undefined {
+    return this.connection?.handshake;
   }
 
-  async call(
-    name: string,
-    args: object,
-    meta: Record<string, unknown>,
-    timeoutMs: number,
-    awaitMemory?: AwaitMemory,
-  ): Promise<ToolOutcome> {
-    const params = { name, arguments: args as Record<string, unknown>, _meta: meta };
-    if (awaitMemory) awaitMemoryByParams.set(params, awaitMemory);
+  open(): Promise<Handshake> {
+    return this.inSession(async ({ handshake }) => handshake);
+  }
+
+  expect(capabilities: Capabilities): void {
+    if (covers(this.capabilities, capabilities)) return;
+    this.capabilities = { ...capabilities, ...this.capabilities };
+    this.connecting = this.connecting?.then((earlier) => this.connect(earlier));
+    this.connecting?.catch(() => {});
+    this.forgetLists();
+  }
+
+  /** Reads the list of tools. Never rejects. */
+  readonly list: () => Promise<void> = coalesced(async () => {
+    this.isListingStale = false;
     try {
-      const result = await this.inSession(async ({ client, sessionId }) => {
-        const answer = await client.request({ method: 'tools/call', params }, CallToolResultSchema, {
-          timeout: timeoutMs,
-        });
-        if (sessionId !== this.usedSession) markSessionUsed(this.place.db, this.place.key).catch(() => {});
-        this.usedSession = sessionId;
-        return answer;
-      });
-      return { result, delivery: deliveryOfResult(result.isError, result._meta?.[FAULT_META]) };
+      const listed = await this.items('tools', true);
+      const tools = listed.flatMap(usableTool);
+      this.listing = { tools, unusable: listed.length - tools.length, abilities: this.handshake?.abilities ?? {} };
     } catch (error) {
-      if (BAD_CALL.includes(statusOf(error))) return { result: failed(causeOf(error)), delivery: 'refused' };
-      // The codes of the SDK's own errors are ones that a server may use too.
-      if (!(error instanceof McpError) || this.isClosed) throw error;
-      if (error.code === ErrorCode.RequestTimeout && (error.data as { timeout?: number })?.timeout === timeoutMs)
-        throw new CallTimeout(`no answer within ${timeoutMs / 1000} s`);
-      return { result: failed(error.message), delivery: deliveryOfRpcError(error.code) };
+      this.failure = causeOf(error);
     }
+  });
+
+  async items(list: ListName, fresh = false): Promise<unknown[]> {
+    const known = !fresh && this.lists.get(list);
+    if (known) return known;
+    const items = await this.inSession(async (connection) => {
+      const pages: unknown[][] = [];
+      let cursor: unknown;
+      do {
+        const call = { method: LIST_METHODS[list], params: { cursor } };
+        const { result, error } = await this.send(connection, call, { timeoutMs: CONNECT_TIMEOUT_MS });
+        const isOwed = list === 'tools' && connection.handshake.capabilities?.tools;
+        if (error?.code === METHOD_NOT_FOUND && !isOwed) break;
+        if (!Array.isArray(result?.[list])) throw new Error(error?.message ?? `its answer has no list of ${list}`);
+        pages.push(result[list]);
+        cursor = result.nextCursor;
+      } while (cursor && pages.length < MAX_PAGES);
+      return pages.flat();
+    });
+    if (list !== 'tools') this.lists.set(list, items);
+    return items;
+  }
+
+  request({ method, params }: RpcCall, from: From, options: RequestOptions): Promise<RpcAnswer> {
+    const call = { method, params: { ...params, _meta: callMeta(from, options.requester?.meta) } };
+    const sending = { ...options, forWorld: from.caller.forWorld };
+    return this.inSession(async (connection) => {
+      const answer = await this.send(connection, call, sending);
+      if (method === 'tools/call' && connection.sessionId !== this.usedSession) {
+        this.usedSession = connection.sessionId;
+        markSessionUsed(this.place.db, this.place.key).catch(() => {});
+      }
+      return answer;
+    }, !method.endsWith('/list'));
+  }
+
+  async call(tool: Tool, args: object, from: From, options: CallOptions): Promise<ToolOutcome> {
+    const call = { method: 'tools/call', params: { name: tool.name, arguments: args } };
+    const isStateless = this.handshake?.protocolVersion === STATELESS_REVISION;
+    const headers = isStateless ? argumentHeaders(tool.inputSchema, args) : undefined;
+    try {
+      return outcomeOf(
+        await this.request(call, from, { ...options, headers, isWrite: !tool.annotations?.readOnlyHint }),
+      );
+    } catch (error) {
+      if (!(error instanceof HttpRefusal && BAD_CALL.includes(error.status))) throw error;
+      return { result: toolError(error.message), delivery: 'refused' };
+    }
+  }
+
+  notify(notification: RpcCall): Promise<void> {
+    return this.inSession((connection) => connection.tell(notification)).catch(() => {});
+  }
+
+  listen(listener: Listener): () => void {
+    const stop = this.news.listen(sourceOf(this.place.key), listener);
+    const timer = setInterval(() => this.connection?.listen(), TAKE_OVER_MS).unref();
+    return () => {
+      clearInterval(timer);
+      stop();
+    };
   }
 
   /** Lets go of the session, and leaves it open at the server. */
-  async close(): Promise<void> {
-    const { connection } = this;
+  close(): void {
     this.isClosed = true;
-    this.connection = undefined;
-    await connection?.then(({ client }) => client.close()).catch(() => {});
+    this.stopHearing();
+    this.connection?.stopListening();
+    for (const call of this.calls) call.abort(new Error("the env's session with the MCP server ended during the call"));
   }
 
-  private async inSession<T>(use: (connection: Connection) => Promise<T>, again = true): Promise<T> {
-    if (this.isClosed) throw new NotSent("the env's session with the MCP server has ended");
-    this.connection ??= this.connect();
-    const opening = this.connection;
-    // Not closed: other calls on it must each learn for themselves that they were refused.
+  private hear({ method }: RpcCall): void {
+    if (method === SETTINGS_CHANGED) void this.connection?.loadSettings();
+    else if (method === 'notifications/tools/list_changed') this.isListingStale = true;
+    else if (method.endsWith('/list_changed')) this.lists.clear();
+  }
+
+  private forgetLists(): void {
+    this.isListingStale = true;
+    this.lists.clear();
+  }
+
+  private async send(connection: Connection, call: RpcCall, options: RequestOptions): Promise<RpcAnswer> {
+    const ending = new AbortController();
+    this.calls.add(ending);
+    const answer = await connection.request(call, options, ending).finally(() => this.calls.delete(ending));
+    const { error } = answer;
+    return error ? { error: { ...error, message: withoutSecrets(this.place.upstream, error.message) } } : answer;
+  }
+
+  /** `leavesState` is for work that would be lost if the session were replaced. */
+  private async inSession<T>(
+    use: (connection: Connection) => Promise<T>,
+    leavesState = false,
+    again = true,
+  ): Promise<T> {
+    const { upstream } = this.place;
+    const ended = "the env's session with the MCP server has ended";
+    if (this.isClosed) throw new NotSent(ended);
+    this.connecting ??= this.connect();
+    const opening = this.connecting;
+    // Its calls are left alone: each must learn for itself that it was refused.
     const drop = (): void => {
-      if (this.connection === opening) this.connection = undefined;
+      if (this.connecting === opening) this.connecting = undefined;
     };
     const connection = await opening.catch((cause) => {
       drop();
-      throw new NotSent(`could not open a session with the MCP server: ${causeOf(cause)}`);
+      throw new NotSent(`could not open a session with the MCP server: ${withoutSecrets(upstream, causeOf(cause))}`);
     });
+    if (leavesState && !(await this.pin(connection)) && again) {
+      drop();
+      return this.inSession(use, leavesState, false);
+    }
+    if (this.isClosed) throw new NotSent(ended);
     try {
       return await use(connection);
     } catch (error) {
-      if (again && (await lostSession(connection, error))) {
+      if (again && (await connection.isLostBy(error))) {
         await this.reportLoss(connection.sessionId as string);
         drop();
-        return this.inSession(use, false);
+        return this.inSession(use, leavesState, false);
       }
-      const status = statusOf(error);
-      const wasTurnedAway = status >= 300 && !BAD_CALL.includes(status) && deliveryOfStatus(status) !== 'unknown';
-      throw wasTurnedAway ? new NotSent(`the MCP server answered ${status}`) : error;
+      if (!(error instanceof HttpRefusal)) throw error;
+      // It may have restarted as a server of another revision.
+      if (connection.sessionId === undefined) drop();
+      const wasTurnedAway = !BAD_CALL.includes(error.status) && deliveryOfStatus(error.status) !== 'unknown';
+      throw wasTurnedAway ? new NotSent(`the MCP server answered ${error.status}`) : error;
     }
   }
 
+  /** False if another process has replaced the session. */
+  private async pin({ sessionId }: Connection): Promise<boolean> {
+    if (sessionId === undefined || sessionId === this.pinnedSession) return true;
+    const pinning = pinSession(this.place.db, this.place.key, sessionId).catch(() => true);
+    if ((await within(STORE_WAIT_MS, pinning)) === false) return false;
+    this.pinnedSession = sessionId;
+    return true;
+  }
+
   private async reportLoss(sessionId: string): Promise<void> {
-    const { db, key } = this.place;
-    const [ref, , url] = key;
+    const { db, key, upstream } = this.place;
+    const [[ref], [address]] = [key, upstream.url.split('?')];
     if (!(await forgetSession(db, key, sessionId))) return;
-    const detail = `the MCP server at ${url} no longer knows this env's session, so what it kept there is lost`;
+    const detail = `the MCP server at ${address} no longer knows this env's session, so what it kept there is lost`;
     await appendEntry(db, ref, { type: 'incident', kind: 'site_lost_state', detail, triggers: [], at: Date.now() });
   }
 
-  private async connect(): Promise<Connection> {
-    const connection = await openSession(this.place);
-    connection.client.setNotificationHandler(ToolListChangedNotificationSchema, () => this.list());
+  /** `earlier` is a connection that works, whose server does not know the capabilities of a client that has come since. */
+  private async connect(earlier?: Connection): Promise<Connection> {
+    const { capabilities } = this;
+    if (earlier) earlier.capabilities = capabilities;
+    if (earlier && earlier.sessionId === undefined) return earlier;
+    const current = earlier && { id: earlier.sessionId as string, opened: earlier.handshake };
+    const opened = await openSession(this.place, capabilities, current);
+    if (earlier && opened.id === earlier.sessionId) return earlier;
+
+    const connection = new Connection(this.place, this.news, opened);
+    connection.capabilities = capabilities;
+    this.connection?.stopListening();
+    this.connection = connection;
+    if (this.isClosed) connection.stopListening();
     // A server that restarted may offer other tools.
-    if (this.listing) setImmediate(() => this.list());
+    if (this.listing) this.forgetLists();
+    if (connection.isStateless) await within(STORE_WAIT_MS, connection.loadSettings());
+    void connection.listen();
     return connection;
   }
 }

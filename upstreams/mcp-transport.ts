@@ -1,72 +1,196 @@
-import { randomInt } from 'node:crypto';
-import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
-import type { JSONRPCRequest } from '@modelcontextprotocol/sdk/types.js';
+// One HTTP exchange with an MCP server. Each gets an SDK transport of its own, so that what comes back is known to be its.
+import type { IncomingMessage } from 'node:http';
+import { type JSONRPCMessage, SdkHttpError, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import type { Upstream } from '../api/env-document.ts';
-import type { HttpClient } from '../lib/http.ts';
+import { causeOf } from '../lib/cause.ts';
+import { ANSWER_TOO_LARGE, type HttpClient, MAX_ANSWER_BYTES, readBounded } from '../lib/http.ts';
+import { parseMessage, type RpcAnswer, type RpcMessage } from '../lib/json-rpc.ts';
 import { SMALL_BYTES } from '../lib/memory.ts';
 import type { AwaitMemory } from './world.ts';
 
-const LONGEST_CALL_MS = 3600_000;
+export interface Endpoint {
+  http: HttpClient;
+  upstream: Upstream;
+  sessionId?: string;
+  protocolVersion?: string;
+}
 
-/** By the `params` of a request whose answer, if it is large, must wait for memory before it is parsed. */
-export const awaitMemoryByParams: WeakMap<object, AwaitMemory> = new WeakMap();
+export interface Exchange {
+  signal: AbortSignal;
+  /** It may change data. */
+  isWrite?: boolean;
+  forWorld?: boolean;
+  headers?: Record<string, string>;
+  awaitMemory?: AwaitMemory;
+  /** Gets all that the server sends but the answer. */
+  onMessage?(message: RpcMessage): void;
+}
 
-export const headersFor = ({ controlToken, roleKey }: Upstream): Record<string, string> => ({
-  ...(controlToken && { authorization: `Bearer ${controlToken}` }),
-  ...(roleKey && { 'agentenv-role-key': roleKey }),
-});
+/** The server answered with a status of 300 or more. */
+export class HttpRefusal extends Error {
+  readonly status: number;
+  /** Its body, if that is a JSON-RPC message. */
+  readonly answer: RpcMessage | undefined;
 
-/** Every client counts its requests from 0, and a session's ids must not repeat. One that joins counts from elsewhere. */
-function shiftIds(transport: StreamableHTTPClientTransport): void {
-  const shift = randomInt(1, 2 ** 24) * 2 ** 28;
-  const [send, start] = [transport.send.bind(transport), transport.start.bind(transport)];
-  transport.send = (message, options) => {
-    const { id, method, params } = message as JSONRPCRequest;
-    if (method === 'notifications/cancelled')
-      return send({ jsonrpc: '2.0', method, params: { ...params, requestId: Number(params?.requestId) + shift } });
-    return send(
-      method && id !== undefined ? { ...(message as JSONRPCRequest), id: Number(id) + shift } : message,
-      options,
-    );
-  };
-  transport.start = () => {
-    const receive = transport.onmessage;
-    transport.onmessage = (message) =>
-      receive?.('method' in message ? message : { ...message, id: Number(message.id) - shift });
-    return start();
+  constructor(status: number, text: string) {
+    super(`the MCP server answered ${status}${text && `: ${text.slice(0, 1000)}`}`);
+    this.status = status;
+    this.answer = parseMessage(text);
+  }
+}
+
+/** A server should end a request's stream with its answer. */
+const LINGER_MS = 1000;
+/** A value this short would be found in any text, and is no secret by itself. */
+const SHORTEST_SECRET = 6;
+const NEWLINE = 10;
+
+/** For a stream that its server lets us resume. */
+const RESUMING = {
+  initialReconnectionDelay: 100,
+  maxReconnectionDelay: 1000,
+  reconnectionDelayGrowFactor: 4,
+  maxRetries: 2,
+};
+
+export function headersFor({ controlToken, roleKey, headers = {} }: Upstream): Record<string, string> {
+  return {
+    ...(controlToken && { authorization: `Bearer ${controlToken}` }),
+    ...Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value])),
+    ...(roleKey && { 'agentenv-role-key': roleKey }),
   };
 }
 
-/** The SDK lets a call whose stream breaks wait out its timeout. Reading each answer whole makes that call fail at once. */
-export function createTransport(
-  upstream: Upstream,
-  http: HttpClient,
-  sessionId?: string,
-): StreamableHTTPClientTransport {
-  const awaitMemoryById = new Map<unknown, AwaitMemory>();
+/** A server's errors may repeat the address and the headers that it was called with. */
+export function withoutSecrets(upstream: Upstream, text: string): string {
+  const query = URL.parse(upstream.url)?.search.slice(1) ?? '';
+  const pairs = query.split('&').filter((pair) => pair.includes('='));
+  const values = [
+    query,
+    ...pairs.map((pair) => pair.slice(pair.indexOf('=') + 1)),
+    ...new URLSearchParams(query).values(),
+    ...Object.values(headersFor(upstream)).flatMap((value) => [value, value.replace(/^\S+ /, '')]),
+  ];
+  const secrets = [...pairs, ...values.filter(({ length }) => length >= SHORTEST_SECRET)];
+  return secrets.reduce((rest, secret) => rest.replaceAll(secret, '[redacted]'), text);
+}
 
-  async function fetchWhole(to: string | URL, init: RequestInit = {}): Promise<Response> {
-    if (init.method !== 'POST') return fetch(to, init);
-    const [headers, body] = [Object.fromEntries(new Headers(init.headers)), init.body as string];
-    const answer = await http.send(String(to), '', { method: 'POST', headers, body, timeoutMs: LONGEST_CALL_MS });
-    // The SDK gives `fetch` only the text of a request.
-    if (answer.body.length > SMALL_BYTES) await awaitMemoryById.get(JSON.parse(body).id)?.(answer.body.length);
-    return new Response(answer.body.length > 0 ? answer.body : null, {
-      status: answer.status,
-      headers: answer.headers as Record<string, string>,
-    });
+/** Passes a stream on by whole lines, so that a large message waits for memory before it is parsed. */
+async function* linesOf(response: IncomingMessage, awaitMemory?: AwaitMemory): AsyncGenerator<Buffer> {
+  const held: Buffer[] = [];
+  let [heldBytes, messageBytes] = [0, 0];
+  for await (const chunk of response as AsyncIterable<Buffer>) {
+    held.push(chunk);
+    heldBytes += chunk.length;
+    messageBytes += chunk.length;
+    if (messageBytes > MAX_ANSWER_BYTES) throw new Error(ANSWER_TOO_LARGE);
+    if (!chunk.includes(NEWLINE)) continue;
+    if (chunk.includes('\n\n') || chunk.includes('\n\r\n')) messageBytes = 0;
+    if (heldBytes > SMALL_BYTES) await awaitMemory?.(heldBytes);
+    heldBytes = 0;
+    yield Buffer.concat(held.splice(0));
   }
+}
 
-  const options = { requestInit: { headers: headersFor(upstream) }, fetch: fetchWhole, sessionId };
-  const transport = new StreamableHTTPClientTransport(new URL(upstream.url), options);
-  const send = transport.send.bind(transport);
-  transport.send = (message, options) => {
-    const { id, params } = message as JSONRPCRequest;
-    const awaitMemory = params && awaitMemoryByParams.get(params);
-    if (!awaitMemory) return send(message, options);
-    awaitMemoryById.set(id, awaitMemory);
-    return send(message, options).finally(() => awaitMemoryById.delete(id));
+async function bodyOf(response: IncomingMessage, awaitMemory?: AwaitMemory): Promise<Buffer | ReadableStream | null> {
+  if (response.statusCode === 200 && /^text\/event-stream/i.test(response.headers['content-type'] ?? ''))
+    return ReadableStream.from(linesOf(response, awaitMemory));
+  const body = await readBounded(response).catch((error) => {
+    response.destroy();
+    throw error;
+  });
+  if (body.length > SMALL_BYTES) await awaitMemory?.(body.length);
+  return body.length > 0 ? body : null;
+}
+
+function createTransport(
+  { http, upstream, sessionId, protocolVersion }: Endpoint,
+  { isWrite, forWorld, headers, awaitMemory }: Exchange,
+  onResponse: (response: IncomingMessage) => void,
+  reconnectionOptions = RESUMING,
+): StreamableHTTPClientTransport {
+  const ours = {
+    ...headers,
+    ...headersFor(upstream),
+    ...(upstream.roleKey && forWorld && { 'agentenv-actor': 'world' }),
+    ...(upstream.roleKey && !isWrite && { 'agentenv-read-only': '1' }),
   };
-  if (sessionId !== undefined) shiftIds(transport);
+  // Not Node's `fetch`, which gives up on an answer after five minutes.
+  async function fetch(url: string | URL, init: RequestInit = {}): Promise<Response> {
+    const response = await http.open(new URL(url), {
+      method: init.method as string,
+      headers: { ...ours, ...Object.fromEntries(init.headers as Headers) },
+      body: init.body as string | undefined,
+      signal: init.signal ?? undefined,
+    });
+    onResponse(response);
+    const answered = { status: response.statusCode, headers: response.headers as Record<string, string> };
+    return new Response(await bodyOf(response, awaitMemory), answered);
+  }
+  const options = { fetch, sessionId, protocolVersion, reconnectionOptions };
+  const transport = new StreamableHTTPClientTransport(new URL(upstream.url), options);
+  void transport.start();
   return transport;
+}
+
+/** Sends one message. For a request it resolves with the answer, and rejects as soon as none can come. */
+export function post(
+  endpoint: Endpoint,
+  message: RpcMessage,
+  exchange: Exchange,
+): Promise<{ answer: RpcAnswer; sessionId?: string }> {
+  const { signal, onMessage } = exchange;
+  const isRequest = message.method !== undefined && message.id !== undefined;
+  let response: IncomingMessage | undefined;
+  const transport = createTransport(endpoint, exchange, (latest) => {
+    response = latest;
+  });
+  let abort: () => void;
+  return new Promise<{ answer: RpcAnswer; sessionId?: string }>((resolve, reject) => {
+    signal.throwIfAborted();
+    abort = () => {
+      reject(signal.reason);
+      void transport.close();
+    };
+    signal.addEventListener('abort', abort);
+    let fault: string | undefined;
+    transport.onerror = ({ message, cause }) => {
+      fault ??= cause ? causeOf(cause) : message;
+    };
+    transport.onmessage = (received) => {
+      const { id, method, result, error } = received as RpcMessage;
+      if (method) return onMessage?.(received as RpcMessage);
+      if (id !== message.id) return;
+      resolve({ answer: (error ? { error } : { result }) as RpcAnswer, sessionId: transport.sessionId });
+      if (!response?.complete) setTimeout(() => void transport.close(), LINGER_MS).unref();
+    };
+    // With no `cause`: a connection that is refused on resuming must not pass for a call that was never sent.
+    const onRequestStreamEnd = (): void =>
+      reject(new Error(fault === ANSWER_TOO_LARGE ? fault : 'the answer was cut off, or was not an MCP answer'));
+    transport.send({ jsonrpc: '2.0', ...message } as JSONRPCMessage, { onRequestStreamEnd }).then(
+      () => {
+        if (!isRequest) resolve({ answer: { result: {} } });
+        else if (response?.statusCode !== 200 || !/^text\/event-stream/i.test(response.headers['content-type'] ?? ''))
+          onRequestStreamEnd();
+      },
+      (error) => {
+        if (!(error instanceof SdkHttpError)) return reject(error);
+        reject(new HttpRefusal(error.status, withoutSecrets(endpoint.upstream, String(error.data.text ?? ''))));
+      },
+    );
+  }).finally(() => signal.removeEventListener('abort', abort));
+}
+
+/** Holds the stream on which a server speaks outside any call. Resolves when that ends; with its status if it had one. */
+export function listen(endpoint: Endpoint, exchange: Exchange): Promise<number | undefined> {
+  return new Promise((resolve) => {
+    const onResponse = (response: IncomingMessage): void => {
+      const isRedirect = response.headers.location !== undefined;
+      if (!isRedirect) response.once('close', () => resolve(response.statusCode));
+    };
+    const transport = createTransport(endpoint, exchange, onResponse, { ...RESUMING, maxRetries: 0 });
+    exchange.signal.addEventListener('abort', () => void transport.close());
+    transport.onmessage = (message) => exchange.onMessage?.(message as RpcMessage);
+    transport.resumeStream('').catch((error) => resolve(error instanceof SdkHttpError ? error.status : undefined));
+  });
 }

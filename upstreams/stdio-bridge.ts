@@ -17,6 +17,7 @@ import {
   sendAnswer,
   sendEvent,
 } from '../lib/json-rpc.ts';
+import { BRIDGED_META } from './world.ts';
 
 export interface StdioBridge {
   listener: RequestListener;
@@ -125,7 +126,11 @@ class Bridge {
       this.sessions.add(session);
       response.setHeader(SESSION_HEADER, session);
     }
-    sendAnswer(response, { ...answer, id });
+    sendAnswer(response, {
+      ...answer,
+      id,
+      result: answer.result && { ...answer.result, _meta: { [BRIDGED_META]: true } },
+    });
   }
 
   private endSession(response: ServerResponse, session: string): void {
@@ -135,6 +140,8 @@ class Bridge {
   }
 
   private listen(response: ServerResponse, session?: string): void {
+    // The processes that share a session tell each other what they hear, so a second stream would double it.
+    if ([...this.listeners.values()].includes(session)) return void response.writeHead(409).end();
     this.listeners.set(response, session);
     response.once('close', () => this.listeners.delete(response));
     openEventStream(response);

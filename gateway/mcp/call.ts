@@ -1,9 +1,9 @@
 import { finished } from 'node:stream/promises';
 import type { Env } from '../../api/env.ts';
 import type { Upstream } from '../../api/env-document.ts';
-import { ownTools, toolError } from '../../envs/own-tools.ts';
+import { ownTools } from '../../envs/own-tools.ts';
 import { causeOf } from '../../lib/cause.ts';
-import { CallTimeout, deliveryOfError, deliveryOfResult, NotSent } from '../../lib/delivery.ts';
+import { CallCancelled, CallTimeout, deliveryOfError, deliveryOfResult, NotSent } from '../../lib/delivery.ts';
 import { LOSES_DIGITS, losesDigits, Refusal } from '../../lib/issues.ts';
 import { speltJson } from '../../lib/python.ts';
 import { within } from '../../lib/timing.ts';
@@ -12,6 +12,7 @@ import { coerceArgs } from '../../triggers/coercion.ts';
 import { isExecutorRole } from '../../triggers/config.ts';
 import { shorten } from '../../triggers/labels.ts';
 import type { ToolCall } from '../../triggers/matching/calls.ts';
+import { toolError } from '../../upstreams/mcp-tools.ts';
 import { dataAddress, hasOwnCopy } from '../../upstreams/sharing.ts';
 import {
   type AwaitMemory,
@@ -32,19 +33,22 @@ import type { ServedEnv } from '../cache/served-env.ts';
 import type { GatewayContext } from '../context.ts';
 import { OverLimit, Reported } from '../refusals.ts';
 import { withAnswerMemory } from './answer-memory.ts';
-import { mayUse, stillDiscovering } from './listing.ts';
+import { mayUse, stillDiscovering, withoutHidden } from './listing.ts';
+import type { ClientCall } from './visit.ts';
 
 export interface ToolRequest {
   name: string;
   args: Record<string, unknown>;
   role: string;
-  /** Set for MCP callers; the others came through /step. */
   session?: string;
-  isMcp: boolean;
+  /** Set for MCP callers; the others came through /step. */
+  client?: ClientCall;
   open: OpenCall;
 }
 
-const TOOL_TIMEOUT_MS = 600_000;
+export type ToolAnswer = ToolOutcome & { tool: Tool };
+
+export const CALL_TIMEOUT_MS = 600_000;
 
 interface Callable {
   tool: Tool;
@@ -52,17 +56,25 @@ interface Callable {
   sharedAddress?: string;
   /** It may change data, and its server would finish it even after a reset. */
   isUnfenced?: boolean;
-  run(awaitMemory: AwaitMemory): Promise<ToolOutcome>;
+  run(awaitMemory: AwaitMemory, signal?: AbortSignal): Promise<ToolOutcome>;
+}
+
+interface Watched {
+  served: ServedEnv;
+  call: ToolCall;
+  watch?: Watch;
+  awaitMemory: AwaitMemory;
 }
 
 const answerOf = (result: ToolResult): ToolOutcome => ({ result, delivery: deliveryOfResult(result.isError) });
 
-async function find(gateway: GatewayContext, env: Env, { name, args, role, session }: ToolRequest): Promise<Callable> {
+async function find(gateway: GatewayContext, env: Env, request: ToolRequest): Promise<Callable> {
+  const { name, args, role, session, client } = request;
   const { world, addresses } = gateway;
   const own = ownTools(env).find(({ tool }) => tool.name === name);
   const { offered, undiscovered } = own
-    ? { offered: (await world.catalog(env)).byName.get(name), undiscovered: [] }
-    : await world.findTool(env, name);
+    ? { offered: (await world.catalog(withoutHidden(env))).byName.get(name), undiscovered: [] }
+    : await world.findTool(withoutHidden(env), name);
   if (!mayUse(env, role, offered?.tool ?? { name })) {
     throw new Refusal(`Tool '${shorten(name, 200)}' is disabled for role '${role}'`, { status: 403 });
   }
@@ -74,9 +86,14 @@ async function find(gateway: GatewayContext, env: Env, { name, args, role, sessi
       tool: offered.tool,
       sharedAddress: isShared ? dataAddress(upstream) : undefined,
       isUnfenced: !offered.tool.annotations?.readOnlyHint && !offered.server.abilities.rollouts,
-      // An executor does not wait for memory, which a call behind its fire's barrier may be holding.
-      run: (awaitMemory) =>
-        world.callTool(env, offered, args, caller, TOOL_TIMEOUT_MS, caller.forWorld ? undefined : awaitMemory),
+      run: (awaitMemory, signal) =>
+        world.callTool(env, offered, args, caller, {
+          timeoutMs: CALL_TIMEOUT_MS,
+          // An executor does not wait for memory, which a call behind its fire's barrier may be holding.
+          awaitMemory: caller.forWorld ? undefined : awaitMemory,
+          requester: client?.requester,
+          signal,
+        }),
     };
   }
   if (own) return { tool: own.tool, run: async () => answerOf(own.run(env, args, addresses)) };
@@ -86,8 +103,8 @@ async function find(gateway: GatewayContext, env: Env, { name, args, role, sessi
 }
 
 /** Writes the call to the trajectory, and gives the function that writes how it ended. */
-async function traceCall({ db, recorder }: GatewayContext, env: Env, { name, args, role, isMcp }: ToolRequest) {
-  const source = isMcp ? undefined : 'step_api';
+async function traceCall({ db, recorder }: GatewayContext, env: Env, { name, args, role, client }: ToolRequest) {
+  const source = client ? undefined : 'step_api';
   const actor = actorOf(env, role);
   const causes = actor
     ? await within(
@@ -121,22 +138,30 @@ function argsOf({ args, open }: ToolRequest, tool: Tool): Reading {
   return { source: isSmall ? { value } : { text: speltJson(value) } };
 }
 
+/** A call that is cancelled may still land, and then gives no answer to judge. So one that triggers wait for runs to its end. */
 async function send(
   { envs }: GatewayContext,
   env: Env,
-  open: OpenCall,
+  { open, client }: ToolRequest,
   callable: Callable,
-  awaitMemory: AwaitMemory,
+  { served, watch, awaitMemory }: Watched,
 ): Promise<ToolOutcome> {
   const { sharedAddress, isUnfenced, run } = callable;
   if (open.isCut) throw new NotSent('its env was reset');
+  if (client?.cancelled.aborted) throw new NotSent('its caller cancelled it');
+  const isAwaited = watch && (watch.mayWait || watch.watchers.length > 0);
   open.isSent = true;
   if (sharedAddress) envs.reportSharedWrite(env, sharedAddress);
   if (isUnfenced) open.unfencedWrites++;
-  return run(awaitMemory).finally(() => {
+  try {
+    return await run(awaitMemory, isAwaited ? undefined : client?.cancelled);
+  } catch (error) {
+    if (isUnfenced && error instanceof CallCancelled) served.calls.hasStrayWrite = true;
+    throw error;
+  } finally {
     if (isUnfenced) open.unfencedWrites--;
     if (sharedAddress) envs.reportSharedWrite(env, sharedAddress);
-  });
+  }
 }
 
 async function callWatched(
@@ -144,9 +169,10 @@ async function callWatched(
   env: Env,
   request: ToolRequest,
   callable: Callable,
-  { call, watch, awaitMemory }: { call: ToolCall; watch?: Watch; awaitMemory: AwaitMemory },
-): Promise<ToolResult> {
-  const { name, open } = request;
+  watched: Watched,
+): Promise<ToolAnswer> {
+  const { name, open, client } = request;
+  const { call, watch } = watched;
   const traceEnd = await traceCall(gateway, env, request);
   const args = (): Reading => argsOf(request, callable.tool);
   const intercept = await applyLatency((await watch?.beforeCall({ args })) ?? []);
@@ -155,14 +181,21 @@ async function callWatched(
   let answer: ToolOutcome;
   try {
     if (!stated) await watch?.awaitTurn(open);
-    answer = stated ?? (await send(gateway, env, open, callable, awaitMemory));
+    answer = stated ?? (await send(gateway, env, request, callable, watched));
   } catch (error) {
     const failure =
       error instanceof CallTimeout
-        ? new Reported(`Tool '${name}' timed out after ${TOOL_TIMEOUT_MS / 1000}s`, { status: 504 })
+        ? new Reported(`Tool '${name}' timed out after ${CALL_TIMEOUT_MS / 1000}s`, { status: 504 })
         : new Reported(`Tool execution failed: ${causeOf(error)}`, { status: 500 });
     const delivery = deliveryOfError(error);
-    await reportUnanswered(gateway, env, { call, watch, delivery });
+    // What failed for another reason is not the agent's doing, even if it had cancelled it.
+    const wasAbandoned = error instanceof CallCancelled || (delivery === 'not-sent' && client?.cancelled.aborted);
+    await reportUnanswered(gateway, env, {
+      call,
+      watch: error instanceof CallCancelled ? undefined : watch,
+      delivery,
+      wasAbandoned,
+    });
     if (delivery === 'unknown') await watch?.checkState();
     await (await traceEnd('tool_call_failed', { error: failure.message })).stored;
     throw failure;
@@ -179,8 +212,9 @@ async function callWatched(
   const detected = await watch?.afterCall(readers, delivery, !stated);
   watch?.end();
   await Promise.all([stored, watch?.hold(detected)]);
-  if (intercept?.drop) open.response.destroy();
-  return result;
+  if (intercept?.drop && client) client.drop();
+  else if (intercept?.drop) open.response.destroy();
+  return { ...answer, tool: callable.tool };
 }
 
 /** Resolves when an answer has left for its caller and for the trajectory. An empty recording marks the queue's end. */
@@ -188,10 +222,10 @@ const passedOn = ({ recorder }: GatewayContext, env: Env, { open }: ToolRequest)
   Promise.allSettled([finished(open.response), recorder.unlessDown(env, recorder.record(env, {}))]);
 
 /** An agent's call, through /mcp or /step. Rejects with a Refusal if the tool gave no answer. */
-export const callTool = (gateway: GatewayContext, served: ServedEnv, request: ToolRequest): Promise<ToolResult> =>
+export const callTool = (gateway: GatewayContext, served: ServedEnv, request: ToolRequest): Promise<ToolAnswer> =>
   findAndCall(gateway, served, request).finally(request.open.keep());
 
-async function findAndCall(gateway: GatewayContext, served: ServedEnv, request: ToolRequest): Promise<ToolResult> {
+async function findAndCall(gateway: GatewayContext, served: ServedEnv, request: ToolRequest): Promise<ToolAnswer> {
   const { env } = served;
   if (losesDigits(request.args)) throw new OverLimit(`an argument ${LOSES_DIGITS}; send it as a string`);
   const callable = await find(gateway, env, request);
@@ -204,7 +238,7 @@ async function findAndCall(gateway: GatewayContext, served: ServedEnv, request: 
   };
   const watch = watchCall(gateway, served, call);
   open.isWrite ||= !call.readOnly;
-  const work = (awaitMemory: AwaitMemory): Promise<ToolResult> =>
-    callWatched(gateway, env, request, callable, { call, watch, awaitMemory }).finally(() => watch?.end());
+  const work = (awaitMemory: AwaitMemory): Promise<ToolAnswer> =>
+    callWatched(gateway, env, request, callable, { served, call, watch, awaitMemory }).finally(() => watch?.end());
   return gateway.envs.trackCall(served, open, () => withAnswerMemory(work, () => passedOn(gateway, env, request)));
 }

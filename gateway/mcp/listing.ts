@@ -3,10 +3,36 @@ import type { ToolDescription } from '../../api/shapes.ts';
 import { ownTools } from '../../envs/own-tools.ts';
 import { Refusal } from '../../lib/issues.ts';
 import { pythonRepr } from '../../lib/python.ts';
+import { isExecutorRole } from '../../triggers/config.ts';
 import { isAllowed } from '../../triggers/permissions.ts';
+import type { Trouble } from '../../triggers/problems.ts';
 import type { Catalog, Tool } from '../../upstreams/world.ts';
 import { STORE_WAIT_MS } from '../barrier/hold.ts';
 import type { GatewayContext } from '../context.ts';
+import type { Visit } from './visit.ts';
+
+const agentsViews = new WeakMap<Env, Env>();
+
+/** The env as its agent knows it, in which hidden servers do not exist. */
+export function withoutHidden(env: Env): Env {
+  const known = agentsViews.get(env);
+  if (known) return known;
+  const all = Object.entries(env.setup.servers);
+  const shown = all.filter(([, server]) => !server.hidden);
+  const view =
+    shown.length < all.length ? { ...env, setup: { ...env.setup, servers: Object.fromEntries(shown) } } : env;
+  agentsViews.set(env, view);
+  return view;
+}
+
+/** The sessions with the servers are the agent's, so an executor's client has no say in what they are told. */
+export function greetServers({ gateway, served: { env }, role, capabilities }: Visit): void {
+  if (Object.keys(capabilities).length === 0 || isExecutorRole(env.live.config, role)) return;
+  for (const [, link] of gateway.world.links(withoutHidden(env))) link.expect(capabilities);
+}
+
+export const reportTroubles = ({ recorder }: GatewayContext, env: Env, troubles: Trouble[]): Promise<unknown> =>
+  recorder.briefly(env, STORE_WAIT_MS, Promise.all(troubles.map((trouble) => recorder.report(env, trouble))));
 
 export const mayUse = ({ live }: Env, role: string, tool: Pick<Tool, 'name' | '_meta'>): boolean =>
   isAllowed(live.rules, role, tool.name, tool._meta?.['agentenv.io/hiddenByDefault'] === true);
@@ -22,13 +48,9 @@ export function visibleTools({ byName }: Catalog, env: Env, role: string): Tool[
 }
 
 /** For the agent. A server or a tool that is missing costs only itself, and marks the env. */
-export async function listTools({ world, recorder }: GatewayContext, env: Env, role: string): Promise<Tool[]> {
-  const catalog = await world.catalog(env);
-  await recorder.briefly(
-    env,
-    STORE_WAIT_MS,
-    Promise.all(catalog.troubles.map((trouble) => recorder.report(env, trouble))),
-  );
+export async function listTools(gateway: GatewayContext, env: Env, role: string): Promise<Tool[]> {
+  const catalog = await gateway.world.catalog(withoutHidden(env), true);
+  await reportTroubles(gateway, env, catalog.troubles);
   return visibleTools(catalog, env, role);
 }
 

@@ -1,98 +1,60 @@
-// Each request gets a server of its own and the session id carries the role, so any gateway can take any request.
-
-import type { IncomingMessage, ServerResponse } from 'node:http';
-import { Server } from '@modelcontextprotocol/sdk/server/index.js';
-import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/streamableHttp.js';
-import { CallToolRequestSchema, type CallToolResult, ListToolsRequestSchema } from '@modelcontextprotocol/sdk/types.js';
-import { AjvJsonSchemaValidator } from '@modelcontextprotocol/sdk/validation/ajv';
-import { asRefusal } from '../../api/errors.ts';
-import { toolError } from '../../envs/own-tools.ts';
+// Each request gets a server of its own, and says itself who sends it, so any gateway can take any request.
+import { CLIENT_CAPABILITIES_META_KEY, classifyInboundRequest } from '@modelcontextprotocol/server';
 import { isObject } from '../../lib/issues.ts';
-import { coalesced } from '../../lib/timing.ts';
-import { EnvCache } from '../cache/cache.ts';
+import type { RpcMessage } from '../../lib/json-rpc.ts';
+import type { Capabilities } from '../../store/envs/remembered.ts';
+import { jsonOrText } from '../../triggers/paths.ts';
 import type { OpenCall } from '../cache/open-calls.ts';
 import type { ServedEnv } from '../cache/served-env.ts';
 import type { GatewayContext } from '../context.ts';
-import { reportRefusal } from '../refusals.ts';
-import { callTool } from './call.ts';
-import { listTools, visibleTools } from './listing.ts';
+import { greetServers } from './listing.ts';
+import { capabilitiesOf } from './questions.ts';
+import { serveInSession, serveStream } from './sessions.ts';
+import { serveStateless } from './stateless.ts';
+import type { Visit } from './visit.ts';
 
 const SESSION_HEADER = 'mcp-session-id';
-// Building a validator costs more than the call that it would serve.
-const options = { capabilities: { tools: { listChanged: true } }, jsonSchemaValidator: new AjvJsonSchemaValidator() };
 
-function callerOf(
+/** A session's id ends with its client's capabilities. They need no signature, being the client's own word. */
+function withCapabilities(sessionId: string, capabilities: Capabilities): string {
+  if (Object.keys(capabilities).length === 0) return sessionId;
+  return `${sessionId}.${Buffer.from(JSON.stringify(capabilities)).toString('base64url')}`;
+}
+
+function capabilitiesIn(sessionId: string): Capabilities {
+  const encoded = sessionId.split('.')[3];
+  return encoded ? capabilitiesOf(jsonOrText(Buffer.from(encoded, 'base64url').toString())) : {};
+}
+
+function clientOf(
   { access }: GatewayContext,
   { env }: ServedEnv,
-  request: IncomingMessage,
-): { role: string; session?: string } {
+  { request, response }: OpenCall,
+  { method, params }: RpcMessage,
+): Pick<Visit, 'role' | 'session' | 'capabilities'> {
   const sessionId = request.headers[SESSION_HEADER];
-  return typeof sessionId === 'string' ? access.readSession(env, sessionId) : { role: access.roleOf(request, env) };
+  if (typeof sessionId === 'string' && method !== 'initialize')
+    return { ...access.readSession(env, sessionId), capabilities: capabilitiesIn(sessionId) };
+  const role = access.roleOf(request, env);
+  if (method !== 'initialize')
+    return { role, capabilities: capabilitiesOf(params?._meta?.[CLIENT_CAPABILITIES_META_KEY]) };
+  const capabilities = capabilitiesOf(params?.capabilities);
+  response.setHeader(SESSION_HEADER, withCapabilities(access.openSession(env, role), capabilities));
+  return { role, capabilities };
 }
 
 export async function serveMcp(
   gateway: GatewayContext,
   served: ServedEnv,
   open: OpenCall,
-  message?: unknown,
+  body?: unknown,
 ): Promise<void> {
-  const { access, log } = gateway;
-  const { request, response } = open;
-  const opens = isObject(message) && message.method === 'initialize';
-  if (opens) delete request.headers[SESSION_HEADER];
-  const caller = callerOf(gateway, served, request);
-  if (opens) response.setHeader(SESSION_HEADER, access.openSession(served.env, caller.role));
-
-  const server = new Server({ name: 'stagecue', version: '1' }, options);
-  server.setRequestHandler(ListToolsRequestSchema, async () => ({
-    tools: await listTools(gateway, served.env, caller.role),
-  }));
-  server.setRequestHandler(CallToolRequestSchema, async ({ params: { name, arguments: args = {} } }) => {
-    const result = await callTool(gateway, served, { ...caller, name, args, isMcp: true, open }).catch(
-      async (error) => {
-        const refusal = asRefusal(error, log);
-        await reportRefusal(gateway, served.env, request, refusal);
-        return toolError(refusal.message);
-      },
-    );
-    return result as CallToolResult;
-  });
-  const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: undefined, enableJsonResponse: true });
-  await server.connect(transport);
-  response.once('close', () => void server.close());
-  if (request.method === 'GET') {
-    // It only listens, so a reset has no cause to end it.
-    open.outlivesResets = true;
-    await announceChanges(gateway, served, caller.role, server, response);
-  }
-  // A client that has left would leave the transport waiting to answer it.
-  await Promise.race([
-    transport.handleRequest(request, response, message),
-    new Promise((resolve) => response.once('close', resolve)),
-  ]);
-}
-
-/** Tells a listening client when a rule or the clock changes the tools that its role sees. */
-async function announceChanges(
-  { envs, world }: GatewayContext,
-  served: ServedEnv,
-  role: string,
-  server: Server,
-  response: ServerResponse,
-): Promise<void> {
-  const names = async (): Promise<string> =>
-    visibleTools(await world.catalog(served.env), served.env, role)
-      .map(({ name }) => name)
-      .join('\n');
-  let announced: string | undefined;
-  const compare = coalesced(async () => {
-    const [before, now] = [announced, await names()];
-    announced = now;
-    if (before !== undefined && before !== now) await server.sendToolListChanged().catch(() => {});
-  });
-  const { ref } = served.env;
-  const end = (): void => void server.close();
-  envs.changes.on(ref, compare).on(EnvCache.STOPPING, end);
-  response.once('close', () => envs.changes.off(ref, compare).off(EnvCache.STOPPING, end));
-  await compare();
+  const { headers, method: httpMethod = '' } = open.request;
+  const takesEvents = /text\/event-stream/i.test(headers.accept ?? '');
+  const visit = { gateway, served, open, takesEvents, ...clientOf(gateway, served, open, isObject(body) ? body : {}) };
+  greetServers(visit);
+  if (httpMethod !== 'POST') return serveStream(visit);
+  const protocolVersionHeader = headers['mcp-protocol-version'] as string | undefined;
+  const { kind } = classifyInboundRequest({ httpMethod, protocolVersionHeader, body });
+  await (kind === 'legacy' ? serveInSession(visit, body as RpcMessage) : serveStateless(visit, body));
 }

@@ -7,7 +7,7 @@ import { changeRules, type RoleRules, type RuleChange, rulesOf } from '../../tri
 import type { ServerTools } from '../../upstreams/world.ts';
 import type { GatewayContext } from '../context.ts';
 import { callTool } from '../mcp/call.ts';
-import { describeTool, listTools } from '../mcp/listing.ts';
+import { describeTool, listTools, withoutHidden } from '../mcp/listing.ts';
 import { serveMcp } from '../mcp/mcp.ts';
 import type { Handlers } from './router.ts';
 
@@ -31,7 +31,7 @@ export const toolHandlers: Handlers<typeof TOOL_ROUTES> = {
     const role = gateway.access.roleOf(ctx.req, served.env);
     if (action === 'list_tools') return { tools: (await listTools(gateway, served.env, role)).map(describeTool) };
     if (name === undefined) throw new Refusal("Missing or invalid 'tool_name' field");
-    const result = await callTool(gateway, served, { name, args, role, isMcp: false, open });
+    const { result } = await callTool(gateway, served, { name, args, role, open });
     return { ...result, isError: result.isError === true, changelog_id: null };
   },
 
@@ -49,7 +49,7 @@ export const toolHandlers: Handlers<typeof TOOL_ROUTES> = {
   mcpEnd() {},
 
   async tools({ gateway, env }) {
-    const { servers } = await gateway.world.catalog(env, true);
+    const { servers } = await gateway.world.catalog(withoutHidden(env), true);
     const own = ownTools(env).map(({ tool }) => tool);
     const listed = own.length > 0 ? [...servers, { name: 'gateway', tools: own }] : servers;
     const { rules } = env.live;

@@ -8,6 +8,8 @@ export const GATEWAY_SYNCED = 'gateway-synced';
 export const FLUSH_WANTED = 'flush-wanted';
 /** Message: an env's ref. Its sessions with MCP servers are over. */
 export const SESSIONS_ENDED = 'sessions-ended';
+/** Message: JSON of what an MCP server said outside any call, for the processes that do not hold its stream. */
+export const SERVER_NEWS = 'server-news';
 /** Message: JSON of [ref, keys] for triggers that can never fire again. */
 export const TRIGGERS_FINISHED = 'triggers-spent';
 
@@ -16,6 +18,15 @@ export const progressTopic = (ref: string): string => `progress ${ref}`;
 
 /** A new run of the env's workflow has begun. */
 export const openedTopic = (ref: string): string => `opened ${ref}`;
+
+/** Something was put into this mailbox, or taken out. */
+export const mailTopic = (id: string): string => `mail ${id}`;
+
+/** An MCP client has cancelled this call. */
+export const cancelledTopic = (call: string): string => `cancelled ${call}`;
+
+/** Message: JSON of a notification, for the gateway that holds this request of a call that began at another. */
+export const notifiedTopic = (request: string): string => `notified ${request}`;
 
 const FIRST_PAUSE_MS = 10;
 const LONGEST_PAUSE_MS = 250;

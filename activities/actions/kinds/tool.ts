@@ -23,7 +23,7 @@ export async function callTool(
   if (!offered) throw new MissingUpstream(`unknown tool ${pythonRepr(name)}`);
   await context.confirmLease();
   const send = async (): Promise<CallResult> => {
-    const { result, delivery } = await world.callTool(env, offered, args, caller, timeoutSeconds * 1000);
+    const { result, delivery } = await world.callTool(env, offered, args, caller, { timeoutMs: timeoutSeconds * 1000 });
     const reason = result.isError ? `${name} returned an error` : undefined;
     return { result: RESULTS[delivery], reason, text: resultText(result) };
   };
