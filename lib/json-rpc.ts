@@ -34,6 +34,9 @@ export const METHOD_NOT_FOUND = -32601;
 export const INVALID_PARAMS = -32602;
 export const INTERNAL_ERROR = -32603;
 
+/** The requests in the course of which a server may ask its client something. */
+export const MAY_ASK: string[] = ['tools/call', 'prompts/get', 'resources/read'];
+
 export const rpcError = (code: number, message: string, data?: unknown): { error: RpcError } => ({
   error: { code, message, data },
 });

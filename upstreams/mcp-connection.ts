@@ -4,6 +4,7 @@ import { SUBSCRIPTION_ID_META_KEY } from '@modelcontextprotocol/client';
 import { CallCancelled, CallTimeout } from '../lib/delivery.ts';
 import {
   INVALID_PARAMS,
+  METHOD_NOT_FOUND,
   type RpcAnswer,
   type RpcCall,
   type RpcMessage,
@@ -19,11 +20,11 @@ import {
   type SessionKey,
   type Settings,
 } from '../store/envs/remembered.ts';
-import { type News, NOBODY_TO_ASK, type Source } from './mcp-news.ts';
+import type { News, Source } from './mcp-news.ts';
 import { CONNECT_TIMEOUT_MS, newRequestId, type Opened, postBriefly, type SessionPlace } from './mcp-session.ts';
 import { envelope, requestInRounds, STATELESS_REVISION } from './mcp-stateless.ts';
 import { type Endpoint, type Exchange, HttpRefusal, listen, post } from './mcp-transport.ts';
-import type { CallOptions, Listener } from './world.ts';
+import type { CallOptions, Requester } from './world.ts';
 
 export type RequestOptions = CallOptions & Pick<Exchange, 'isWrite' | 'forWorld' | 'headers'>;
 
@@ -32,6 +33,7 @@ export const SETTINGS_CHANGED = 'agentenv.io/settings_changed';
 
 const MAX_SUBSCRIPTIONS = 1000;
 const RELISTEN_MS = 1000;
+const NOBODY_TO_ASK = rpcError(METHOD_NOT_FOUND, 'no client is there that can answer this request');
 const CALL_ENDED = new Error('the call has ended');
 
 /** These concern every client, on whichever stream they come. */
@@ -151,7 +153,7 @@ export class Connection {
     // Clients choose tokens that are unique only to themselves.
     const wantsProgress = params?._meta?.progressToken !== undefined;
     const sent = wantsProgress ? { ...params, _meta: { ...params._meta, progressToken: id } } : params;
-    const onMessage = (message: RpcMessage): void => this.receive(message, options.requester ?? {}, signal);
+    const onMessage = (message: RpcMessage): void => this.receive(message, options.requester ?? { capabilities: {} });
     try {
       return (await post(this.endpoint, { id, method, params: sent }, { ...options, signal, onMessage })).answer;
     } catch (error) {
@@ -165,23 +167,27 @@ export class Connection {
   }
 
   /** `caller` is set for what comes on a request's stream. */
-  private receive({ id, method, params }: RpcMessage, caller?: Listener, callEnded?: AbortSignal): void {
+  private receive({ id, method, params }: RpcMessage, caller?: Requester): void {
     if (!method) return;
-    if (id !== undefined) void this.answer(id, { method, params }, caller, callEnded);
+    if (id !== undefined) void this.answer(id, { method, params }, caller);
     else if (method === 'notifications/cancelled') this.questions.get(params?.requestId)?.abort(CALL_ENDED);
     else if (caller && !CHANGE.test(method)) caller.notify?.({ method, params });
     else if (caller || this.sessionId !== undefined) this.news.tellEverywhere(this.source, { method, params });
     else this.news.tellHere(this.source, { method, params });
   }
 
-  private async answer(id: RpcMessage['id'], question: RpcCall, caller?: Listener, callEnded?: AbortSignal) {
+  private async answer(id: RpcMessage['id'], question: RpcCall, caller?: Requester): Promise<void> {
     if (question.method === 'ping') return this.tell({ id, result: {} });
     const withdrawn = new AbortController();
     this.questions.set(id, withdrawn);
-    const signal = callEnded ? AbortSignal.any([withdrawn.signal, callEnded]) : withdrawn.signal;
-    const answer = await (caller ? caller.ask?.(question, signal) : this.news.ask(this.source, question, signal));
+    const { signal } = withdrawn;
+    const capabilities = caller?.capabilities ?? { ...this.handshake.clientCapabilities, ...this.capabilities };
+    // The call that it came with may end before it is put.
+    const answer =
+      capabilities[question.method.split('/')[0] as string] &&
+      ((await caller?.ask?.(question, signal)) ?? (await this.news.ask(this.source, question, signal)));
     this.questions.delete(id);
-    if (!withdrawn.signal.aborted) await this.tell({ id, ...(answer ?? NOBODY_TO_ASK) });
+    if (!signal.aborted) await this.tell({ id, ...(answer ?? NOBODY_TO_ASK) });
   }
 
   private async set({ method, params }: RpcCall): Promise<RpcAnswer> {

@@ -1,6 +1,8 @@
 // What a server says outside any call comes on one stream, which any gateway or worker may hold. This passes it on.
 import { randomUUID } from 'node:crypto';
-import { METHOD_NOT_FOUND, type RpcAnswer, type RpcCall, rpcError } from '../lib/json-rpc.ts';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { RpcAnswer, RpcCall } from '../lib/json-rpc.ts';
+import { within } from '../lib/timing.ts';
 import type { Bus } from '../store/bus.ts';
 import { SERVER_NEWS } from '../store/envs/topics.ts';
 import type { Mail } from './mcp-mail.ts';
@@ -18,7 +20,9 @@ interface Word {
   questionId?: string;
 }
 
-export const NOBODY_TO_ASK: RpcAnswer = rpcError(METHOD_NOT_FOUND, 'no client is there that can answer this request');
+const CLIENT_WAIT_MS = 5000;
+const RETRY_MS = 100;
+const LONGEST_ANSWER_MS = 600_000;
 
 const answerBox = (questionId: string): string => `answer to ${questionId}`;
 
@@ -58,15 +62,23 @@ export class News {
   }
 
   /** Asks one client, at whichever gateway. One that is just connecting has a few seconds to open its stream. */
-  async ask(source: Source, question: RpcCall, signal: AbortSignal): Promise<RpcAnswer> {
-    const answer = this.askHere(source, question, signal);
-    if (answer) return answer;
+  async ask(source: Source, question: RpcCall, signal: AbortSignal): Promise<RpcAnswer | undefined> {
+    for (const deadline = Date.now() + CLIENT_WAIT_MS; Date.now() < deadline && !signal.aborted; ) {
+      const answer = (await this.askHere(source, question, signal)) ?? (await this.offer(source, question, signal));
+      if (answer) return answer;
+      await sleep(RETRY_MS);
+    }
+    return undefined;
+  }
+
+  private async offer(source: Source, question: RpcCall, signal: AbortSignal): Promise<RpcAnswer | undefined> {
     const [[ref], questionId, untaken] = [source, randomUUID(), new AbortController()];
     const waiting = AbortSignal.any([signal, untaken.signal]);
-    const { received } = await this.mail.expect<RpcAnswer>([ref, answerBox(questionId)], waiting);
+    const { received } = await this.mail.expect<{ answer?: RpcAnswer }>([ref, answerBox(questionId)], waiting);
     const offered = this.mail.offer([ref, questionId], question, () => this.publish({ source, questionId }));
     if (!(await offered.catch(() => false))) untaken.abort();
-    return (await received) ?? NOBODY_TO_ASK;
+    // The gateway that took it may die.
+    return (await within(LONGEST_ANSWER_MS, received).finally(() => untaken.abort()))?.answer;
   }
 
   private publish(word: Word): void {
@@ -78,9 +90,9 @@ export class News {
     return [...(this.listeners.get(`${source}`) ?? [])].filter(({ ask }) => ask).reverse();
   }
 
-  private askHere(source: Source, question: RpcCall, signal: AbortSignal): Promise<RpcAnswer> | undefined {
+  private async askHere(source: Source, question: RpcCall, signal: AbortSignal): Promise<RpcAnswer | undefined> {
     for (const listener of this.askers(source)) {
-      const answer = listener.ask?.(question, signal);
+      const answer = await listener.ask?.(question, signal);
       if (answer) return answer;
     }
     return undefined;
@@ -91,6 +103,6 @@ export class News {
     const question = this.askers(source).length > 0 && (await this.mail.take<RpcCall>([ref, questionId]));
     if (!question) return;
     const answer = await this.askHere(source, question, new AbortController().signal);
-    await this.mail.send([ref, answerBox(questionId)], answer ?? NOBODY_TO_ASK);
+    await this.mail.send([ref, answerBox(questionId)], { answer });
   }
 }

@@ -107,7 +107,7 @@ function createTransport(
   { http, upstream, sessionId, protocolVersion }: Endpoint,
   { isWrite, forWorld, headers, awaitMemory }: Exchange,
   onResponse: (response: IncomingMessage) => void,
-  reconnectionOptions = RESUMING,
+  isListening = false,
 ): StreamableHTTPClientTransport {
   const ours = {
     ...headers,
@@ -117,6 +117,9 @@ function createTransport(
   };
   // Not Node's `fetch`, which gives up on an answer after five minutes.
   async function fetch(url: string | URL, init: RequestInit = {}): Promise<Response> {
+    // After some messages the SDK opens the session's one stream by itself, which would keep `listen` from it.
+    if (!isListening && init.method === 'GET' && !(init.headers as Headers).has('last-event-id'))
+      return new Response(null, { status: 405 });
     const response = await http.open(new URL(url), {
       method: init.method as string,
       headers: { ...ours, ...Object.fromEntries(init.headers as Headers) },
@@ -127,6 +130,7 @@ function createTransport(
     const answered = { status: response.statusCode, headers: response.headers as Record<string, string> };
     return new Response(await bodyOf(response, awaitMemory), answered);
   }
+  const reconnectionOptions = isListening ? { ...RESUMING, maxRetries: 0 } : RESUMING;
   const options = { fetch, sessionId, protocolVersion, reconnectionOptions };
   const transport = new StreamableHTTPClientTransport(new URL(upstream.url), options);
   void transport.start();
@@ -188,7 +192,7 @@ export function listen(endpoint: Endpoint, exchange: Exchange): Promise<number |
       const isRedirect = response.headers.location !== undefined;
       if (!isRedirect) response.once('close', () => resolve(response.statusCode));
     };
-    const transport = createTransport(endpoint, exchange, onResponse, { ...RESUMING, maxRetries: 0 });
+    const transport = createTransport(endpoint, exchange, onResponse, true);
     exchange.signal.addEventListener('abort', () => void transport.close());
     transport.onmessage = (message) => exchange.onMessage?.(message as RpcMessage);
     transport.resumeStream('').catch((error) => resolve(error instanceof SdkHttpError ? error.status : undefined));

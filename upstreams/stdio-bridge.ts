@@ -7,6 +7,7 @@ import { text } from 'node:stream/consumers';
 import { SUBSCRIPTION_ID_META_KEY } from '@modelcontextprotocol/server';
 import {
   INVALID_REQUEST,
+  MAY_ASK,
   messageText,
   openEventStream,
   parseMessage,
@@ -205,8 +206,7 @@ class Bridge {
   /** Stdio does not say which call a question or a log line belongs to, so it goes with the newest. */
   private passUnnamed(message: RpcMessage): void {
     const isQuestion = message.id !== undefined;
-    const calls = [...this.pending.values()].filter((each) => each.message.method !== 'subscriptions/listen');
-    const call = calls.findLast((each) => each.message.method === 'tools/call') ?? calls.at(-1);
+    const call = [...this.pending.values()].findLast((each) => MAY_ASK.includes(each.message.method as string));
     const isForCall = isQuestion || message.method === 'notifications/message';
     if (isForCall && call && sendEvent(call.response, message)) return;
     const listeners = [...this.listeners.keys()];

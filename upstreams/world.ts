@@ -67,8 +67,8 @@ export type AwaitMemory = (bytes: number) => Promise<void>;
 /** An MCP client, as far as a server's notifications and questions (sampling, elicitation, roots) can reach it. */
 export interface Listener {
   notify?(notification: RpcCall): void;
-  /** Gives nothing if it cannot take this question. `signal` says that the answer is no longer wanted. */
-  ask?(question: RpcCall, signal: AbortSignal): Promise<RpcAnswer> | undefined;
+  /** Gives nothing if the question could not be put to it. `signal` says that the answer is no longer wanted. */
+  ask?(question: RpcCall, signal: AbortSignal): Promise<RpcAnswer | undefined>;
 }
 
 /** The MCP client for whom a request is made. */

@@ -27,7 +27,7 @@ type Reply = RpcAnswer | { isDropped: true };
 
 interface Waiting {
   question: RpcCall;
-  settle(answer: RpcAnswer): void;
+  settle(answer?: RpcAnswer): void;
 }
 
 const UNKNOWN_STATE: RpcAnswer = rpcError(INVALID_PARAMS, 'Invalid or expired requestState');
@@ -81,13 +81,13 @@ class CallInRounds {
       }
       await this.send(this.outcome);
     } finally {
-      this.isAbandoned = true;
-      for (const { settle } of this.waiting.splice(0)) settle(UNANSWERED);
+      for (const { settle } of this.waiting.splice(0)) settle();
     }
   }
 
-  private ask(question: RpcCall): Promise<RpcAnswer> | undefined {
-    if (this.isAbandoned || !canAnswer(this.visit, question)) return undefined;
+  private async ask(question: RpcCall): Promise<RpcAnswer | undefined> {
+    if (this.isAbandoned) return UNANSWERED;
+    if (this.outcome || !canAnswer(this.visit, question)) return undefined;
     return new Promise((settle) => {
       this.waiting.push({ question, settle });
       this.wake();

@@ -32,24 +32,26 @@ const withToken = ({ method, params }: RpcCall, progressToken: unknown): RpcCall
   params: method === 'notifications/progress' ? { ...params, progressToken } : params,
 });
 
-async function askOnStream(visit: Visit, { method, params }: RpcCall, withdrawn: AbortSignal): Promise<RpcAnswer> {
+async function askOnStream(visit: Visit, question: RpcCall, withdrawn: AbortSignal): Promise<RpcAnswer | undefined> {
   const { response } = visit.open;
+  if (!canAnswer(visit, question) || response.closed) return undefined;
   // Only these revisions need the id.
-  const asked = params?.mode === 'url' ? { elicitationId: randomUUID(), ...params } : params;
+  const params =
+    question.params?.mode === 'url' ? { elicitationId: randomUUID(), ...question.params } : question.params;
   let requestId: string | undefined;
   const answer = await awaitAnswer<RpcAnswer>(visit, withdrawn, (id) => {
-    requestId = id;
-    return sendEvent(response, { id, method, params: asked });
+    if (sendEvent(response, { id, method: question.method, params })) requestId = id;
+    return requestId !== undefined;
   });
-  if (!answer) sendEvent(response, { method: 'notifications/cancelled', params: { requestId } });
-  return answer ?? UNANSWERED;
+  if (answer || requestId === undefined) return answer;
+  sendEvent(response, { method: 'notifications/cancelled', params: { requestId } });
+  return UNANSWERED;
 }
 
 /** The client, as far as this response reaches it. */
 const listenerOf = (visit: Visit): Listener => ({
   notify: (notification) => void sendEvent(visit.open.response, notification),
-  ask: (question, signal) =>
-    canAnswer(visit, question) && !visit.open.response.closed ? askOnStream(visit, question, signal) : undefined,
+  ask: (question, signal) => askOnStream(visit, question, signal),
 });
 
 export async function serveStream(visit: Visit): Promise<void> {

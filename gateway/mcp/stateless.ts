@@ -13,6 +13,7 @@ import { isObject } from '../../lib/issues.ts';
 import {
   INVALID_PARAMS,
   MAX_UNREAD_BYTES,
+  MAY_ASK,
   type RpcCall,
   type RpcMessage,
   rpcError,
@@ -32,9 +33,6 @@ const EVENTS = new Map([
   ['notifications/resources/list_changed', 'resources_list_changed'],
   ['notifications/resources/updated', 'resource_updated'],
 ]);
-
-/** Only these may be answered with a question. */
-const MAY_ASK = ['tools/call', 'prompts/get', 'resources/read'];
 
 const isReading = ({ open, takesEvents }: Visit): boolean =>
   takesEvents && open.response.writableLength <= MAX_UNREAD_BYTES;
