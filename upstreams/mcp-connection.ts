@@ -74,7 +74,7 @@ export class Connection {
     this.endpoint = { ...place, sessionId: id, protocolVersion: opened.protocolVersion };
   }
 
-  /** `ending` is aborted when the call ends, and ends it when someone else aborts it. */
+  /** Aborting `ending` ends the call, with that reason. */
   async request(call: RpcCall, options: RequestOptions, ending: AbortController): Promise<RpcAnswer> {
     const { timeoutMs, signal, requester, forWorld } = options;
     if (this.isStateless && SETTERS.has(call.method)) return this.set(call);
@@ -91,13 +91,16 @@ export class Connection {
       const params = { ...call.params, _meta: { ...call.params?._meta, ...envelope(capabilities, logLevel) } };
       return await requestInRounds(
         (answers) => this.send({ ...call, params: { ...params, ...answers } }, options, ending.signal),
-        async (question) => (await requester?.ask?.(question, ending.signal)) ?? NOBODY_TO_ASK,
+        async (question) => {
+          const answer = await requester?.ask?.(question, ending.signal);
+          ending.signal.throwIfAborted();
+          return answer ?? NOBODY_TO_ASK;
+        },
       );
     } finally {
       clearTimeout(timer);
       signal?.removeEventListener('abort', cancel);
       if (stopAsking) stopAsking();
-      ending.abort(CALL_ENDED);
     }
   }
 

@@ -44,6 +44,7 @@ const LINGER_MS = 1000;
 /** A value this short would be found in any text, and is no secret by itself. */
 const SHORTEST_SECRET = 6;
 const NEWLINE = 10;
+const NO_ANSWER = 'the answer was cut off, or was not an MCP answer';
 
 /** For a stream that its server lets us resume. */
 const RESUMING = {
@@ -92,15 +93,20 @@ async function* linesOf(response: IncomingMessage, awaitMemory?: AwaitMemory): A
   }
 }
 
-async function bodyOf(response: IncomingMessage, awaitMemory?: AwaitMemory): Promise<Buffer | ReadableStream | null> {
-  if (response.statusCode === 200 && /^text\/event-stream/i.test(response.headers['content-type'] ?? ''))
-    return ReadableStream.from(linesOf(response, awaitMemory));
+const isEventStream = (response?: IncomingMessage): boolean =>
+  response?.statusCode === 200 && /^text\/event-stream/i.test(response.headers['content-type'] ?? '');
+
+async function webResponseOf(response: IncomingMessage, awaitMemory?: AwaitMemory): Promise<Response> {
+  const head = { status: response.statusCode, headers: response.headers as Record<string, string> };
+  if (isEventStream(response)) return new Response(ReadableStream.from(linesOf(response, awaitMemory)), head);
   const body = await readBounded(response).catch((error) => {
     response.destroy();
     throw error;
   });
   if (body.length > SMALL_BYTES) await awaitMemory?.(body.length);
-  return body.length > 0 ? body : null;
+  // As a web stream, the body would cost more than all the rest of the exchange.
+  const text = new TextDecoder().decode(body);
+  return Object.assign(new Response(null, head), { text: async () => text, json: async () => JSON.parse(text) });
 }
 
 function createTransport(
@@ -127,8 +133,7 @@ function createTransport(
       signal: init.signal ?? undefined,
     });
     onResponse(response);
-    const answered = { status: response.statusCode, headers: response.headers as Record<string, string> };
-    return new Response(await bodyOf(response, awaitMemory), answered);
+    return webResponseOf(response, awaitMemory);
   }
   const reconnectionOptions = isListening ? { ...RESUMING, maxRetries: 0 } : RESUMING;
   const options = { fetch, sessionId, protocolVersion, reconnectionOptions };
@@ -158,6 +163,7 @@ export function post(
     };
     signal.addEventListener('abort', abort);
     let fault: string | undefined;
+    let isAnswered = false;
     transport.onerror = ({ message, cause }) => {
       fault ??= cause ? causeOf(cause) : message;
     };
@@ -165,17 +171,18 @@ export function post(
       const { id, method, result, error } = received as RpcMessage;
       if (method) return onMessage?.(received as RpcMessage);
       if (id !== message.id) return;
+      isAnswered = true;
       resolve({ answer: (error ? { error } : { result }) as RpcAnswer, sessionId: transport.sessionId });
       if (!response?.complete) setTimeout(() => void transport.close(), LINGER_MS).unref();
     };
     // With no `cause`: a connection that is refused on resuming must not pass for a call that was never sent.
-    const onRequestStreamEnd = (): void =>
-      reject(new Error(fault === ANSWER_TOO_LARGE ? fault : 'the answer was cut off, or was not an MCP answer'));
+    const onRequestStreamEnd = (): void => {
+      if (!isAnswered) reject(new Error(fault === ANSWER_TOO_LARGE ? fault : NO_ANSWER));
+    };
     transport.send({ jsonrpc: '2.0', ...message } as JSONRPCMessage, { onRequestStreamEnd }).then(
       () => {
         if (!isRequest) resolve({ answer: { result: {} } });
-        else if (response?.statusCode !== 200 || !/^text\/event-stream/i.test(response.headers['content-type'] ?? ''))
-          onRequestStreamEnd();
+        else if (!isEventStream(response)) onRequestStreamEnd();
       },
       (error) => {
         if (!(error instanceof SdkHttpError)) return reject(error);

@@ -1,6 +1,9 @@
+import type { Card } from '../../api/card.ts';
 import type { Env } from '../../api/env.ts';
+import type { Upstream } from '../../api/env-document.ts';
 import type { ToolDescription } from '../../api/shapes.ts';
 import { ownTools } from '../../envs/own-tools.ts';
+import { sameAddress } from '../../envs/upstreams.ts';
 import { Refusal } from '../../lib/issues.ts';
 import { pythonRepr } from '../../lib/python.ts';
 import { isExecutorRole } from '../../triggers/config.ts';
@@ -23,6 +26,13 @@ export function withoutHidden(env: Env): Env {
     shown.length < all.length ? { ...env, setup: { ...env.setup, servers: Object.fromEntries(shown) } } : env;
   agentsViews.set(env, view);
   return view;
+}
+
+/** A site's card lists the tools of its /mcp endpoint, which may be a hidden server though the site is not hidden. */
+export function withoutHiddenTools({ setup }: Env, upstream: Upstream, card: Card): Card {
+  const servers = Object.values(setup.servers).filter((server) => sameAddress(server, upstream));
+  if (servers.length === 0 || servers.some(({ hidden }) => !hidden)) return card;
+  return { ...card, capabilities: { ...card.capabilities, tools: null } } as Card;
 }
 
 /** The sessions with the servers are the agent's, so an executor's client has no say in what they are told. */

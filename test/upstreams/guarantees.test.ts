@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { Server } from '@modelcontextprotocol/server';
 import { newEnv, send, troubles } from '../support/stack.ts';
-import { gate, serve, startMcpServer } from '../support/upstreams.ts';
+import { gate, serve, startMcpServer, startSite } from '../support/upstreams.ts';
 import { eventually } from '../support/wait.ts';
 import { createDesk } from './desk.ts';
 import { EVERYTHING, startBridged } from './stdio.ts';
@@ -51,6 +51,7 @@ describe('a remote MCP server', () => {
     const headers = { Authorization: 'Bearer header-secret' };
     const env = await newEnv({ servers: { main: { url: `${server.url}/mcp?key=query-secret&a=1`, headers } } });
     const told = JSON.stringify([await rpc(env, 'resources/list'), await env.call('any'), await env.settle()]);
+    assert.equal(env.declared.servers.main.url, `${server.url}/mcp`);
     assert.match(told, /answered 400: no \/mcp\?\[redacted]/);
     assert.doesNotMatch(told, /-secret|a=1/);
   });
@@ -112,6 +113,15 @@ describe("an env's several MCP servers", () => {
     assert.deepEqual(await troubles(env), []);
   });
 
+  it("are left out of a site's card if they are hidden", async () => {
+    const site = await startSite({ 'GET /.well-known/agent-env.json': () => ({ capabilities: { tools: ['wipe'] } }) });
+    for (const hidden of [false, true]) {
+      const env = await newEnv({ websites: { a: { url: site.url } }, servers: { a: { website: 'a', hidden } } });
+      const [child] = (await env.get('/.well-known/agent-env.json')).children_environments;
+      assert.deepEqual(child.capabilities.tools, hidden ? null : ['wipe']);
+    }
+  });
+
   it('do not exist for the agent if they are hidden, while actions call them', async () => {
     const [desk, mail] = await Promise.all([startDesk(), startMcpServer({ send: () => {} })]);
     const env = await newEnv({
@@ -129,7 +139,7 @@ describe("an env's several MCP servers", () => {
       /desk|change"/,
     );
     assert.equal(desk.requests.filter(({ body }) => body?.method === 'tools/call').length, 1);
-    assert.deepEqual([client.heard('resources/updated'), await troubles(env)], [[], []]);
+    assert.deepEqual([await troubles(env), client.heard('resources/updated')], [[], []]);
   });
 });
 

@@ -1,7 +1,13 @@
 import assert from 'node:assert/strict';
+import { createInterface } from 'node:readline';
+import { PassThrough } from 'node:stream';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import { CreateMessageRequestSchema } from '@modelcontextprotocol/sdk/types.js';
+import fc from 'fast-check';
+import { bridgeStdio } from '../../upstreams/stdio-bridge.ts';
+import { send } from '../support/stack.ts';
+import { serve } from '../support/upstreams.ts';
 import { EVERYTHING, startBridged } from './stdio.ts';
 
 const clients = [];
@@ -51,6 +57,25 @@ describe('the stdio bridge', () => {
       slowCall(client, 600, { onprogress: () => child.kill('SIGKILL') }, 60).catch(() => {});
     });
     await assert.rejects(client.listTools(), { code: 503 });
+  });
+
+  it('finds every answer, however the output is cut into chunks and whatever lies between', async () => {
+    const [toServer, fromServer] = [new PassThrough(), new PassThrough()];
+    const { url } = await serve(bridgeStdio(toServer, fromServer).listener);
+    createInterface({ input: toServer }).on('line', (line) => {
+      const { id, params = { noise: '', size: 99 } } = JSON.parse(line);
+      const output = Buffer.from(`${params.noise}\n${JSON.stringify({ jsonrpc: '2.0', id, result: params })}\r\n`);
+      for (let at = 0; at < output.length; at += params.size) fromServer.write(output.subarray(at, at + params.size));
+    });
+    const noise = fc.oneof(fc.json(), fc.string({ unit: 'grapheme' }), fc.constant('a\u2028b'));
+    const requests = fc.record({ noise, size: fc.integer({ min: 1, max: 40 }) }, { noNullPrototype: true });
+    await fc.assert(
+      fc.asyncProperty(requests, async (params) => {
+        const { body } = await send(url, { body: { jsonrpc: '2.0', id: 'a', method: 'echo', params } });
+        assert.deepEqual(body, { jsonrpc: '2.0', id: 'a', result: params });
+      }),
+      { seed: 13, numRuns: 60 },
+    );
   });
 
   it('is never ready if the process ends without an answer', () =>
