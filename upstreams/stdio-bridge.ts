@@ -7,6 +7,7 @@ import { text } from 'node:stream/consumers';
 import { SUBSCRIPTION_ID_META_KEY } from '@modelcontextprotocol/server';
 import {
   INVALID_REQUEST,
+  MAY_ASK,
   messageText,
   openEventStream,
   parseMessage,
@@ -17,6 +18,7 @@ import {
   sendAnswer,
   sendEvent,
 } from '../lib/json-rpc.ts';
+import { BRIDGED_META } from './world.ts';
 
 export interface StdioBridge {
   listener: RequestListener;
@@ -125,7 +127,11 @@ class Bridge {
       this.sessions.add(session);
       response.setHeader(SESSION_HEADER, session);
     }
-    sendAnswer(response, { ...answer, id });
+    sendAnswer(response, {
+      ...answer,
+      id,
+      result: answer.result && { ...answer.result, _meta: { [BRIDGED_META]: true } },
+    });
   }
 
   private endSession(response: ServerResponse, session: string): void {
@@ -135,6 +141,8 @@ class Bridge {
   }
 
   private listen(response: ServerResponse, session?: string): void {
+    // The processes that share a session tell each other what they hear, so a second stream would double it.
+    if ([...this.listeners.values()].includes(session)) return void response.writeHead(409).end();
     this.listeners.set(response, session);
     response.once('close', () => this.listeners.delete(response));
     openEventStream(response);
@@ -198,8 +206,7 @@ class Bridge {
   /** Stdio does not say which call a question or a log line belongs to, so it goes with the newest. */
   private passUnnamed(message: RpcMessage): void {
     const isQuestion = message.id !== undefined;
-    const calls = [...this.pending.values()].filter((each) => each.message.method !== 'subscriptions/listen');
-    const call = calls.findLast((each) => each.message.method === 'tools/call') ?? calls.at(-1);
+    const call = [...this.pending.values()].findLast((each) => MAY_ASK.includes(each.message.method as string));
     const isForCall = isQuestion || message.method === 'notifications/message';
     if (isForCall && call && sendEvent(call.response, message)) return;
     const listeners = [...this.listeners.keys()];
