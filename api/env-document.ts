@@ -116,6 +116,8 @@ export interface PerRollout {
   max: number;
   /** Rollouts use their parent's copy. */
   isShared?: boolean;
+  /** Its changes are told apart by whose turn it was. */
+  hasState?: boolean;
   /** The copy that the upstream's address leads to. */
   copyId?: string;
 }

@@ -4,8 +4,15 @@ import type { Upstream } from '../api/env-document.ts';
 export const notHidden = (upstreams: Record<string, Upstream>): Record<string, Upstream> =>
   Object.fromEntries(Object.entries(upstreams).filter(([, { hidden }]) => !hidden));
 
-/** The env with only the sites and servers that an agent may know of. */
+const views = new WeakMap<Env, Env>();
+
+/** The env with only the sites and servers that an agent may know of. Catalogs are cached by the object that this gives. */
 export function asAgentsSeeIt(env: Env): Env {
-  const { setup } = env;
-  return { ...env, setup: { ...setup, websites: notHidden(setup.websites), servers: notHidden(setup.servers) } };
+  const { websites, servers } = env.setup;
+  if (!views.has(env)) {
+    const hidesAny = [...Object.values(websites), ...Object.values(servers)].some(({ hidden }) => hidden);
+    const setup = { ...env.setup, websites: notHidden(websites), servers: notHidden(servers) };
+    views.set(env, hidesAny ? { ...env, setup } : env);
+  }
+  return views.get(env) as Env;
 }

@@ -21,5 +21,8 @@ export const dataAddress = ({ url, perRollout }: Upstream): string => perRollout
 export const hasOwnCopy = (env: Env, upstream: Upstream, abilities: Abilities | undefined): boolean =>
   driverFor(upstream, abilities).hasOwnCopy(env, abilities, upstream);
 
+/** A reset gives the env a new process there, which no earlier write can reach. */
+export const isReplacedOnReset = ({ perRollout }: Upstream): boolean => perRollout?.isShared === false;
+
 export const targetInCopy = (env: Env, upstream: Upstream, card: Card | null | undefined, target: string): string =>
   driverFor(upstream, abilitiesOf(card)).targetInCopy({ env, upstream, card: card ?? null }, target);

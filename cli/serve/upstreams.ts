@@ -27,7 +27,8 @@ function upstreamOf(listed: Listed, config: Config, host: Host): Upstream | Prom
   const { settings } = listed;
   const recipe = recipeOf(listed, config);
   if (!recipe) return settings.command ? host(listed, config) : withoutCommand(settings);
-  const perRollout = { pool: recipe.pool, max: recipe.max, isShared: settings.perRollout === false || undefined };
+  const { pool, max, state } = recipe;
+  const perRollout = { pool, max, isShared: settings.perRollout === false, hasState: state !== undefined };
   return { ...withoutCommand(settings), url: NO_COPY_URL, perRollout };
 }
 

@@ -1,6 +1,7 @@
 import { finished } from 'node:stream/promises';
 import type { Env } from '../../api/env.ts';
 import type { Upstream } from '../../api/env-document.ts';
+import { asAgentsSeeIt } from '../../envs/hidden.ts';
 import { ownTools } from '../../envs/own-tools.ts';
 import { causeOf } from '../../lib/cause.ts';
 import { CallCancelled, CallTimeout, deliveryOfError, deliveryOfResult, NotSent } from '../../lib/delivery.ts';
@@ -13,7 +14,7 @@ import { isExecutorRole } from '../../triggers/config.ts';
 import { shorten } from '../../triggers/labels.ts';
 import type { ToolCall } from '../../triggers/matching/calls.ts';
 import { toolError } from '../../upstreams/mcp-tools.ts';
-import { dataAddress, hasOwnCopy } from '../../upstreams/sharing.ts';
+import { dataAddress, hasOwnCopy, isReplacedOnReset } from '../../upstreams/sharing.ts';
 import {
   type AwaitMemory,
   FAULT_META,
@@ -33,7 +34,7 @@ import type { ServedEnv } from '../cache/served-env.ts';
 import type { GatewayContext } from '../context.ts';
 import { OverLimit, Reported } from '../refusals.ts';
 import { withAnswerMemory } from './answer-memory.ts';
-import { mayUse, stillDiscovering, withoutHidden } from './listing.ts';
+import { mayUse, stillDiscovering } from './listing.ts';
 import type { ClientCall } from './visit.ts';
 
 export interface ToolRequest {
@@ -56,6 +57,8 @@ interface Callable {
   sharedAddress?: string;
   /** It may change data, and its server would finish it even after a reset. */
   isUnfenced?: boolean;
+  /** If it were cancelled and still landed, that could be in the world's turn. */
+  mustEnd?: boolean;
   run(awaitMemory: AwaitMemory, signal?: AbortSignal): Promise<ToolOutcome>;
 }
 
@@ -73,19 +76,21 @@ async function find(gateway: GatewayContext, env: Env, request: ToolRequest): Pr
   const { world, addresses } = gateway;
   const own = ownTools(env).find(({ tool }) => tool.name === name);
   const { offered, undiscovered } = own
-    ? { offered: (await world.catalog(withoutHidden(env))).byName.get(name), undiscovered: [] }
-    : await world.findTool(withoutHidden(env), name);
+    ? { offered: (await world.catalog(asAgentsSeeIt(env))).byName.get(name), undiscovered: [] }
+    : await world.findTool(asAgentsSeeIt(env), name);
   if (!mayUse(env, role, offered?.tool ?? { name })) {
     throw new Refusal(`Tool '${shorten(name, 200)}' is disabled for role '${role}'`, { status: 403 });
   }
   const caller = { role, session, forWorld: isExecutorRole(env.live.config, role) };
   if (offered) {
     const upstream = env.setup.servers[offered.server.name] as Upstream;
-    const isShared = !offered.tool.annotations?.readOnlyHint && !hasOwnCopy(env, upstream, offered.server.abilities);
+    const isWrite = !offered.tool.annotations?.readOnlyHint;
+    const isShared = isWrite && !hasOwnCopy(env, upstream, offered.server.abilities);
     return {
       tool: offered.tool,
       sharedAddress: isShared ? dataAddress(upstream) : undefined,
-      isUnfenced: !offered.tool.annotations?.readOnlyHint && !offered.server.abilities.rollouts,
+      isUnfenced: isWrite && !offered.server.abilities.rollouts && !isReplacedOnReset(upstream),
+      mustEnd: isWrite && upstream.perRollout?.hasState,
       run: (awaitMemory, signal) =>
         world.callTool(env, offered, args, caller, {
           timeoutMs: CALL_TIMEOUT_MS,
@@ -149,7 +154,7 @@ async function send(
   const { sharedAddress, isUnfenced, run } = callable;
   if (open.isCut) throw new NotSent('its env was reset');
   if (client?.cancelled.aborted) throw new NotSent('its caller cancelled it');
-  const isAwaited = watch && (watch.mayWait || watch.watchers.length > 0);
+  const isAwaited = callable.mustEnd || (watch && (watch.mayWait || watch.watchers.length > 0));
   open.isSent = true;
   if (sharedAddress) envs.reportSharedWrite(env, sharedAddress);
   if (isUnfenced) open.unfencedWrites++;

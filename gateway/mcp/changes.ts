@@ -1,10 +1,11 @@
 // What a listening client is told outside its calls.
+import { asAgentsSeeIt } from '../../envs/hidden.ts';
 import type { RpcCall } from '../../lib/json-rpc.ts';
 import { coalesced } from '../../lib/timing.ts';
 import { isExecutorRole } from '../../triggers/config.ts';
 import type { Listener } from '../../upstreams/world.ts';
 import { EnvCache } from '../cache/cache.ts';
-import { greetServers, visibleTools, withoutHidden } from './listing.ts';
+import { greetServers, visibleTools } from './listing.ts';
 import type { Visit } from './visit.ts';
 
 const TOOLS_CHANGED = 'notifications/tools/list_changed';
@@ -22,7 +23,7 @@ export async function passOnChanges(visit: Visit, client: Listener, end: () => v
   let stops: (() => void)[] = [];
 
   const compareTools = coalesced(async () => {
-    const env = withoutHidden(served.env);
+    const env = asAgentsSeeIt(served.env);
     if (env.live.resetting || open.response.closed) return;
     const [before, now] = [announced, JSON.stringify(visibleTools(await world.catalog(env), env, role))];
     announced = now;
@@ -44,7 +45,7 @@ export async function passOnChanges(visit: Visit, client: Listener, end: () => v
     const ask = isExecutorRole(env.live.config, role) ? undefined : client.ask;
     stopListening();
     greetServers(visit);
-    stops = world.links(withoutHidden(env)).map(([, link]) => link.listen({ notify, ask }));
+    stops = world.links(asAgentsSeeIt(env)).map(([, link]) => link.listen({ notify, ask }));
     return compareTools();
   }
 

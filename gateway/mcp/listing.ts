@@ -2,6 +2,7 @@ import type { Card } from '../../api/card.ts';
 import type { Env } from '../../api/env.ts';
 import type { Upstream } from '../../api/env-document.ts';
 import type { ToolDescription } from '../../api/shapes.ts';
+import { asAgentsSeeIt } from '../../envs/hidden.ts';
 import { ownTools } from '../../envs/own-tools.ts';
 import { sameAddress } from '../../envs/upstreams.ts';
 import { Refusal } from '../../lib/issues.ts';
@@ -14,20 +15,6 @@ import { STORE_WAIT_MS } from '../barrier/hold.ts';
 import type { GatewayContext } from '../context.ts';
 import type { Visit } from './visit.ts';
 
-const agentsViews = new WeakMap<Env, Env>();
-
-/** The env as its agent knows it, in which hidden servers do not exist. */
-export function withoutHidden(env: Env): Env {
-  const known = agentsViews.get(env);
-  if (known) return known;
-  const all = Object.entries(env.setup.servers);
-  const shown = all.filter(([, server]) => !server.hidden);
-  const view =
-    shown.length < all.length ? { ...env, setup: { ...env.setup, servers: Object.fromEntries(shown) } } : env;
-  agentsViews.set(env, view);
-  return view;
-}
-
 /** A site's card lists the tools of its /mcp endpoint, which may be a hidden server though the site is not hidden. */
 export function withoutHiddenTools({ setup }: Env, upstream: Upstream, card: Card): Card {
   const servers = Object.values(setup.servers).filter((server) => sameAddress(server, upstream));
@@ -38,7 +25,7 @@ export function withoutHiddenTools({ setup }: Env, upstream: Upstream, card: Car
 /** The sessions with the servers are the agent's, so an executor's client has no say in what they are told. */
 export function greetServers({ gateway, served: { env }, role, capabilities }: Visit): void {
   if (Object.keys(capabilities).length === 0 || isExecutorRole(env.live.config, role)) return;
-  for (const [, link] of gateway.world.links(withoutHidden(env))) link.expect(capabilities);
+  for (const [, link] of gateway.world.links(asAgentsSeeIt(env))) link.expect(capabilities);
 }
 
 export const reportTroubles = ({ recorder }: GatewayContext, env: Env, troubles: Trouble[]): Promise<unknown> =>
@@ -59,7 +46,7 @@ export function visibleTools({ byName }: Catalog, env: Env, role: string): Tool[
 
 /** For the agent. A server or a tool that is missing costs only itself, and marks the env. */
 export async function listTools(gateway: GatewayContext, env: Env, role: string): Promise<Tool[]> {
-  const catalog = await gateway.world.catalog(withoutHidden(env), true);
+  const catalog = await gateway.world.catalog(asAgentsSeeIt(env), true);
   await reportTroubles(gateway, env, catalog.troubles);
   return visibleTools(catalog, env, role);
 }

@@ -1,6 +1,7 @@
 // Resources, prompts, completion and logging. One server's answers pass as they are, and several servers' are merged.
 
 import { finished } from 'node:stream/promises';
+import { asAgentsSeeIt } from '../../envs/hidden.ts';
 import { causeOf } from '../../lib/cause.ts';
 import { CallCancelled, deliveryOfError } from '../../lib/delivery.ts';
 import { isObject } from '../../lib/issues.ts';
@@ -17,7 +18,7 @@ import { shorten } from '../../triggers/labels.ts';
 import { LIST_METHODS, type ListName, type ServerLink } from '../../upstreams/world.ts';
 import { withAnswerMemory } from './answer-memory.ts';
 import { CALL_TIMEOUT_MS } from './call.ts';
-import { reportTroubles, withoutHidden } from './listing.ts';
+import { reportTroubles } from './listing.ts';
 import type { ClientCall, Visit } from './visit.ts';
 
 type Named = [name: string, link: ServerLink];
@@ -41,7 +42,7 @@ async function reportFailure({ gateway, served }: Visit, server: string, method:
 
 /** The servers that have answered. One that has not is left out, which marks the env. */
 export async function openServers(visit: Visit, method: string): Promise<Named[]> {
-  const links = visit.gateway.world.links(withoutHidden(visit.served.env));
+  const links = visit.gateway.world.links(asAgentsSeeIt(visit.served.env));
   await Promise.all(
     links.map(([name, link]) => link.open().catch((error) => reportFailure(visit, name, method, error))),
   );

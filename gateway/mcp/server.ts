@@ -1,14 +1,16 @@
 // The SDK server that answers one HTTP request, in any revision.
+
 import { type Implementation, Server, type ServerCapabilities, type ServerContext } from '@modelcontextprotocol/server';
 import { AjvJsonSchemaValidator } from '@modelcontextprotocol/server/validators/ajv';
 import { asRefusal } from '../../api/errors.ts';
+import { asAgentsSeeIt } from '../../envs/hidden.ts';
 import type { RpcAnswer, RpcCall, RpcParams } from '../../lib/json-rpc.ts';
 import { OUR_NAME } from '../../upstreams/mcp-stateless.ts';
 import { toolError } from '../../upstreams/mcp-tools.ts';
 import type { ServerLink } from '../../upstreams/world.ts';
 import { reportRefusal } from '../refusals.ts';
 import { callTool } from './call.ts';
-import { listTools, withoutHidden } from './listing.ts';
+import { listTools } from './listing.ts';
 import { isOfferMethod, openServers, serveOffer } from './offers.ts';
 import type { ClientCall, Visit } from './visit.ts';
 
@@ -68,7 +70,7 @@ async function serve(visit: Visit, server: Server, call: RpcCall, client: Client
 
 /** It has handlers for these methods only, since it lives for one request. An env's only server lends it its name. */
 export async function createServer(visit: Visit, methods: string[], run: RunCall): Promise<Server> {
-  const links = visit.gateway.world.links(withoutHidden(visit.served.env));
+  const links = visit.gateway.world.links(asAgentsSeeIt(visit.served.env));
   const introduction = methods.find((method) => INTRODUCTIONS.includes(method));
   const servers = introduction && (await openServers(visit, introduction));
   const name = (links.length === 1 && links[0]?.[1].handshake?.serverInfo) || OUR_NAME;

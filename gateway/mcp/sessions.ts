@@ -1,6 +1,8 @@
 // The revisions before 2026-07-28, whose clients open a session. Its id holds all that we know of the client.
+
 import { hash, randomUUID } from 'node:crypto';
 import { type JSONRPCMessage, SUPPORTED_PROTOCOL_VERSIONS, type Transport } from '@modelcontextprotocol/server';
+import { asAgentsSeeIt } from '../../envs/hidden.ts';
 import {
   INVALID_REQUEST,
   openEventStream,
@@ -14,7 +16,6 @@ import {
 import { cancelledTopic } from '../../store/envs/topics.ts';
 import type { Listener } from '../../upstreams/world.ts';
 import { passOnChanges } from './changes.ts';
-import { withoutHidden } from './listing.ts';
 import { answerAddress, awaitAnswer, canAnswer, isQuestionId, UNANSWERED } from './questions.ts';
 import { createServer, type RunCall } from './server.ts';
 import type { Visit } from './visit.ts';
@@ -65,7 +66,7 @@ async function take(visit: Visit, { id, method, params, result, error }: RpcMess
   const { bus, world } = visit.gateway;
   if (method === 'notifications/cancelled') bus.publish(topicOfCall(visit, params?.requestId));
   if (method === 'notifications/roots/list_changed' && visit.capabilities.roots)
-    await Promise.all(world.links(withoutHidden(visit.served.env)).map(([, link]) => link.notify({ method })));
+    await Promise.all(world.links(asAgentsSeeIt(visit.served.env)).map(([, link]) => link.notify({ method })));
   if (!method && isQuestionId(id)) await world.mail.send(answerAddress(visit, id), error ? { error } : { result });
 }
 

@@ -28,6 +28,8 @@ export interface Visit {
   isAgents: boolean;
   /** Its habits are known: a path has one spelling, and an error or a reset undoes a write. */
   isSdkSite: boolean;
+  /** A write that its site would finish even after a reset. */
+  isUnfenced?: boolean;
   /** Triggers on another spelling of its path. */
   lookalikes?: Watcher[];
   /** When it began, if it goes in the trajectory. */

@@ -8,6 +8,7 @@ import { causeOf } from '../../lib/cause.ts';
 import { isObject } from '../../lib/issues.ts';
 import { jsonOrText } from '../../triggers/paths.ts';
 import { dataAddress, hasOwnCopy } from '../../upstreams/sharing.ts';
+import { withoutHiddenTools } from '../mcp/listing.ts';
 import type { Handlers } from './router.ts';
 
 type RouteName = keyof typeof ENV_ROUTES;
@@ -98,7 +99,7 @@ export const cardHandlers: Handlers<typeof CARD_ROUTES> = {
   async card({ gateway: { world }, env }) {
     const children = distinctBackends(asAgentsSeeIt(env)).map(async ({ name, upstream }) => {
       const card = await world.card(upstream).catch(() => null);
-      return card ? [underService(card, name)] : [];
+      return card ? [underService(withoutHiddenTools(env, upstream, card), name)] : [];
     });
     ownExtensions ??= extensions();
     return {

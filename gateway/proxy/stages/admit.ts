@@ -6,7 +6,7 @@ import type { SiteAddress } from '../../../envs/addresses.ts';
 import { BodyMemory } from '../../../lib/memory.ts';
 import { isWrite, type WebsiteCall } from '../../../triggers/matching/calls.ts';
 import { operationOf } from '../../../upstreams/operations.ts';
-import { dataAddress, hasOwnCopy } from '../../../upstreams/sharing.ts';
+import { dataAddress, hasOwnCopy, isReplacedOnReset } from '../../../upstreams/sharing.ts';
 import { watchCall } from '../../barrier/watch.ts';
 import type { OpenCall } from '../../cache/open-calls.ts';
 import type { ServedEnv } from '../../cache/served-env.ts';
@@ -68,6 +68,7 @@ function beginVisit(
   if (visit.recordedAt || matcher.usesOperations) call.op = operationOf(card, method, path.encoded);
   if (mount.prefix) visit.cookie = tagBrowser(gateway, env, request, browserTag);
   open.isWrite = isWrite(call);
+  visit.isUnfenced = open.isWrite && !isSdkSite && !isReplacedOnReset(upstream);
   if (open.isWrite && !hasOwnCopy(env, upstream, abilitiesOf(card))) visit.sharedAddress = dataAddress(upstream);
 
   const isOpenService = address.route === 'svc' && (!isAgents || env.setup.open_svc);

@@ -49,7 +49,7 @@ export function forward(gateway: GatewayContext, proxy: SiteProxy): Stage {
     followCaller(visit, forwarding, (isCallers) => {
       wasAbandoned = isCallers;
     });
-    if (open.isWrite && !visit.isSdkSite) {
+    if (visit.isUnfenced) {
       open.unfencedWrites++;
       const end = (): number => open.unfencedWrites--;
       forwarding.response.then((answer) => answer.once('close', end), end);
