@@ -167,10 +167,10 @@ export const TOOL_ROUTES = {
     ...open,
     method: 'POST',
     path: '/mcp',
-    summary: "The env's tools, over MCP streamable HTTP",
+    summary: "The env's MCP servers, over streamable HTTP",
     body: z.unknown(),
   },
-  mcpStream: { ...open, method: 'GET', path: '/mcp', summary: 'MCP notifications that the tool list changed' },
+  mcpStream: { ...open, method: 'GET', path: '/mcp', summary: 'MCP messages that belong to no call' },
   mcpEnd: { ...open, method: 'DELETE', path: '/mcp', summary: 'End an MCP session', status: 204 },
   tools: {
     ...control,

@@ -1,13 +1,14 @@
 import type { Env } from '../../api/env.ts';
 import type { TOOL_ROUTES } from '../../api/env-routes.ts';
 import { change } from '../../envs/change.ts';
+import { asAgentsSeeIt } from '../../envs/hidden.ts';
 import { ownTools } from '../../envs/own-tools.ts';
 import { Refusal } from '../../lib/issues.ts';
 import { changeRules, type RoleRules, type RuleChange, rulesOf } from '../../triggers/permissions.ts';
 import type { ServerTools } from '../../upstreams/world.ts';
 import type { GatewayContext } from '../context.ts';
 import { callTool } from '../mcp/call.ts';
-import { describeTool, listTools, withoutHidden } from '../mcp/listing.ts';
+import { describeTool, listTools } from '../mcp/listing.ts';
 import { serveMcp } from '../mcp/mcp.ts';
 import type { Handlers } from './router.ts';
 
@@ -49,7 +50,7 @@ export const toolHandlers: Handlers<typeof TOOL_ROUTES> = {
   mcpEnd() {},
 
   async tools({ gateway, env }) {
-    const { servers } = await gateway.world.catalog(withoutHidden(env), true);
+    const { servers } = await gateway.world.catalog(asAgentsSeeIt(env), true);
     const own = ownTools(env).map(({ tool }) => tool);
     const listed = own.length > 0 ? [...servers, { name: 'gateway', tools: own }] : servers;
     const { rules } = env.live;
