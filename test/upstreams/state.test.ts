@@ -10,6 +10,7 @@ import Database from 'libsql';
 import { recordChanges } from '../../api/record-changes.ts';
 import { parseOrRefuse } from '../../lib/issues.ts';
 import { Table } from '../../site/collections/baseline.ts';
+import { withWrite } from '../../site/collections/change.ts';
 import { Overlay } from '../../site/collections/overlay.ts';
 import { watchState } from '../../upstreams/state/index.ts';
 import { stateSchema } from '../../upstreams/state/schema.ts';
@@ -132,7 +133,8 @@ describe("an unmodified app's state", () => {
           const state = await copy.watch(setting);
           for (const [actor, writes] of turns) {
             for (const [id, values] of writes) {
-              const change = (values || site.get(id)) && site.changeFor(id, values && rowOf(id, ...values), actor);
+              const row = values && rowOf(id, ...values);
+              const change = (row || site.get(id)) && withWrite(site.changes.get(id), site.get(id), row, actor);
               if (change) site.apply(id, change);
             }
             save(site.all());
