@@ -1,0 +1,72 @@
+import { isObject } from '../lib/issues.ts';
+import { callLabel, whenLabel } from '../triggers/labels.ts';
+import { type Call, provokingOf } from '../triggers/matching/calls.ts';
+import { type Clause, clausesOf, whereClauses } from '../triggers/matching/clauses.ts';
+import { readValue } from '../triggers/paths.ts';
+import type { CallPattern, When } from '../triggers/schema/when.ts';
+import type { Evidence } from './evidence.ts';
+import type { ExpectationOf } from './expectations.ts';
+import type { GradedCheck } from './shapes.ts';
+import { AT_LEAST_ONE, counted, isWithin, listed, rangeLabel, rangeOf } from './wording.ts';
+
+type Line = Evidence['trajectory'][number];
+
+function toolCallOf(line: Line, ending: Line | undefined): Call {
+  const { function_name, arguments: args } = line.tool_call as { function_name: string; arguments: unknown };
+  const result = isObject(ending?.tool_call_result) ? ending.tool_call_result : undefined;
+  return {
+    source: 'tool',
+    tool: function_name,
+    role: line.role as string,
+    args,
+    isError: !result || result.isError === true,
+    // Parsed only for a pattern that reads it.
+    get result() {
+      const blocks = (result?.content ?? []) as { text?: string }[];
+      return readValue(blocks.flatMap(({ text }) => text ?? []).join('\n'));
+    },
+  };
+}
+
+/** The agent's own requests and tool calls. */
+export function agentCalls(trajectory: Line[]): Call[] {
+  const endings = new Map(trajectory.map((line) => [line.tool_call_event_id, line]));
+  return trajectory.flatMap((line): Call | Call[] => {
+    if (line.actor !== undefined && line.actor !== 'agent') return [];
+    if (line.event_type === 'tool_call') return toolCallOf(line, endings.get(line.event_id));
+    if (line.event_type !== 'http_request') return [];
+    const { service: app, method, path, op, status, role } = line;
+    return { source: 'website', app, method, path, op, status, role } as Call;
+  });
+}
+
+function clausesFor({ where, ...pattern }: CallPattern): Clause[] {
+  const anyRole = ({ name }: Clause): boolean => name !== 'role' || pattern.roles !== undefined;
+  // The trajectory has arguments as they were sent, so they are read as a site's are: "500" equals 500.
+  return [...clausesOf(pattern, []).filter(anyRole), ...whereClauses({ app: '', where })];
+}
+
+export function gradeCall({ call: pattern, count = AT_LEAST_ONE }: ExpectationOf<'call'>, calls: Call[]): GradedCheck {
+  const [target, ...clauses] = clausesFor(pattern) as [Clause, ...Clause[]];
+  const range = rangeOf(count);
+  const matching: Call[] = [];
+  let nearest: { call: Call; failed: Clause[]; distance: number } | undefined;
+  for (const call of calls.filter(target.test)) {
+    const failed = clauses.filter((clause) => !clause.test(call));
+    const distance = failed.reduce((sum, { stage }) => sum + (stage === 'target' ? 1.5 : 1), 0);
+    if (distance === 0) matching.push(call);
+    else if (!nearest || distance < nearest.distance) nearest = { call, failed, distance };
+  }
+  const label = (call: Call): string => callLabel(provokingOf(call));
+  const missOf = ({ call, failed }: NonNullable<typeof nearest>): string =>
+    `${label(call)}: ${listed(failed, (clause) => `${clause.name} is ${clause.got(call)} (wanted ${clause.wanted})`)}`;
+  const conditions = clauses
+    .filter(({ name }) => /^(where\.|role$)/.test(name))
+    .map(({ name, wanted }) => `${name} ${wanted}`);
+  return {
+    holds: isWithin(matching.length, range),
+    wanted: `${rangeLabel(range, 'call')} of ${whenLabel(pattern as When)}${conditions.length > 0 ? ` with ${conditions.join(', ')}` : ''}`,
+    found: `${counted(matching.length, 'such call')}${matching.length > 0 ? `: ${listed(matching, label)}` : ''}`,
+    nearest: nearest && matching.length < range.min ? missOf(nearest) : undefined,
+  };
+}
