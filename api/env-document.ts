@@ -1,7 +1,8 @@
+import { runsCommand, type TaskSpec, tasksSchema } from '../tasks/schema.ts';
 import { z } from 'zod';
 import { document, parsedBy } from '../lib/issues.ts';
 import { ruleFields } from '../triggers/schema/actions.ts';
-import { httpUrl, positiveDuration, role, seconds, timeZone } from '../triggers/schema/fields.ts';
+import { httpUrl, name, positiveDuration, role, seconds, timeZone } from '../triggers/schema/fields.ts';
 import { nullsDropped, registrationFields } from '../triggers/schema/trigger.ts';
 import { MAX_RATE } from '../triggers/time/clock.ts';
 import { parseInstant } from '../triggers/time/instants.ts';
@@ -87,10 +88,19 @@ export const envFields = {
   open_svc: z.boolean().optional(),
   /** Let callers without the token use this env even while it has rollouts. */
   open: z.boolean().optional(),
+  tasks: tasksSchema
+    .superRefine((tasks, ctx) => {
+      const name = Object.keys(tasks).find((each) => runsCommand(tasks[each] as TaskSpec));
+      if (name) ctx.addIssue({ code: 'custom', path: [name, 'expect'], message: `has a command, which ${ONLY_IN_FILE}` });
+    })
+    .optional(),
+  retain: positiveDuration.optional().describe('How long episodes are kept. P30D by default.'),
 };
 
 export const envSchema = nullsDropped(document(envFields, { agents: ONLY_IN_FILE, automations: ONLY_IN_FILE }));
 
+const MAX_LABELS = 32;
+const anyObject = z.record(z.string(), z.unknown());
 const ownAddress = z.union([upstreamFields.url, document(upstreamFields)], { error: 'must be a URL, or {url}' });
 
 export const rolloutSchema = nullsDropped(
@@ -99,7 +109,16 @@ export const rolloutSchema = nullsDropped(
     ttl: z.union([seconds, positiveDuration], { error: 'must be seconds, or a duration such as PT1H' }).optional(),
     websites: z.record(slug, ownAddress).optional(),
     servers: z.record(slug, ownAddress).optional(),
-  }),
+    task: name().optional(),
+    params: anyObject.optional().describe("In place of the task's own."),
+    data: z.record(slug, anyObject).optional().describe("By site, what it starts with in place of the site's seed."),
+    triggers: registrationFields.triggers.optional().describe("Added to the env's and the task's."),
+    labels: z
+      .record(name().regex(/^[^=]*$/, 'must be free of ='), name())
+      .refine((labels) => Object.keys(labels).length <= MAX_LABELS, `must be at most ${MAX_LABELS} labels`)
+      .optional()
+      .describe('Kept with its episode, to find it by.'),
+  }).refine(({ task, params }) => task ?? !params, { path: ['params'], message: 'requires a task' }),
 );
 
 /** Where a worker serves one copy of a site or server. */
@@ -122,7 +141,8 @@ export interface PerRollout {
   copyId?: string;
 }
 
-export type EnvDocument = z.infer<typeof envSchema>;
+/** `folder` is the config file's, in which its tasks' commands run. */
+export type EnvDocument = z.infer<typeof envSchema> & { folder?: string };
 export type RolloutRequest = z.infer<typeof rolloutSchema>;
 export type Upstream = z.infer<typeof website> & Pick<z.infer<typeof server>, 'headers'> & { perRollout?: PerRollout };
 export type ClockSetting = NonNullable<EnvDocument['clock']>;

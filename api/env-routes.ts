@@ -1,3 +1,4 @@
+import { EPISODE_ROUTES } from './episodes.ts';
 import { z } from 'zod';
 import { registrationSchema } from '../triggers/schema/trigger.ts';
 import { verdict } from '../triggers/shapes.ts';
@@ -256,7 +257,7 @@ export const LIFECYCLE_ROUTES = {
     path: '/api/envs/:id/rollouts',
     summary: 'Make an isolated copy of an env. Honours Idempotency-Key',
     body: rolloutSchema,
-    response: shapes.envSummary,
+    response: shapes.newRollout,
     status: 201,
   },
   sites: {
@@ -302,5 +303,6 @@ export const ENV_ROUTES = {
   ...TOOL_ROUTES,
   ...CARD_ROUTES,
   ...LIFECYCLE_ROUTES,
+  ...EPISODE_ROUTES,
   ...OPERATION_ROUTES,
 };

@@ -6,7 +6,7 @@ import { parseInstant } from '../triggers/time/instants.ts';
 import type { ClockSetting, EnvDocument, Upstream } from './env-document.ts';
 
 /** What the operator declared, apart from the triggers. */
-export interface Setup extends Pick<EnvDocument, 'roles' | 'clock' | 'permissions' | 'record' | 'open_svc' | 'open'> {
+export interface Setup extends Pick<EnvDocument, 'roles' | 'clock' | 'permissions' | 'record' | 'open_svc' | 'open' | 'retain'> {
   websites: Record<string, Upstream>;
   servers: Record<string, Upstream>;
   /** The roles and executors that the document gave, which a later document may take back. */
@@ -18,6 +18,9 @@ export interface RolloutSetup {
   parent: string;
   role?: string;
   ttlSeconds: number;
+  task?: string;
+  /** It was given a task, data or labels, which are stored beside it. */
+  hasStart?: boolean;
   /** Upstreams whose state other envs see too. */
   shared: string[];
 }
@@ -32,6 +35,8 @@ export interface Live {
   generations: Record<string, string>;
   /** When the reset that is under way began. */
   resetting?: number;
+  /** How the rollout is ending. From then on it serves its agent no more. */
+  endedBy?: 'finish' | 'expiry';
   /** How many resets have ended, and what the last could not restore. */
   lastReset?: { number: number; unable: string[]; failures: string[] };
   /** Names this env's own data at sites that keep some for each env. Without one it has the sites' main data. */

@@ -9,7 +9,7 @@ import { clockFields, clockRate } from './env-document.ts';
 
 const WHOLE = 'must be a whole number, 0 or more';
 const cursor = z.coerce.number({ error: WHOLE }).int(WHOLE).min(0, WHOLE).optional();
-const pageSize = (most: number) => {
+export const pageSize = (most: number) => {
   const error = `must be a whole number from 1 to ${most}`;
   return z.coerce.number({ error }).int(error).min(1, error).max(most, error).optional();
 };

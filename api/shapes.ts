@@ -118,7 +118,10 @@ export const envSummary = z.object({
   role: text.optional(),
   shared: z.array(text).optional().describe("A rollout's upstreams whose state other envs see too"),
   ttl_seconds: z.number().optional(),
+  task: text.optional(),
 });
+
+export const newRollout = envSummary.extend({ prompt: text.optional().describe("Its task's") });
 
 export const envDetail = envSummary.extend({
   websites: byName(z.object({ url: text })),
@@ -157,6 +160,7 @@ export type ClockMoved = z.infer<typeof clockMoved>;
 export type ToolDescription = z.infer<typeof toolDescription>;
 export type Notification = z.infer<typeof notification>;
 export type EnvSummary = z.infer<typeof envSummary>;
+export type NewRollout = z.infer<typeof newRollout>;
 export type EnvDetail = z.infer<typeof envDetail>;
 export type SiteReport = z.infer<typeof siteReport>;
 export type SettleReport = z.infer<typeof settleReport>;

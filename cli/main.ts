@@ -1,4 +1,6 @@
 #!/usr/bin/env node
+import { episodeCommand } from './commands/episode.ts';
+import { taskCommand } from './commands/task.ts';
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { accountCommand } from './commands/account.ts';
@@ -24,6 +26,8 @@ const COMMANDS = [
   tailCommand,
   explainCommand,
   rolloutCommand,
+  taskCommand,
+  episodeCommand,
   automationCommand,
   runCommand,
   accountCommand,

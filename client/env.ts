@@ -1,4 +1,4 @@
-import type { EnvDetail, EnvSummary, SettleReport, TimelineEvent, TrajectoryLine } from '../api/shapes.ts';
+import type { EnvDetail, EnvSummary, NewRollout, SettleReport, TimelineEvent, TrajectoryLine } from '../api/shapes.ts';
 import { type FollowOptions, type Update, watch } from './follow.ts';
 import { type Answer, type Body, type EnvRouteName, type Query, ROUTES } from './routes.ts';
 import type { Call, CallOptions, Input, KeyedOptions, Transport } from './transport.ts';
@@ -83,6 +83,11 @@ export class Env {
     return this.call('reset', options);
   }
 
+  /** Closes a rollout, grades it, keeps its episode and frees it. Safe to repeat. */
+  finish(body?: Body<'finish'>, options?: CallOptions): Promise<Answer<'finish'>> {
+    return this.#transport.call('finish', { ...options, id: this.id, body });
+  }
+
   /** The headers with which a request acts as `role`. */
   async roleHeaders(role: string, options?: CallOptions): Promise<Record<string, string>> {
     const { key } = await this.#transport.call('roleKey', { ...options, id: this.id, role });
@@ -123,19 +128,22 @@ export class Rollout extends Env {
   readonly hosts: EnvSummary['hosts'];
   /** Upstreams whose state other envs see too. */
   readonly shared: string[];
-  readonly #summary: EnvSummary;
+  /** Its task's. Only the rollout that `createRollout` gives has it. */
+  readonly prompt?: string;
+  readonly #summary: NewRollout;
 
-  constructor(transport: Transport, summary: EnvSummary) {
+  constructor(transport: Transport, summary: NewRollout) {
     super(transport, summary.id);
     this.url = summary.url;
     this.sites = summary.sites;
     this.hosts = summary.hosts;
     this.shared = summary.shared ?? [];
+    this.prompt = summary.prompt;
     this.#summary = summary;
   }
 
   /** As the gateway described it. */
-  toJSON(): EnvSummary {
+  toJSON(): NewRollout {
     return this.#summary;
   }
 }

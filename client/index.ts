@@ -1,5 +1,6 @@
 export * from '../api/automations/addresses.ts';
 export type { AutomationView, DeliveryView, RunView } from '../api/automations/views.ts';
+export type { Episode, EpisodeSummary, Finished } from '../api/episodes.ts';
 export type {
   ClockMoved,
   ClockState,

@@ -1,3 +1,4 @@
+import { EPISODE_ROUTES } from '../api/episodes.ts';
 import { STATUS_CODES } from 'node:http';
 import { z } from 'zod';
 import { AUTOMATIONS_PATH, IDEMPOTENCY_KEY_HEADER, WEBHOOK_TOKEN_QUERY } from '../api/automations/addresses.ts';
@@ -16,6 +17,7 @@ type Json = Record<string, unknown>;
 
 export const ROUTE_GROUPS: Record<string, Record<string, Route>> = {
   'Envs and rollouts': envRoutes.LIFECYCLE_ROUTES,
+  'Tasks and episodes': EPISODE_ROUTES,
   Triggers: envRoutes.TRIGGER_ROUTES,
   Logs: envRoutes.LOG_ROUTES,
   Clock: envRoutes.CLOCK_ROUTES,
@@ -51,6 +53,7 @@ const PARTICULARS: Partial<Record<RouteName, Particulars>> = {
   mcp: { headers: MCP_HEADERS, statuses: [202], media: ['application/json', 'text/event-stream'] },
   mcpStream: { headers: MCP_HEADERS, media: ['text/event-stream'] },
   trajectory: { media: ['application/jsonl'] },
+  episodeTrajectory: { media: ['application/jsonl'] },
   health: { statuses: [503] },
   metrics: { media: ['text/plain'] },
 };

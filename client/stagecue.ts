@@ -1,9 +1,10 @@
+import type { EpisodeSummary } from '../api/episodes.ts';
 import type { AutomationView } from '../api/automations/views.ts';
 import { DEFAULT_ENV } from '../api/env-document.ts';
 import type { EnvSummary } from '../api/shapes.ts';
 import { Automation, PAGE_SIZE } from './automation.ts';
 import { Env } from './env.ts';
-import type { Answer, Body, Params, RouteName } from './routes.ts';
+import type { Answer, Body, Params, Query, RouteName } from './routes.ts';
 import { type Call, type CallOptions, type ClientOptions, Transport } from './transport.ts';
 
 export class Stagecue {
@@ -30,6 +31,16 @@ export class Stagecue {
   /** Every env and rollout, oldest first. */
   async envs(options?: CallOptions): Promise<EnvSummary[]> {
     return (await this.call('listEnvs', options)).envs;
+  }
+
+  /** Newest first. */
+  async *episodes(filter?: Omit<Query<'listEpisodes'>, 'cursor' | 'limit'>, options?: CallOptions): AsyncGenerator<EpisodeSummary> {
+    let cursor: string | undefined;
+    do {
+      const page = await this.call('listEpisodes', { ...options, query: { ...filter, limit: PAGE_SIZE, cursor } });
+      yield* page.episodes;
+      cursor = page.next ?? undefined;
+    } while (cursor);
   }
 
   automation(id: string): Automation {

@@ -1,3 +1,4 @@
+import { saveTasks } from '../store/envs/tasks.ts';
 import { hash, randomBytes } from 'node:crypto';
 import { type Env, type Live, type Setup, startingClock, startingRules } from '../api/env.ts';
 import { DEFAULT_ENV, type EnvDocument, slug, type Upstream } from '../api/env-document.ts';
@@ -69,7 +70,7 @@ function serversOf({ websites = {}, servers = {} }: EnvDocument): Setup['servers
 }
 
 function setupOf(document: EnvDocument): Setup {
-  const { websites = {}, roles, clock, permissions, record, open_svc, open } = document;
+  const { websites = {}, roles, clock, permissions, record, open_svc, open, retain } = document;
   const { watch_roles, executor, executors } = document;
   return {
     websites,
@@ -80,6 +81,7 @@ function setupOf(document: EnvDocument): Setup {
     record,
     open_svc,
     open,
+    retain,
     declared: { watch_roles, executor, executors },
   };
 }
@@ -181,6 +183,7 @@ export async function declareEnv(admin: Admin, id: string, document: EnvDocument
   if (existing?.setup.rollout) throw new Refusal(`'${id}' is a rollout; change its parent instead`, { status: 409 });
   const before = existing ?? newEnv(id);
   const wanted = setupOf(document);
+  const { tasks = {}, folder } = document;
   const store = async (current: Env): Promise<(Changed & { names: Names }) | undefined> => {
     const { setup, generations } = await prepareUpstreams(admin, current, wanted);
     const names = await namesIn(admin, { ...current, setup }, document.triggers ?? []);
@@ -189,9 +192,10 @@ export async function declareEnv(admin: Admin, id: string, document: EnvDocument
       ? await changeEnv(db, existing, async (env, tx) => {
           const change = changeTo(env, await readTriggers(tx, env.ref), declaration);
           await moveRollouts(tx, env, setup);
+          await saveTasks(tx, env.ref, tasks, folder);
           return change;
         })
-      : await createEnv(db, before, changeTo(before, [], declaration));
+      : await saveTasks(db, before.ref, tasks, folder).then(() => createEnv(db, before, changeTo(before, [], declaration)));
     return stored && { ...stored, names };
   };
   const changed = !existing

@@ -8,7 +8,7 @@ import type { Admin } from './admin.ts';
 import { headOf } from './progress.ts';
 
 export function summarise({ addresses }: Admin, env: Env): EnvSummary {
-  const { parent, role, shared, ttlSeconds } = env.setup.rollout ?? {};
+  const { parent, role, shared, ttlSeconds, task } = env.setup.rollout ?? {};
   return {
     id: env.id,
     url: addresses.envUrl(env),
@@ -18,6 +18,7 @@ export function summarise({ addresses }: Admin, env: Env): EnvSummary {
     role,
     shared,
     ttl_seconds: ttlSeconds,
+    task,
   };
 }
 

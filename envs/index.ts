@@ -1,6 +1,7 @@
+import { startOf } from './starts.ts';
 import type { Env, Invitation } from '../api/env.ts';
 import type { EnvDocument, RolloutRequest } from '../api/env-document.ts';
-import type { EnvDetail, EnvSummary, SettleReport } from '../api/shapes.ts';
+import type { EnvDetail, NewRollout, SettleReport } from '../api/shapes.ts';
 import { findEnv, unknownEnv } from '../store/envs/envs.ts';
 import type { Admin } from './admin.ts';
 import { declareEnv } from './declare.ts';
@@ -13,7 +14,7 @@ import { settle } from './settle.ts';
 export interface Envs {
   exists(id: string): Promise<boolean>;
   declare(id: string, document: EnvDocument): Promise<EnvDetail & { created: boolean }>;
-  createRollout(id: string, idempotencyKey?: string, request?: RolloutRequest): Promise<EnvSummary>;
+  createRollout(id: string, idempotencyKey?: string, request?: RolloutRequest): Promise<NewRollout>;
   settle(id: string): Promise<SettleReport>;
   reset(id: string): Promise<string[]>;
   invite(env: Env, role: string): Invitation;
@@ -33,8 +34,10 @@ export const manageEnvs = (admin: Admin): Envs => ({
     const { env, created, warnings } = await declareEnv(admin, id, document);
     return { ...(await describe(admin, env)), created, ...(warnings.length > 0 && { warnings }) };
   },
-  createRollout: async (id, idempotencyKey, request = {}) =>
-    summarise(admin, await createRollout(admin, await requireEnv(admin, id), request, idempotencyKey)),
+  async createRollout(id, idempotencyKey, request = {}) {
+    const env = await createRollout(admin, await requireEnv(admin, id), request, idempotencyKey);
+    return { ...summarise(admin, env), prompt: (await startOf(admin, env)).task?.prompt };
+  },
   settle: async (id) => settle(admin, await requireEnv(admin, id)),
   reset: async (id) => resetEnv(admin, await requireEnv(admin, id)),
   admin,

@@ -1,3 +1,6 @@
+import { causeOf } from '../lib/cause.ts';
+import { keepBeforeReset } from './episodes.ts';
+import { loadData, startOf } from './starts.ts';
 import { type Env, type Live, playOf, startingClock, startingRules } from '../api/env.ts';
 import { Refusal } from '../lib/issues.ts';
 import { type Changed, changeEnv, readEnv, readTriggers, unknownEnv } from '../store/envs/envs.ts';
@@ -71,6 +74,7 @@ async function restoreClock(admin: Admin, env: Env, clock: Clock | null): Promis
  */
 async function runReset(admin: Admin, target: Env): Promise<Env> {
   const { db, world } = admin;
+  if (!target.live.resetting) await keepBeforeReset(admin, target);
   const resetting = Date.now();
   const stopped = await changeEnv(db, target, async (env, tx) => {
     const old = await readTriggers(tx, env.ref);
@@ -90,6 +94,11 @@ async function runReset(admin: Admin, target: Env): Promise<Env> {
   ]);
   const clock = startingClock(env.setup);
   const moved = hasCopies(env.setup) ? await moveToCopies(admin, env, moves) : env;
+  const { data } = await startOf(admin, env);
+  await loadData(admin, moved, data).then(
+    (loaded) => Object.assign(generations, loaded),
+    (error) => failures.push(causeOf(error)),
+  );
   const unsynced = await restoreClock(admin, moved, clock);
   const started = await continueReset(admin, env, async (current, tx) => {
     const { setup } = current;
@@ -137,6 +146,7 @@ export async function withResetLock<T>(
 export const resetEnv = (admin: Admin, asked: Env): Promise<string[]> =>
   withResetLock(admin, asked.ref, async (current) => {
     if (!current) throw unknownEnv(asked.id);
+    if (current.live.endedBy) throw new Refusal(`the rollout '${current.id}' has finished`, { status: 409 });
     const isDone = playOf(current) > playOf(asked) && !current.live.resetting;
     const { unable = [], failures = [] } = (isDone ? current : await runReset(admin, current)).live.lastReset ?? {};
     if (failures.length > 0) throw new Refusal(failures.join('; '), { status: 502 });

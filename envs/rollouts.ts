@@ -1,5 +1,7 @@
+import { type Start, saveStart } from '../store/envs/tasks.ts';
+import { loadData, startFor, withOwnTriggers } from './starts.ts';
 import { hash, randomBytes } from 'node:crypto';
-import { type Env, startingClock, startingRules } from '../api/env.ts';
+import { type Env, type RolloutSetup, startingClock, startingRules } from '../api/env.ts';
 import type { RolloutRequest, Upstream } from '../api/env-document.ts';
 import { causeOf } from '../lib/cause.ts';
 import { Refusal, suggestion } from '../lib/issues.ts';
@@ -52,6 +54,54 @@ function ttlOf({ ttl = DEFAULT_TTL_SECONDS }: RolloutRequest): number {
   return seconds;
 }
 
+export async function makeRollout(
+  admin: Admin,
+  parent: Env,
+  request: RolloutRequest,
+  start: Start | undefined,
+  creationKey?: string,
+): Promise<Env> {
+  const { db } = admin;
+  const earlier = creationKey && (await findRollout(db, parent.ref, creationKey));
+  if (earlier) return earlier;
+
+  const { role, task } = request;
+  const rollout: RolloutSetup = { parent: parent.id, role, ttlSeconds: ttlOf(request), shared: [], task, hasStart: start && true };
+  // A task may expect calls, or forbid them.
+  const record = start?.task ? true : parent.setup.record;
+  const [websites, servers] = [upstreamsFor('websites', parent, request), upstreamsFor('servers', parent, request)];
+  const setup = mapUpstreams({ ...parent.setup, websites, servers, rollout, record }, withoutCopy);
+  const blank = blankEnv(`r${randomBytes(16).toString('hex')}`);
+  const { config, concurrentFires, dataKey } = parent.live;
+  const env: Env = { ...blank, setup, live: { ...blank.live, config, concurrentFires, dataKey } };
+  rollout.shared = await sharedUpstreams(admin, env, parent);
+
+  const created = await withReservation(admin, env, async () => {
+    const [{ generations, moves, failures, status }, leftovers, inherited] = await Promise.all([
+      prepareData(admin, env, 'provision'),
+      leftoverEntries(admin, env),
+      readTriggers(db, parent.ref),
+      start && saveStart(db, env.ref, start),
+    ]);
+    if (failures.length > 0) throw new Refusal(failures.join('; '), { status });
+    const moved = withMoves(setup, moves);
+    const triggers = await withOwnTriggers(admin, parent, inherited, start?.triggers ?? []);
+    Object.assign(generations, await loadData(admin, { ...env, setup: moved }, start?.data ?? {}));
+    const starting = { ...env.live, clock: startingClock(setup), rules: startingRules(setup), generations };
+    const { live, add } = withKeys(starting, triggers);
+    const entries = [...openingEntries(live, add), ...leftovers];
+    return createEnv(db, env, { setup: moved, live, add, entries }, { parent, creationKey });
+  });
+  if (!created) {
+    // A copy of this request got there first, or the parent has changed.
+    const current = await readEnv(db, parent.ref);
+    if (!current) throw unknownEnv(parent.id);
+    return makeRollout(admin, current, request, start, creationKey);
+  }
+  await (created.env.live.clock ? announceClock : announce)(admin, created);
+  return created.env;
+}
+
 /** A copy of an env as it was declared, with every trigger that it has now armed. */
 export async function createRollout(
   admin: Admin,
@@ -59,7 +109,6 @@ export async function createRollout(
   request: RolloutRequest,
   idempotencyKey?: string,
 ): Promise<Env> {
-  const { db } = admin;
   if (parent.setup.rollout)
     throw new Refusal(`'${parent.id}' is a rollout itself; ask its parent, '${parent.setup.rollout.parent}'`);
   if (request.role !== undefined && isExecutorRole(parent.live.config, request.role))
@@ -67,40 +116,5 @@ export async function createRollout(
       `role must not be an executor's, as '${request.role}' is: its changes would count as the world's`,
     );
   const creationKey = idempotencyKey && hash('sha256', idempotencyKey);
-  const earlier = creationKey && (await findRollout(db, parent.ref, creationKey));
-  if (earlier) return earlier;
-
-  const rollout = { parent: parent.id, role: request.role, ttlSeconds: ttlOf(request), shared: [] as string[] };
-  const [websites, servers] = [upstreamsFor('websites', parent, request), upstreamsFor('servers', parent, request)];
-  const setup = mapUpstreams({ ...parent.setup, websites, servers, rollout }, withoutCopy);
-  const blank = blankEnv(`r${randomBytes(16).toString('hex')}`);
-  const { config, concurrentFires, dataKey } = parent.live;
-  const env: Env = { ...blank, setup, live: { ...blank.live, config, concurrentFires, dataKey } };
-  rollout.shared = await sharedUpstreams(admin, env, parent);
-
-  const created = await withReservation(admin, env, async () => {
-    const [{ generations, moves, failures, status }, leftovers, triggers] = await Promise.all([
-      prepareData(admin, env, 'provision'),
-      leftoverEntries(admin, env),
-      readTriggers(db, parent.ref),
-    ]);
-    if (failures.length > 0) throw new Refusal(failures.join('; '), { status });
-    const starting = { ...env.live, clock: startingClock(setup), rules: startingRules(setup), generations };
-    const { live, add } = withKeys(starting, triggers);
-    const entries = [...openingEntries(live, add), ...leftovers];
-    return createEnv(
-      db,
-      env,
-      { setup: withMoves(setup, moves), live, add, entries },
-      { parent, creationKey: creationKey || undefined },
-    );
-  });
-  if (!created) {
-    // A copy of this request got there first, or the parent has changed.
-    const current = await readEnv(db, parent.ref);
-    if (!current) throw unknownEnv(parent.id);
-    return createRollout(admin, current, request, idempotencyKey);
-  }
-  await (created.env.live.clock ? announceClock : announce)(admin, created);
-  return created.env;
+  return makeRollout(admin, parent, request, await startFor(admin, parent, request), creationKey || undefined);
 }

@@ -1,3 +1,4 @@
+import { episodeHandlers } from './routes/episodes.ts';
 import type { RequestListener } from 'node:http';
 import Koa, { type Middleware } from 'koa';
 import { ENV_ROUTES } from '../api/env-routes.ts';
@@ -25,6 +26,7 @@ const HANDLERS = {
   ...toolHandlers,
   ...cardHandlers,
   ...lifecycleHandlers,
+  ...episodeHandlers,
   ...operationHandlers,
 };
 

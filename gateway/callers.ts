@@ -1,4 +1,6 @@
 // Who may use an env's open routes: its sites, its tools and its card.
+import { Refusal } from '../lib/issues.ts';
+import { isExecutorRole } from '../triggers/config.ts';
 import type { IncomingMessage } from 'node:http';
 import type { Env } from '../api/env.ts';
 import { Denied } from '../envs/access.ts';
@@ -36,4 +38,9 @@ export function requireOpen(gateway: GatewayContext, env: Env, request: Incoming
   throw forbidden(
     `env '${env.id}' has rollouts, so it takes the control token. Use a rollout's address, delete the rollouts, or set 'open: true'`,
   );
+}
+
+/** Call in the turn in which the call is tracked, so that a settle either waits for it or it is refused. Executors go on. */
+export function requireUnfinished({ live }: Env, role: string): void {
+  if (live.endedBy && !isExecutorRole(live.config, role)) throw new Refusal('this rollout has finished', { status: 410 });
 }

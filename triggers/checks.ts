@@ -23,12 +23,14 @@ function extract(answer: unknown, how: CheckStep['extract']): unknown {
   return readPath(found, how.take === undefined ? [] : [how.take]);
 }
 
-export async function passesCheck(check: Check, given: Values, read: ReadStep): Promise<boolean> {
+/** `onValue` is told what each step extracted. */
+export async function passesCheck(check: Check, given: Values, read: ReadStep, onValue?: (value: unknown) => void): Promise<boolean> {
   let values = given;
   for (const step of check.steps) {
     const text = await read(step, values);
     if (text === undefined) return false;
     const value = extract(step.select ? await select(text, step.select) : text, step.extract);
+    onValue?.(value);
     if (step.predicate && !compilePredicate(step.predicate)(value)) return false;
     if (step.bind === undefined) continue;
     if (!exists(value)) return false;

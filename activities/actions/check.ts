@@ -1,7 +1,7 @@
 import { CallTimeout } from '../../lib/delivery.ts';
 import { PageTooLong } from '../../lib/html.ts';
 import { PATIENCE_MS, retrying } from '../../lib/retry.ts';
-import { passesCheck } from '../../triggers/checks.ts';
+import { passesCheck, type ReadStep } from '../../triggers/checks.ts';
 import { RegexTimeout } from '../../triggers/regex/search.ts';
 import type { Check, CheckStep } from '../../triggers/schema/checks.ts';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../triggers/schema/trigger.ts';
@@ -39,10 +39,10 @@ function call(
 }
 
 /** Rejects if the check could not be run. Checks only read, so one that gets no answer is sent again. */
-export function runCheck(context: StepContext, check: Check, role?: string): Promise<boolean> {
+export function runCheck(context: StepContext, check: Check, role?: string, onValue?: (value: unknown) => void): Promise<boolean> {
   const mayRetry = (error: unknown): boolean =>
     !isLasting(error) && !(error instanceof CallTimeout || error instanceof UpstreamFailed);
-  return passesCheck(check, context.values, async (step, values) => {
+  const read: ReadStep = async (step, values) => {
     const answer = await retrying(() => call(context, step, values, role), {
       forMs: PATIENCE_MS,
       signal: context.signal,
@@ -51,5 +51,6 @@ export function runCheck(context: StepContext, check: Check, role?: string): Pro
     if (answer.result === 'unavailable' || answer.result === 'unknown') throw new UpstreamFailed(answer.reason);
     if (answer.verifyDecides || answer.isShutOut) throw new TurnedAway(answer.reason);
     return answer.result === 'ok' ? answer.text : undefined;
-  });
+  };
+  return passesCheck(check, context.values, read, onValue);
 }

@@ -11,11 +11,11 @@ import { findSandbox } from './sandbox/index.ts';
 import type { Command, Launched } from './sandbox/launch.ts';
 
 /** A list of what passes, since the worker's other variables hold tokens and database passwords. */
-const INHERITED = ['PATH', 'HOME', 'USER', 'LOGNAME', 'SHELL', 'TMPDIR', 'TZ', 'LANG', 'LC_ALL', 'TERM'];
+export const INHERITED = ['PATH', 'HOME', 'USER', 'LOGNAME', 'SHELL', 'TMPDIR', 'TZ', 'LANG', 'LC_ALL', 'TERM'];
 const KILL_AFTER_MS = 2000;
 const STDERR_CHARS = 2000;
 
-const fromWorker = (names: string[]): Command['env'] =>
+export const fromWorker = (names: string[]): Command['env'] =>
   Object.fromEntries(Object.entries(process.env).filter(([name]) => names.includes(name))) as Command['env'];
 
 /** In a process group of its own, so that what it starts ends with it. */

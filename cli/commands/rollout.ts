@@ -3,23 +3,24 @@ import type { Stagecue } from '../../client/index.ts';
 import { UserError } from '../errors.ts';
 import { keyOption, type RemoteOptions, remote, wholeNumber } from '../remote/command.ts';
 import { EXIT } from '../remote/failures.ts';
-import { settleLines } from '../remote/reports.ts';
+import { gradeLines, settleLines } from '../remote/reports.ts';
 import { fields, note, show, showTable } from '../remote/terminal.ts';
 
 interface CreateOptions extends RemoteOptions {
   env: string;
   role?: string;
   ttl?: string;
+  task?: string;
   key?: string;
 }
 
 async function create(cue: Stagecue, options: CreateOptions): Promise<void> {
-  const { env, role, ttl, key } = options;
-  const body = { role, ttl: ttl && /^[\d.]+$/.test(ttl) ? Number(ttl) : ttl };
+  const { env, role, ttl, task, key } = options;
+  const body = { role, task, ttl: ttl && /^[\d.]+$/.test(ttl) ? Number(ttl) : ttl };
   const rollout = await cue.env(env).createRollout(body, { idempotencyKey: key });
-  const { id, url, sites, shared } = rollout;
+  const { id, url, sites, shared, prompt } = rollout;
   show(options, rollout, () =>
-    fields({ id, url, role, ...Object.fromEntries(Object.entries(sites).map(([app, at]) => [`site ${app}`, at])) }),
+    fields({ id, url, role, prompt, ...Object.fromEntries(Object.entries(sites).map(([app, at]) => [`site ${app}`, at])) }),
   );
   if (shared.length > 0) note(`Not isolated from other rollouts: ${shared.join(', ')}.`);
 }
@@ -39,6 +40,12 @@ async function settle(cue: Stagecue, options: RemoteOptions & { timeout?: number
   const report = await cue.env(id).settle({ timeout_seconds: options.timeout });
   show(options, report, () => settleLines(report));
   if (!report.valid) process.exitCode = EXIT.badOutcome;
+}
+
+async function finish(cue: Stagecue, options: RemoteOptions & { answer?: string }, id: string): Promise<void> {
+  const finished = await cue.env(id).finish({ answer: options.answer });
+  show(options, finished, () => gradeLines(finished));
+  if (finished.outcome && finished.outcome !== 'pass') process.exitCode = EXIT.badOutcome;
 }
 
 async function reset(cue: Stagecue, options: RemoteOptions, id: string): Promise<void> {
@@ -65,6 +72,7 @@ export function rolloutCommand(): Command {
   remote(
     sub('create', 'make a rollout, and print its addresses')
       .option('-e, --env <id>', 'the env to copy', 'default')
+      .option('--task <task>', 'start it as this task does')
       .option('--role <role>', 'the role of requests that claim none')
       .option('--ttl <time>', 'delete it once idle for this long: seconds, or such as PT2H (default: an hour)')
       .addOption(keyOption()),
@@ -76,6 +84,12 @@ export function rolloutCommand(): Command {
       .argument('<id>', ID)
       .option('--timeout <seconds>', 'how long to wait (default: 60)', wholeNumber),
     settle,
+  );
+  remote(
+    sub('finish', 'close a rollout, grade it and keep its episode (exits 3 if it fails or is invalid)')
+      .argument('<id>', "a rollout's id")
+      .option('--answer <text>', "the agent's last words"),
+    finish,
   );
   remote(sub('reset', 'return triggers, clock, permissions and site data to the start').argument('<id>', ID), reset);
   remote(sub('delete', 'delete rollouts').argument('<ids...>'), remove);

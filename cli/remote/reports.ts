@@ -1,5 +1,5 @@
 import { recordChanges } from '../../api/record-changes.ts';
-import type { RunView, SettleReport, SiteReport } from '../../client/index.ts';
+import type { Finished, RunView, SettleReport, SiteReport } from '../../client/index.ts';
 import { fields, localTime, quoted, table } from './terminal.ts';
 
 function changesOf(site: string, report: SiteReport): string[][] {
@@ -39,6 +39,21 @@ export function settleLines({ valid, problems, triggers, sites }: SettleReport):
       change: (row) => row[2],
       by: (row) => row[3],
     }),
+  ];
+}
+
+export function gradeLines(finished: Finished): string[] {
+  const { outcome, checks, metrics } = finished;
+  return [
+    `Outcome: ${outcome ?? 'not graded'}`,
+    ...checks.flatMap(({ holds, wanted, found, nearest }) => [
+      `  ${holds ? 'ok  ' : 'FAIL'}  ${wanted}`,
+      ...(holds ? [] : [`        found: ${found}`]),
+      ...(nearest && !holds ? [`        nearest: ${nearest}`] : []),
+    ]),
+    ...Object.entries(metrics).map(([name, value]) => `  metric ${name}: ${value}`),
+    '',
+    ...settleLines(finished),
   ];
 }
 

@@ -53,5 +53,5 @@ export async function envDocumentOf(config: Config, host: Host, log: Logger): Pr
     );
   });
   await Promise.all(checks);
-  return { ...rest, websites: found.website, servers: found.server };
+  return { ...rest, folder: config.dir, websites: found.website, servers: found.server };
 }

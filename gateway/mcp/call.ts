@@ -1,3 +1,4 @@
+import { requireUnfinished } from '../callers.ts';
 import { finished } from 'node:stream/promises';
 import type { Env } from '../../api/env.ts';
 import type { Upstream } from '../../api/env-document.ts';
@@ -235,6 +236,7 @@ async function findAndCall(gateway: GatewayContext, served: ServedEnv, request: 
   if (losesDigits(request.args)) throw new OverLimit(`an argument ${LOSES_DIGITS}; send it as a string`);
   const callable = await find(gateway, env, request);
   const { name, role, open } = request;
+  requireUnfinished(served.env, role);
   const call: ToolCall = {
     source: 'tool',
     tool: name,

@@ -4,8 +4,7 @@ import type { LOG_ROUTES } from '../../api/env-routes.ts';
 import { MAX_EVENTS_PER_PAGE } from '../../api/requests.ts';
 import type { TrajectoryLine, TriggerStateReport } from '../../api/shapes.ts';
 import { catchUp, headOf, nextEventAt, readRows } from '../../envs/progress.ts';
-import type { Queryable } from '../../store/database.ts';
-import { inSnapshot, type Range, readEvents, readTrajectory } from '../../store/envs/logs.ts';
+import { inSnapshot, type Range, readEvents, readTrajectory, trajectoryText } from '../../store/envs/logs.ts';
 import { takeNotifications } from '../../store/envs/notifications.ts';
 import { DEFAULT_ROLE } from '../../triggers/schema/fields.ts';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../triggers/schema/trigger.ts';
@@ -39,11 +38,6 @@ function rangesOf(total: number, since: number | undefined, limit: number): Rang
 
 const pageOf = (total: number, after: number | undefined, limit: number): Range =>
   after === undefined ? [Math.max(total - limit, 0), total] : [after, after + limit];
-
-async function* trajectoryText(db: Queryable, ref: string, total: number): AsyncGenerator<string> {
-  for await (const lines of readTrajectory(db, ref, [0, total]))
-    yield lines.map(([line]) => `${JSON.stringify(line)}\n`).join('');
-}
 
 /** A page of the timeline is held whole, so it leaves out what is large. */
 function abridged(line: TrajectoryLine, bytes: number): TrajectoryLine {

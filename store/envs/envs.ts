@@ -190,6 +190,9 @@ const ENV_TABLES = [
   'notifications',
   'begun_rollouts',
   'locks',
+  'tasks',
+  'task_variants',
+  'rollout_starts',
 ];
 
 /** Frees everything but the env's own row. Its workflow ends when it finds the journal gone. */

@@ -124,6 +124,21 @@ export async function* readTrajectory(
   }
 }
 
+export async function* trajectoryText(db: Queryable, ref: string, total: number): AsyncGenerator<string> {
+  for await (const lines of readTrajectory(db, ref, [0, total]))
+    yield lines.map(([line]) => `${JSON.stringify(line)}\n`).join('');
+}
+
+/** Whether the env's logs hold more than its triggers' registration. */
+export async function hasRun(db: Queryable, ref: string): Promise<boolean> {
+  const { rowCount } = await db.query(
+    `select from env_heads where env = $1 and (traced > 0 or exists (
+       select from events where env = $1 and number > log_base and fields::text not like '%"kind":"added"%'))`,
+    [ref],
+  );
+  return Boolean(rowCount);
+}
+
 /** For a reset, under the env's lock. The workflow clears the firing log itself. */
 export async function deleteRecords(tx: Queryable, ref: string): Promise<void> {
   for (const table of ['trajectory', 'holds', 'notifications', 'intents', 'begun_rollouts'])

@@ -10,7 +10,7 @@ import { dataAddress, hasOwnCopy, isReplacedOnReset } from '../../../upstreams/s
 import { watchCall } from '../../barrier/watch.ts';
 import type { OpenCall } from '../../cache/open-calls.ts';
 import type { ServedEnv } from '../../cache/served-env.ts';
-import { requireKnownHost, requireOpen } from '../../callers.ts';
+import { requireKnownHost, requireOpen, requireUnfinished } from '../../callers.ts';
 import type { GatewayContext } from '../../context.ts';
 import { reportRefusal } from '../../refusals.ts';
 import { ArgsReader } from '../bodies.ts';
@@ -108,6 +108,7 @@ export const admit =
       visit = open.isCut ? undefined : beginVisit(gateway, served, address, site, open);
       if (!visit) return;
       ctx.state.visit = visit;
+      if (visit.isAgents) requireUnfinished(served.env, visit.call.role);
       const isTracked = visit.watched ?? visit.lookalikes ?? visit.recordedAt ?? env.setup.rollout;
       await (isTracked ? envs.trackCall(served, open, next, visit.isAgents) : next());
     } catch (error) {
