@@ -32,11 +32,12 @@ function toolCallOf(line: Line, ending: Line | undefined): Call {
 export function agentCalls(trajectory: Line[]): Call[] {
   const endings = new Map(trajectory.map((line) => [line.tool_call_event_id, line]));
   return trajectory.flatMap((line): Call | Call[] => {
-    if (line.actor !== undefined && line.actor !== 'agent') return [];
+    // /svc/ is the operator's way in, unless the line says otherwise.
+    if ((line.actor ?? (line.route === 'svc' ? 'operator' : 'agent')) !== 'agent') return [];
     if (line.event_type === 'tool_call') return toolCallOf(line, endings.get(line.event_id));
     if (line.event_type !== 'http_request') return [];
-    const { service: app, method, path, op, status, role } = line;
-    return { source: 'website', app, method, path, op, status, role } as Call;
+    const { service: app, method, stands_for: standsFor, path, op, status, role } = line;
+    return { source: 'website', app, method, standsFor, path, op, status, role } as Call;
   });
 }
 

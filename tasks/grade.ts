@@ -16,6 +16,7 @@ import type { Grade, GradedCheck, Outcome } from './shapes.ts';
 import type { Task } from './task.ts';
 import { AT_LEAST_ONE, counted, isWithin, listed, rangeLabel, rangeOf, shown, wantedValue } from './wording.ts';
 
+export { netChanges } from './end-state.ts';
 export type { Asked, Evidence } from './evidence.ts';
 export type { Grade } from './shapes.ts';
 
