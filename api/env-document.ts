@@ -1,6 +1,6 @@
-import { runsCommand, type TaskSpec, tasksSchema } from '../tasks/schema.ts';
 import { z } from 'zod';
 import { document, parsedBy } from '../lib/issues.ts';
+import { runsCommand, type TaskSpec, tasksSchema } from '../tasks/schema.ts';
 import { ruleFields } from '../triggers/schema/actions.ts';
 import { httpUrl, name, positiveDuration, role, seconds, timeZone } from '../triggers/schema/fields.ts';
 import { nullsDropped, registrationFields } from '../triggers/schema/trigger.ts';
@@ -91,7 +91,8 @@ export const envFields = {
   tasks: tasksSchema
     .superRefine((tasks, ctx) => {
       const name = Object.keys(tasks).find((each) => runsCommand(tasks[each] as TaskSpec));
-      if (name) ctx.addIssue({ code: 'custom', path: [name, 'expect'], message: `has a command, which ${ONLY_IN_FILE}` });
+      if (name)
+        ctx.addIssue({ code: 'custom', path: [name, 'expect'], message: `has a command, which ${ONLY_IN_FILE}` });
     })
     .optional(),
   retain: positiveDuration.optional().describe('How long episodes are kept. P30D by default.'),

@@ -1,8 +1,8 @@
-import { EPISODE_ROUTES } from './episodes.ts';
 import { z } from 'zod';
 import { registrationSchema } from '../triggers/schema/trigger.ts';
 import { verdict } from '../triggers/shapes.ts';
 import { envSchema, rolloutSchema } from './env-document.ts';
+import { EPISODE_ROUTES } from './episodes.ts';
 import * as requests from './requests.ts';
 import type { Route } from './route.ts';
 import * as shapes from './shapes.ts';

@@ -6,7 +6,8 @@ import { parseInstant } from '../triggers/time/instants.ts';
 import type { ClockSetting, EnvDocument, Upstream } from './env-document.ts';
 
 /** What the operator declared, apart from the triggers. */
-export interface Setup extends Pick<EnvDocument, 'roles' | 'clock' | 'permissions' | 'record' | 'open_svc' | 'open' | 'retain'> {
+export interface Setup
+  extends Pick<EnvDocument, 'roles' | 'clock' | 'permissions' | 'record' | 'open_svc' | 'open' | 'retain'> {
   websites: Record<string, Upstream>;
   servers: Record<string, Upstream>;
   /** The roles and executors that the document gave, which a later document may take back. */

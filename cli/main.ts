@@ -1,10 +1,9 @@
 #!/usr/bin/env node
-import { episodeCommand } from './commands/episode.ts';
-import { taskCommand } from './commands/task.ts';
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { accountCommand } from './commands/account.ts';
 import { automationCommand } from './commands/automation.ts';
+import { episodeCommand } from './commands/episode.ts';
 import { explainCommand } from './commands/explain.ts';
 import { initCommand } from './commands/init.ts';
 import { openapiCommand } from './commands/openapi.ts';
@@ -13,6 +12,7 @@ import { runCommand } from './commands/run.ts';
 import { gatewayCommand, upCommand, workerCommand } from './commands/serve.ts';
 import { siteCommand } from './commands/site.ts';
 import { tailCommand } from './commands/tail.ts';
+import { taskCommand } from './commands/task.ts';
 import { validateCommand } from './commands/validate.ts';
 import { UserError } from './errors.ts';
 

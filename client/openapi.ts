@@ -1,4 +1,3 @@
-import { EPISODE_ROUTES } from '../api/episodes.ts';
 import { STATUS_CODES } from 'node:http';
 import { z } from 'zod';
 import { AUTOMATIONS_PATH, IDEMPOTENCY_KEY_HEADER, WEBHOOK_TOKEN_QUERY } from '../api/automations/addresses.ts';
@@ -6,6 +5,7 @@ import { managementRoutes, webhookRoutes } from '../api/automations/routes.ts';
 import * as views from '../api/automations/views.ts';
 import { DEFAULT_ENV } from '../api/env-document.ts';
 import * as envRoutes from '../api/env-routes.ts';
+import { EPISODE_ROUTES } from '../api/episodes.ts';
 import type { Route } from '../api/route.ts';
 import * as shapes from '../api/shapes.ts';
 import { predicateSchema } from '../triggers/predicates.ts';

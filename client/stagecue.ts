@@ -1,6 +1,6 @@
-import type { EpisodeSummary } from '../api/episodes.ts';
 import type { AutomationView } from '../api/automations/views.ts';
 import { DEFAULT_ENV } from '../api/env-document.ts';
+import type { EpisodeSummary } from '../api/episodes.ts';
 import type { EnvSummary } from '../api/shapes.ts';
 import { Automation, PAGE_SIZE } from './automation.ts';
 import { Env } from './env.ts';
@@ -34,7 +34,10 @@ export class Stagecue {
   }
 
   /** Newest first. */
-  async *episodes(filter?: Omit<Query<'listEpisodes'>, 'cursor' | 'limit'>, options?: CallOptions): AsyncGenerator<EpisodeSummary> {
+  async *episodes(
+    filter?: Omit<Query<'listEpisodes'>, 'cursor' | 'limit'>,
+    options?: CallOptions,
+  ): AsyncGenerator<EpisodeSummary> {
     let cursor: string | undefined;
     do {
       const page = await this.call('listEpisodes', { ...options, query: { ...filter, limit: PAGE_SIZE, cursor } });

@@ -1,4 +1,3 @@
-import { saveTasks } from '../store/envs/tasks.ts';
 import { hash, randomBytes } from 'node:crypto';
 import { type Env, type Live, type Setup, startingClock, startingRules } from '../api/env.ts';
 import { DEFAULT_ENV, type EnvDocument, slug, type Upstream } from '../api/env-document.ts';
@@ -12,6 +11,7 @@ import {
   readTriggers,
   unknownEnv,
 } from '../store/envs/envs.ts';
+import { saveTasks } from '../store/envs/tasks.ts';
 import type { RegisteredTrigger, TriggerConfig } from '../triggers/config.ts';
 import { planOf } from '../triggers/engine/plan.ts';
 import { meaningOf, meansTheSame } from '../triggers/notes.ts';
@@ -195,7 +195,9 @@ export async function declareEnv(admin: Admin, id: string, document: EnvDocument
           await saveTasks(tx, env.ref, tasks, folder);
           return change;
         })
-      : await saveTasks(db, before.ref, tasks, folder).then(() => createEnv(db, before, changeTo(before, [], declaration)));
+      : await saveTasks(db, before.ref, tasks, folder).then(() =>
+          createEnv(db, before, changeTo(before, [], declaration)),
+        );
     return stored && { ...stored, names };
   };
   const changed = !existing

@@ -1,4 +1,3 @@
-import { startOf } from './starts.ts';
 import type { Env, Invitation } from '../api/env.ts';
 import type { EnvDocument, RolloutRequest } from '../api/env-document.ts';
 import type { EnvDetail, NewRollout, SettleReport } from '../api/shapes.ts';
@@ -9,6 +8,7 @@ import { describe, summarise } from './descriptions.ts';
 import { resetEnv } from './reset.ts';
 import { createRollout } from './rollouts.ts';
 import { settle } from './settle.ts';
+import { startOf } from './starts.ts';
 
 /** Envs by id, for the config file and for automations. Bad input rejects with a Refusal. */
 export interface Envs {

@@ -1,7 +1,5 @@
-import { causeOf } from '../lib/cause.ts';
-import { keepBeforeReset } from './episodes.ts';
-import { loadData, startOf } from './starts.ts';
 import { type Env, type Live, playOf, startingClock, startingRules } from '../api/env.ts';
+import { causeOf } from '../lib/cause.ts';
 import { Refusal } from '../lib/issues.ts';
 import { type Changed, changeEnv, readEnv, readTriggers, unknownEnv } from '../store/envs/envs.ts';
 import { takeLock } from '../store/envs/locks.ts';
@@ -15,10 +13,12 @@ import type { Admin } from './admin.ts';
 import { announce, keysOf, registerEntries, withKeys } from './change.ts';
 import { announceClock, syncClocks } from './clock.ts';
 import { hasCopies, type Moves, releaseUnused, withMoves } from './copies.ts';
+import { keepBeforeReset } from './episodes.ts';
 import { moveRollouts } from './moving.ts';
 import { awaitGateways } from './progress.ts';
 import { awaitLeftovers } from './settle.ts';
 import { leftoverEntries } from './sharing.ts';
+import { loadData, startOf } from './starts.ts';
 import { distinctBackends, prepareData } from './upstreams.ts';
 
 /** Longer than an action's default timeout. */

@@ -1,11 +1,10 @@
-import { type Start, saveStart } from '../store/envs/tasks.ts';
-import { loadData, startFor, withOwnTriggers } from './starts.ts';
 import { hash, randomBytes } from 'node:crypto';
 import { type Env, type RolloutSetup, startingClock, startingRules } from '../api/env.ts';
 import type { RolloutRequest, Upstream } from '../api/env-document.ts';
 import { causeOf } from '../lib/cause.ts';
 import { Refusal, suggestion } from '../lib/issues.ts';
 import { createEnv, findRollout, readEnv, readTriggers, unknownEnv } from '../store/envs/envs.ts';
+import { type Start, saveStart } from '../store/envs/tasks.ts';
 import { isExecutorRole } from '../triggers/config.ts';
 import { parseDuration, SECOND } from '../triggers/time/instants.ts';
 import { NO_COPY_URL } from '../upstreams/copies.ts';
@@ -17,6 +16,7 @@ import { blankEnv } from './declare.ts';
 import { withReservation } from './removal.ts';
 import { openingEntries } from './reset.ts';
 import { keepsCopyFor, leftoverEntries } from './sharing.ts';
+import { loadData, startFor, withOwnTriggers } from './starts.ts';
 import { backendsOf, prepareData, sameAddress } from './upstreams.ts';
 
 const DEFAULT_TTL_SECONDS = 3600;
@@ -66,7 +66,14 @@ export async function makeRollout(
   if (earlier) return earlier;
 
   const { role, task } = request;
-  const rollout: RolloutSetup = { parent: parent.id, role, ttlSeconds: ttlOf(request), shared: [], task, hasStart: start && true };
+  const rollout: RolloutSetup = {
+    parent: parent.id,
+    role,
+    ttlSeconds: ttlOf(request),
+    shared: [],
+    task,
+    hasStart: start && true,
+  };
   // A task may expect calls, or forbid them.
   const record = start?.task ? true : parent.setup.record;
   const [websites, servers] = [upstreamsFor('websites', parent, request), upstreamsFor('servers', parent, request)];

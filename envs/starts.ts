@@ -18,7 +18,12 @@ const DATA_PATH = '/agentenv';
 const DATA_TIMEOUT_MS = 60_000;
 
 /** `id` is a task's name, or that and a row of its variants: `rebook/3`. */
-async function findTask({ db }: Admin, env: Env, id: string, params: Params = {}): Promise<Pick<Start, 'task' | 'folder'>> {
+async function findTask(
+  { db }: Admin,
+  env: Env,
+  id: string,
+  params: Params = {},
+): Promise<Pick<Start, 'task' | 'folder'>> {
   const [, name = id, row] = /^(.*)\/(0|[1-9]\d{0,8})$/.exec(id) ?? [];
   const found = await readTask(db, env.ref, name, row === undefined ? undefined : Number(row));
   if (!found) {
@@ -38,7 +43,12 @@ export async function startFor(admin: Admin, parent: Env, request: RolloutReques
   const { task: id, params, data, triggers = [], labels } = request;
   if (id === undefined && !data && !labels && triggers.length === 0) return undefined;
   const found = id === undefined ? {} : await findTask(admin, parent, id, params);
-  const start = { ...found, data: { ...found.task?.data, ...data }, triggers: [...(found.task?.triggers ?? []), ...triggers], labels: labels ?? {} };
+  const start = {
+    ...found,
+    data: { ...found.task?.data, ...data },
+    triggers: [...(found.task?.triggers ?? []), ...triggers],
+    labels: labels ?? {},
+  };
   const { websites } = parent.setup;
   for (const site of Object.keys(start.data).filter((each) => !own(websites, each)))
     throw new Refusal(`data.${site} is not a website of the env${suggestion(site, Object.keys(websites))}`);

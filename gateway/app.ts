@@ -1,4 +1,3 @@
-import { episodeHandlers } from './routes/episodes.ts';
 import type { RequestListener } from 'node:http';
 import Koa, { type Middleware } from 'koa';
 import { ENV_ROUTES } from '../api/env-routes.ts';
@@ -12,6 +11,7 @@ import { siteStages } from './proxy/index.ts';
 import { sendRefusal } from './refusals.ts';
 import { cardHandlers } from './routes/card.ts';
 import { clockHandlers } from './routes/clock.ts';
+import { episodeHandlers } from './routes/episodes.ts';
 import { lifecycleHandlers } from './routes/lifecycle.ts';
 import { logHandlers } from './routes/logs.ts';
 import { operationHandlers } from './routes/operations.ts';

@@ -1,9 +1,10 @@
 // Who may use an env's open routes: its sites, its tools and its card.
-import { Refusal } from '../lib/issues.ts';
-import { isExecutorRole } from '../triggers/config.ts';
+
 import type { IncomingMessage } from 'node:http';
 import type { Env } from '../api/env.ts';
 import { Denied } from '../envs/access.ts';
+import { Refusal } from '../lib/issues.ts';
+import { isExecutorRole } from '../triggers/config.ts';
 import { shorten } from '../triggers/labels.ts';
 import type { GatewayContext } from './context.ts';
 
@@ -42,5 +43,6 @@ export function requireOpen(gateway: GatewayContext, env: Env, request: Incoming
 
 /** Call in the turn in which the call is tracked, so that a settle either waits for it or it is refused. Executors go on. */
 export function requireUnfinished({ live }: Env, role: string): void {
-  if (live.endedBy && !isExecutorRole(live.config, role)) throw new Refusal('this rollout has finished', { status: 410 });
+  if (live.endedBy && !isExecutorRole(live.config, role))
+    throw new Refusal('this rollout has finished', { status: 410 });
 }

@@ -1,15 +1,15 @@
 import { handOverUnfinished } from '../envs/hand-over.ts';
-import { causeOf } from '../lib/cause.ts';
-import { deleteOldEpisodes } from '../store/envs/episodes.ts';
-import { isLocked } from '../store/envs/locks.ts';
-import { endRollout } from './episodes/finish.ts';
 import { restartIfStuck } from '../envs/stuck.ts';
+import { causeOf } from '../lib/cause.ts';
 import { repeat } from '../lib/repeat.ts';
 import { readExpired } from '../store/envs/envs.ts';
+import { deleteOldEpisodes } from '../store/envs/episodes.ts';
 import { buryLostGateways } from '../store/envs/gateways.ts';
+import { isLocked } from '../store/envs/locks.ts';
 import { takeOverdue } from '../store/envs/overdue.ts';
 import { SYNC_EVERY_MS } from './cache/cache.ts';
 import type { GatewayContext } from './context.ts';
+import { endRollout } from '../activities/episodes/finish.ts';
 
 /** A gateway reports an env's use once a second, so expiry waits a little longer than that. */
 const EXPIRY_GRACE_SECONDS = (1.5 * SYNC_EVERY_MS) / 1000;

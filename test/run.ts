@@ -1,5 +1,5 @@
 // Runs the tests in two processes, each with services of its own. They mostly wait, so two cores are enough.
-// The suite `apps` is those of unmodified apps and MCP servers, and `core` is the rest.
+// The suite `apps` is those of unmodified apps, MCP servers and tasks, and `core` is the rest.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
@@ -14,7 +14,7 @@ const [suite, ...flags] = process.argv.slice(2);
 const files = readdirSync('test', { recursive: true })
   .filter((name) => name.endsWith('.test.ts'))
   .map((name) => join('test', name))
-  .filter((file) => /^test\/(copies|upstreams)\//.test(file) === (suite === 'apps'))
+  .filter((file) => /^test\/(copies|upstreams|episodes|tasks)\//.test(file) === (suite === 'apps'))
   .sort();
 const isFirst = (file) => /^test\/(gateway|validity|activities|triggers|copies)\//.test(file);
 

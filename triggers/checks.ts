@@ -24,7 +24,12 @@ function extract(answer: unknown, how: CheckStep['extract']): unknown {
 }
 
 /** `onValue` is told what each step extracted. */
-export async function passesCheck(check: Check, given: Values, read: ReadStep, onValue?: (value: unknown) => void): Promise<boolean> {
+export async function passesCheck(
+  check: Check,
+  given: Values,
+  read: ReadStep,
+  onValue?: (value: unknown) => void,
+): Promise<boolean> {
   let values = given;
   for (const step of check.steps) {
     const text = await read(step, values);

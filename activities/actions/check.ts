@@ -39,7 +39,12 @@ function call(
 }
 
 /** Rejects if the check could not be run. Checks only read, so one that gets no answer is sent again. */
-export function runCheck(context: StepContext, check: Check, role?: string, onValue?: (value: unknown) => void): Promise<boolean> {
+export function runCheck(
+  context: StepContext,
+  check: Check,
+  role?: string,
+  onValue?: (value: unknown) => void,
+): Promise<boolean> {
   const mayRetry = (error: unknown): boolean =>
     !isLasting(error) && !(error instanceof CallTimeout || error instanceof UpstreamFailed);
   const read: ReadStep = async (step, values) => {

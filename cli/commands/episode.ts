@@ -42,7 +42,8 @@ async function exportAll(cue: Stagecue, options: Options, ids: string[]): Promis
   for await (const id of ids.length > 0 ? ids : idsOf(cue, options)) {
     const [episode, lines] = await Promise.all([cue.call('getEpisode', { id }), cue.call('episodeTrajectory', { id })]);
     const trajectory = lines.split('\n').flatMap((line) => (line ? [JSON.parse(line)] : []));
-    if (!process.stdout.write(`${harmless(JSON.stringify({ ...episode, trajectory }))}\n`)) await once(process.stdout, 'drain');
+    if (!process.stdout.write(`${harmless(JSON.stringify({ ...episode, trajectory }))}\n`))
+      await once(process.stdout, 'drain');
   }
 }
 
@@ -56,7 +57,10 @@ export function episodeCommand(): Command {
       .option('--task <task>', 'only those of this task')
       .option('--outcome <outcome>', 'only those with this outcome: pass, fail or invalid')
       .option('--label <name=value>', 'only those with this label');
-  remote(filtered('list', 'list episodes, newest first').option('--limit <n>', 'how many (default: 50)', wholeNumber), list);
+  remote(
+    filtered('list', 'list episodes, newest first').option('--limit <n>', 'how many (default: 50)', wholeNumber),
+    list,
+  );
   remote(group.command('show').description('show an episode with its checks').argument('<id>'), showOne);
   remote(filtered('export', 'write episodes with their trajectories, as JSON Lines').argument('[id...]'), exportAll);
   return group;

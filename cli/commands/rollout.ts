@@ -20,7 +20,13 @@ async function create(cue: Stagecue, options: CreateOptions): Promise<void> {
   const rollout = await cue.env(env).createRollout(body, { idempotencyKey: key });
   const { id, url, sites, shared, prompt } = rollout;
   show(options, rollout, () =>
-    fields({ id, url, role, prompt, ...Object.fromEntries(Object.entries(sites).map(([app, at]) => [`site ${app}`, at])) }),
+    fields({
+      id,
+      url,
+      role,
+      prompt,
+      ...Object.fromEntries(Object.entries(sites).map(([app, at]) => [`site ${app}`, at])),
+    }),
   );
   if (shared.length > 0) note(`Not isolated from other rollouts: ${shared.join(', ')}.`);
 }

@@ -23,7 +23,9 @@ async function idsFor(cue: Stagecue, env: string, given: string[]): Promise<stri
   const counts = new Map(tasks.map(({ name, variants }) => [name, variants]));
   const names = given.length > 0 ? given : [...counts.keys()];
   if (names.length === 0) throw new UserError(`env '${env}' has no tasks`);
-  const ids = names.flatMap((name) => (counts.get(name) ? Array.from({ length: counts.get(name) ?? 0 }, (_, row) => `${name}/${row}`) : name));
+  const ids = names.flatMap((name) =>
+    counts.get(name) ? Array.from({ length: counts.get(name) ?? 0 }, (_, row) => `${name}/${row}`) : name,
+  );
   return [...new Set(ids)];
 }
 
@@ -35,7 +37,11 @@ async function check(cue: Stagecue, options: Options & { concurrency: number }, 
     for (const task of queue) {
       const result = await cue.call('checkTask', { id: options.env, body: { task } });
       results.set(task, result);
-      if (!options.json) print([`${result.faults.length > 0 ? 'BROKEN' : 'ok    '}  ${task}`, ...result.faults.map((fault) => `        - ${fault}`)]);
+      if (!options.json)
+        print([
+          `${result.faults.length > 0 ? 'BROKEN' : 'ok    '}  ${task}`,
+          ...result.faults.map((fault) => `        - ${fault}`),
+        ]);
     }
   };
   await Promise.all(Array.from({ length: Math.max(options.concurrency, 1) }, work));

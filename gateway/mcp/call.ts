@@ -1,4 +1,3 @@
-import { requireUnfinished } from '../callers.ts';
 import { finished } from 'node:stream/promises';
 import type { Env } from '../../api/env.ts';
 import type { Upstream } from '../../api/env-document.ts';
@@ -32,6 +31,7 @@ import { reportFault, reportUnanswered } from '../barrier/unserved.ts';
 import { type Reading, type Watch, watchCall } from '../barrier/watch.ts';
 import type { OpenCall } from '../cache/open-calls.ts';
 import type { ServedEnv } from '../cache/served-env.ts';
+import { requireUnfinished } from '../callers.ts';
 import type { GatewayContext } from '../context.ts';
 import { OverLimit, Reported } from '../refusals.ts';
 import { withAnswerMemory } from './answer-memory.ts';

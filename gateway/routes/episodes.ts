@@ -6,8 +6,8 @@ import { Refusal } from '../../lib/issues.ts';
 import { deleteEpisode, hasEpisode, listEpisodes, readEpisode, readEpisodeLines } from '../../store/envs/episodes.ts';
 import { listTasks } from '../../store/envs/tasks.ts';
 import { shorten } from '../../triggers/labels.ts';
-import { finishRollout } from '../episodes/finish.ts';
-import { checkTask } from '../episodes/task-check.ts';
+import { finishRollout } from '../../activities/episodes/finish.ts';
+import { checkTask } from '../../activities/episodes/task-check.ts';
 import type { Handlers } from './router.ts';
 
 /** Postgres refuses a NUL, and no id has one. */
@@ -27,7 +27,14 @@ export const episodeHandlers: Handlers<typeof EPISODE_ROUTES> = {
 
   async finish({ gateway, ctx, body: { answer, timeout_seconds: timeoutSeconds } }) {
     const episode = await finishRollout(gateway, idIn(ctx), { answer, timeoutSeconds });
-    const { events: _events, events_dropped: _dropped, prompt: _prompt, params: _params, answer: _answer, ...finished } = episode;
+    const {
+      events: _events,
+      events_dropped: _dropped,
+      prompt: _prompt,
+      params: _params,
+      answer: _answer,
+      ...finished
+    } = episode;
     return finished;
   },
 
@@ -41,5 +48,6 @@ export const episodeHandlers: Handlers<typeof EPISODE_ROUTES> = {
     ctx.body = Readable.from(readEpisodeLines(db, idIn(ctx)), { objectMode: false });
   },
 
-  deleteEpisode: async ({ gateway, ctx }) => ((await deleteEpisode(gateway.db, idIn(ctx))) ? { ok: true } : unknownEpisode(ctx)),
+  deleteEpisode: async ({ gateway, ctx }) =>
+    (await deleteEpisode(gateway.db, idIn(ctx))) ? { ok: true } : unknownEpisode(ctx),
 };

@@ -51,16 +51,23 @@ export async function listEpisodes(
   const [, key, value] = /^([^=]*)=(.*)$/s.exec(label ?? '') ?? [];
   const labels = key === undefined ? undefined : JSON.stringify({ [key]: value });
   // Only the conditions that are asked for, so that each can use its index.
-  const asked = Object.entries({ 'env_id =': env, 'task =': task, 'outcome =': outcome, 'labels @>': labels, 'number <': cursor }).filter(
-    ([, given]) => given !== undefined,
-  );
+  const asked = Object.entries({
+    'env_id =': env,
+    'task =': task,
+    'outcome =': outcome,
+    'labels @>': labels,
+    'number <': cursor,
+  }).filter(([, given]) => given !== undefined);
   const conditions = [KEPT, ...asked.map(([test], index) => `${test} $${index + 2}`)];
   const { rows } = await db.query(
     `select number, summary from episodes where ${conditions.join(' and ')} order by number desc limit $1`,
     [limit + 1, ...asked.map(([, given]) => given)],
   );
   const page = rows.slice(0, limit);
-  return { episodes: page.map(({ summary }) => summary), next: rows.length > limit ? String(page.at(-1).number) : null };
+  return {
+    episodes: page.map(({ summary }) => summary),
+    next: rows.length > limit ? String(page.at(-1).number) : null,
+  };
 }
 
 export async function deleteEpisode(db: Queryable, id: string): Promise<boolean> {

@@ -29,9 +29,13 @@ export async function saveTasks(tx: Queryable, ref: string, tasks: Record<string
   ]);
 }
 
-const VARIANT_COUNT = '(select coalesce(max(number) + 1, 0) from task_variants where (env, name) = (tasks.env, tasks.name))';
+const VARIANT_COUNT =
+  '(select coalesce(max(number) + 1, 0) from task_variants where (env, name) = (tasks.env, tasks.name))';
 
-export async function listTasks(db: Queryable, ref: string): Promise<{ name: string; spec: TaskSpec; variants: number }[]> {
+export async function listTasks(
+  db: Queryable,
+  ref: string,
+): Promise<{ name: string; spec: TaskSpec; variants: number }[]> {
   const sql = `select name, spec, ${VARIANT_COUNT} as variants from tasks where env = $1 order by position`;
   return (await db.query(sql, [ref])).rows;
 }

@@ -91,7 +91,11 @@ describe('the OpenAPI document', () => {
     const bodiless = `next settle takeNotifications time clock watchClock explain state trajectory timeline tools card sites
       listEnvs getEnv health metrics configure mcpEnd`;
     for (const name of bodiless.split(/\s+/)) await call(name);
-    await call('createRollout');
+    const rollout = await call('createRollout', { body: { labels: { made: 'here' } } });
+    for (const name of ['finish', 'getEpisode', 'episodeTrajectory', 'listEpisodes', 'deleteEpisode'])
+      await call(name, { id: rollout.id });
+    await call('listTasks');
+    await call('checkTask', { body: { task: 'idle' } });
     await call('remove', { body: { ids: ['noon'] } });
     for (const name of ['clearClock', 'reset', 'clear', 'deleteEnv']) await call(name);
 

@@ -1,21 +1,21 @@
 // Runs the expectations that ask something of the world: a check, or the user's own program.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { runCheck } from '../../activities/actions/check.ts';
-import type { StepContext } from '../../activities/actions/kinds/kind.ts';
-import { INHERITED, fromWorker } from '../../activities/agents/command.ts';
+import { runCheck } from '../actions/check.ts';
+import type { StepContext } from '../actions/kinds/kind.ts';
+import { fromWorker, INHERITED } from '../agents/command.ts';
 import type { Env } from '../../api/env.ts';
 import { causeOf } from '../../lib/cause.ts';
 import { signalGroup } from '../../lib/process-group.ts';
 import { within } from '../../lib/timing.ts';
 import type { Asked } from '../../tasks/grade.ts';
 import type { Check } from '../../triggers/schema/checks.ts';
-import type { GatewayContext } from '../context.ts';
+import type { Admin } from '../../envs/admin.ts';
 
 const GRADER_MS = 60_000;
 const KEPT_CHARACTERS = 400;
 
-export async function askCheck({ world }: GatewayContext, env: Env, check: Check): Promise<Asked> {
+export async function askCheck({ world }: Admin, env: Env, check: Check): Promise<Asked> {
   const signal = AbortSignal.timeout(GRADER_MS);
   const context = { world, env, values: {}, isSecret: false, signal, confirmLease: async () => {} } as StepContext;
   let found: unknown = 'the call was refused';
@@ -30,7 +30,11 @@ export async function askCheck({ world }: GatewayContext, env: Env, check: Check
 }
 
 /** Exit 0 holds, and 1 does not. */
-export async function askCommand([program = '', ...args]: string[], cwd: string | undefined, episode: object): Promise<Asked> {
+export async function askCommand(
+  [program = '', ...args]: string[],
+  cwd: string | undefined,
+  episode: object,
+): Promise<Asked> {
   if (cwd === undefined) return { broken: 'a command is only valid in the config file' };
   const child = spawn(program, args, { cwd, env: fromWorker(INHERITED), detached: true });
   const said = { stdout: '', stderr: '' };
@@ -47,9 +51,12 @@ export async function askCommand([program = '', ...args]: string[], cwd: string 
     const [code, signal] = ending;
     // Python and Node exit with 1 when they crash, which must not count as the agent's failure.
     const hasCrashed = /^Traceback \(most recent call last\)|^\w*Error\b.*\n\s+at |^SyntaxError/m.test(said.stderr);
-    if (code === 0 || (code === 1 && !hasCrashed)) return { holds: code === 0, found: said.stdout.trim().slice(-KEPT_CHARACTERS) };
+    if (code === 0 || (code === 1 && !hasCrashed))
+      return { holds: code === 0, found: said.stdout.trim().slice(-KEPT_CHARACTERS) };
     const lines = said.stderr.trim().split('\n');
-    return { broken: `it exited with ${signal ?? `code ${code}`}: ${lines.findLast((line) => /^[\w.]*(Error|Exception)\b/.test(line)) ?? lines.at(-1)}` };
+    return {
+      broken: `it exited with ${signal ?? `code ${code}`}: ${lines.findLast((line) => /^[\w.]*(Error|Exception)\b/.test(line)) ?? lines.at(-1)}`,
+    };
   } catch (error) {
     return { broken: `${program} could not be run (${(error as NodeJS.ErrnoException).code})` };
   } finally {

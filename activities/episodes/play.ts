@@ -1,5 +1,5 @@
 // Plays a solution's steps through the gateway, as an agent would.
-import { renderRequest } from '../../activities/actions/kinds/http.ts';
+import { renderRequest } from '../actions/kinds/http.ts';
 import type { Env } from '../../api/env.ts';
 import type { SettleReport } from '../../api/shapes.ts';
 import { deleteEnv } from '../../envs/removal.ts';
@@ -15,7 +15,7 @@ import { DEFAULT_TIMEOUT_SECONDS } from '../../triggers/schema/trigger.ts';
 import { render } from '../../triggers/templates.ts';
 import { Browser, newJar } from '../../upstreams/browser.ts';
 import { fetchFormPage, requestFor } from '../../upstreams/site-requests.ts';
-import type { GatewayContext } from '../context.ts';
+import type { Admin } from '../../envs/admin.ts';
 
 export type CallStep = Extract<SolutionStep, { type: string }>;
 
@@ -33,17 +33,17 @@ export const stepLabel = (step: CallStep): string =>
 
 /** It leaves no episode. If its gateway dies meanwhile, it expires. */
 export async function withScratchRollout<T>(
-  gateway: GatewayContext,
+  admin: Admin,
   parent: Env,
   start: Start,
   role: string | undefined,
   work: (rollout: Env) => Promise<T>,
 ): Promise<T> {
-  const rollout = await makeRollout(gateway, parent, { role, ttl: 'PT10M' }, start);
+  const rollout = await makeRollout(admin, parent, { role, ttl: 'PT10M' }, start);
   try {
     return await work(rollout);
   } finally {
-    await deleteEnv(gateway, rollout);
+    await deleteEnv(admin, rollout);
   }
 }
 
@@ -65,8 +65,8 @@ async function playStep(http: HttpClient, base: string, jar: Awaited<ReturnType<
   return status >= 400 ? `HTTP ${status}` : undefined;
 }
 
-export async function playSteps(gateway: GatewayContext, rollout: Env, steps: SolutionStep[]): Promise<Played> {
-  const { addresses } = gateway;
+export async function playSteps(admin: Admin, rollout: Env, steps: SolutionStep[]): Promise<Played> {
+  const { addresses } = admin;
   const [http, jar] = [createHttpClient(), await newJar()];
   const refused: string[] = [];
   let answer: string | undefined;
@@ -78,5 +78,5 @@ export async function playSteps(gateway: GatewayContext, rollout: Env, steps: So
     }
   }
   http.close();
-  return { report: await settle(gateway, rollout), answer, refused };
+  return { report: await settle(admin, rollout), answer, refused };
 }
