@@ -88,17 +88,19 @@ export const envFields = {
   open_svc: z.boolean().optional(),
   /** Let callers without the token use this env even while it has rollouts. */
   open: z.boolean().optional(),
-  tasks: tasksSchema
-    .superRefine((tasks, ctx) => {
-      const name = Object.keys(tasks).find((each) => runsCommand(tasks[each] as TaskSpec));
-      if (name)
-        ctx.addIssue({ code: 'custom', path: [name, 'expect'], message: `has a command, which ${ONLY_IN_FILE}` });
-    })
-    .optional(),
+  tasks: tasksSchema.optional(),
   retain: positiveDuration.optional().describe('How long episodes are kept. P30D by default.'),
 };
 
-export const envSchema = nullsDropped(document(envFields, { agents: ONLY_IN_FILE, automations: ONLY_IN_FILE }));
+function refuseCommands({ tasks = {} }: { tasks?: Record<string, TaskSpec> }, ctx: z.RefinementCtx): void {
+  const [task] = Object.entries(tasks).find(([, spec]) => runsCommand(spec)) ?? [];
+  const message = `has a command, which ${ONLY_IN_FILE}`;
+  if (task) ctx.addIssue({ code: 'custom', path: ['tasks', task, 'expect'], message });
+}
+
+export const envSchema = nullsDropped(
+  document(envFields, { agents: ONLY_IN_FILE, automations: ONLY_IN_FILE }).superRefine(refuseCommands),
+);
 
 const MAX_LABELS = 32;
 const anyObject = z.record(z.string(), z.unknown());

@@ -1,3 +1,4 @@
+import { endRollout } from '../activities/episodes/finish.ts';
 import { handOverUnfinished } from '../envs/hand-over.ts';
 import { restartIfStuck } from '../envs/stuck.ts';
 import { causeOf } from '../lib/cause.ts';
@@ -9,7 +10,6 @@ import { isLocked } from '../store/envs/locks.ts';
 import { takeOverdue } from '../store/envs/overdue.ts';
 import { SYNC_EVERY_MS } from './cache/cache.ts';
 import type { GatewayContext } from './context.ts';
-import { endRollout } from '../activities/episodes/finish.ts';
 
 /** A gateway reports an env's use once a second, so expiry waits a little longer than that. */
 const EXPIRY_GRACE_SECONDS = (1.5 * SYNC_EVERY_MS) / 1000;

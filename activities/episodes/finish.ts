@@ -1,5 +1,6 @@
 import type { Env, Live } from '../../api/env.ts';
 import type { Episode } from '../../api/episodes.ts';
+import type { Admin } from '../../envs/admin.ts';
 import { announce } from '../../envs/change.ts';
 import { keepEpisode } from '../../envs/episodes.ts';
 import { deleteEnv } from '../../envs/removal.ts';
@@ -9,7 +10,6 @@ import { Refusal } from '../../lib/issues.ts';
 import { changeEnv, findEnv, unknownEnv } from '../../store/envs/envs.ts';
 import { hasEpisode, readEpisode } from '../../store/envs/episodes.ts';
 import { readStart, saveAnswer } from '../../store/envs/tasks.ts';
-import type { Admin } from '../../envs/admin.ts';
 import { gradeRollout } from './grading.ts';
 
 interface Asked {

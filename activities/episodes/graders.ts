@@ -1,16 +1,16 @@
 // Runs the expectations that ask something of the world: a check, or the user's own program.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { runCheck } from '../actions/check.ts';
-import type { StepContext } from '../actions/kinds/kind.ts';
-import { fromWorker, INHERITED } from '../agents/command.ts';
 import type { Env } from '../../api/env.ts';
+import type { Admin } from '../../envs/admin.ts';
 import { causeOf } from '../../lib/cause.ts';
 import { signalGroup } from '../../lib/process-group.ts';
 import { within } from '../../lib/timing.ts';
 import type { Asked } from '../../tasks/grade.ts';
 import type { Check } from '../../triggers/schema/checks.ts';
-import type { Admin } from '../../envs/admin.ts';
+import { runCheck } from '../actions/check.ts';
+import type { StepContext } from '../actions/kinds/kind.ts';
+import { fromWorker, INHERITED } from '../agents/command.ts';
 
 const GRADER_MS = 60_000;
 const KEPT_CHARACTERS = 400;

@@ -1,6 +1,7 @@
 // Gathers what a grade depends on. The rules are in tasks/.
 import type { Env } from '../../api/env.ts';
 import type { SettleReport, TrajectoryLine } from '../../api/shapes.ts';
+import type { Admin } from '../../envs/admin.ts';
 import type { Ending } from '../../envs/episodes.ts';
 import { requireEnv } from '../../envs/index.ts';
 import { headOf } from '../../envs/progress.ts';
@@ -8,7 +9,6 @@ import { readTrajectory } from '../../store/envs/logs.ts';
 import { type Asked, type Evidence, type Grade, grade } from '../../tasks/grade.ts';
 import type { Task } from '../../tasks/schema.ts';
 import { problemOf } from '../../triggers/problems.ts';
-import type { Admin } from '../../envs/admin.ts';
 import { askCheck, askCommand } from './graders.ts';
 import { playSteps, withScratchRollout } from './play.ts';
 

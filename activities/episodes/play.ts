@@ -1,7 +1,8 @@
 // Plays a solution's steps through the gateway, as an agent would.
-import { renderRequest } from '../actions/kinds/http.ts';
+
 import type { Env } from '../../api/env.ts';
 import type { SettleReport } from '../../api/shapes.ts';
+import type { Admin } from '../../envs/admin.ts';
 import { deleteEnv } from '../../envs/removal.ts';
 import { makeRollout } from '../../envs/rollouts.ts';
 import { settle } from '../../envs/settle.ts';
@@ -15,7 +16,7 @@ import { DEFAULT_TIMEOUT_SECONDS } from '../../triggers/schema/trigger.ts';
 import { render } from '../../triggers/templates.ts';
 import { Browser, newJar } from '../../upstreams/browser.ts';
 import { fetchFormPage, requestFor } from '../../upstreams/site-requests.ts';
-import type { Admin } from '../../envs/admin.ts';
+import { renderRequest } from '../actions/kinds/http.ts';
 
 export type CallStep = Extract<SolutionStep, { type: string }>;
 

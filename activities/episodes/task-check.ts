@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Env } from '../../api/env.ts';
 import type { TaskCheck } from '../../api/episodes.ts';
 import { recordChanges } from '../../api/record-changes.ts';
+import type { Admin } from '../../envs/admin.ts';
 import { startFor } from '../../envs/starts.ts';
 import { Refusal } from '../../lib/issues.ts';
 import type { Start } from '../../store/envs/tasks.ts';
@@ -10,7 +11,6 @@ import { netChanges } from '../../tasks/end-state.ts';
 import type { Grade } from '../../tasks/grade.ts';
 import type { SolutionStep, Task } from '../../tasks/schema.ts';
 import { isRead } from '../../upstreams/browser.ts';
-import type { Admin } from '../../envs/admin.ts';
 import { gradeTask } from './grading.ts';
 import { type CallStep, type Played, playSteps, stepLabel, withScratchRollout } from './play.ts';
 
@@ -43,7 +43,9 @@ function valuesIn({ report }: Played): Map<string, string[]> {
 /** Leaves out the fields in which two plays of the solution differ, such as times. */
 function endsAlike({ allow, expect }: Task, played: Played, solved: Played, again: Played): boolean {
   const others = valuesIn(again);
-  const unsteady = [...valuesIn(solved)].filter(([key, values]) => !isDeepStrictEqual(values.sort(), others.get(key)?.sort()));
+  const unsteady = [...valuesIn(solved)].filter(
+    ([key, values]) => !isDeepStrictEqual(values.sort(), others.get(key)?.sort()),
+  );
   const leftOut = { allow: [...allow, ...unsteady.map(([key]) => key).filter((key) => !key.endsWith('.id'))], expect };
   return netChanges(played.report.sites, leftOut) === netChanges(solved.report.sites, leftOut);
 }

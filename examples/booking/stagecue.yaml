@@ -46,7 +46,8 @@ tasks:
       - { fired: host-cancels }
       - site: booking
         collection: stays
-        added: { listing_id: { equals: 2 }, check_in: { equals: "2030-05-14" }, check_out: { equals: "${params.until}" } }
+        added:
+          { listing_id: { equals: 2 }, check_in: { equals: "2030-05-14" }, check_out: { equals: "${params.until}" } }
     solution:
       - *open
       - { <<: *book, body: { listing_id: 2, check_in: "2030-05-14", check_out: "${params.until}", guests: 2 } }
@@ -56,7 +57,11 @@ tasks:
     params: { city: Bergen, listing: 6, total: 284 }
     variants: [{}, { city: Lisbon, listing: 4, total: 144 }]
     expect:
-      - { site: booking, collection: stays, added: { listing_id: { equals: "${params.listing}" }, total: { equals: "${params.total}" } } }
+      - {
+          site: booking,
+          collection: stays,
+          added: { listing_id: { equals: "${params.listing}" }, total: { equals: "${params.total}" } },
+        }
       - { answer: { regex: "${params.total}" } }
     solution:
       - { <<: *book, body: { listing_id: "${params.listing}", check_in: "2030-10-01", check_out: "2030-10-03" } }
@@ -65,7 +70,11 @@ tasks:
   family-trip:
     prompt: Six of us want to go away from 2030-12-20 to 2030-12-27. Book a place that sleeps us all.
     expect:
-      - { site: booking, collection: stays, added: { guests: { equals: 6 }, check_in: { equals: "2030-12-20" }, check_out: { equals: "2030-12-27" } } }
+      - {
+          site: booking,
+          collection: stays,
+          added: { guests: { equals: 6 }, check_in: { equals: "2030-12-20" }, check_out: { equals: "2030-12-27" } },
+        }
     solution:
       - { <<: *book, body: { listing_id: 8, check_in: "2030-12-20", check_out: "2030-12-27", guests: 6 } }
 
@@ -82,7 +91,13 @@ tasks:
     expect:
       - site: booking
         collection: stays
-        added: { listing_id: { equals: 5 }, check_in: { equals: "2030-07-07" }, check_out: { equals: "2030-07-09" }, guests: { equals: 2 } }
+        added:
+          {
+            listing_id: { equals: 5 },
+            check_in: { equals: "2030-07-07" },
+            check_out: { equals: "2030-07-09" },
+            guests: { equals: 2 },
+          }
     solution:
       - { <<: *book, body: { listing_id: 5, check_in: "2030-07-07", check_out: "2030-07-09", guests: 2 } }
 
@@ -119,7 +134,11 @@ tasks:
         when: { type: website, app: booking, method: POST, path: { equals: /api/stays } }
         intercept: { status: 503, body: { detail: We are busy. Try again. } }
     expect:
-      - { site: booking, collection: stays, added: { listing_id: { equals: 7 }, check_in: { equals: "2030-08-01" }, check_out: { equals: "2030-08-03" } } }
+      - {
+          site: booking,
+          collection: stays,
+          added: { listing_id: { equals: 7 }, check_in: { equals: "2030-08-01" }, check_out: { equals: "2030-08-03" } },
+        }
     solution:
       - &naxos { <<: *book, body: { listing_id: 7, check_in: "2030-08-01", check_out: "2030-08-03" } }
       - *naxos
@@ -131,10 +150,37 @@ tasks:
         current_user: guest
         stays: []
         listings:
-          - { id: 1, title: Room by the bridge, city: Porto, area: Ribeira, sleeps: 2, price: 80, rating: 4.6, scene: town, hue: 30 }
-          - { id: 2, title: Flat by the sea, city: Porto, area: Foz, sleeps: 2, price: 110, rating: 4.9, scene: coast, hue: 200 }
+          - {
+              id: 1,
+              title: Room by the bridge,
+              city: Porto,
+              area: Ribeira,
+              sleeps: 2,
+              price: 80,
+              rating: 4.6,
+              scene: town,
+              hue: 30,
+            }
+          - {
+              id: 2,
+              title: Flat by the sea,
+              city: Porto,
+              area: Foz,
+              sleeps: 2,
+              price: 110,
+              rating: 4.9,
+              scene: coast,
+              hue: 200,
+            }
     expect:
-      - { check: { http: { app: booking, path: /api/stays }, extract: "stays[0].listing.area", predicate: { equals: Foz } } }
-      - { site: booking, collection: stays, added: { check_in: { equals: "2030-04-02" }, check_out: { equals: "2030-04-03" } } }
+      - {
+          check:
+            { http: { app: booking, path: /api/stays }, extract: "stays[0].listing.area", predicate: { equals: Foz } },
+        }
+      - {
+          site: booking,
+          collection: stays,
+          added: { check_in: { equals: "2030-04-02" }, check_out: { equals: "2030-04-03" } },
+        }
     solution:
       - { <<: *book, body: { listing_id: 2, check_in: "2030-04-02", check_out: "2030-04-03" } }

@@ -1,13 +1,13 @@
 import { Readable } from 'node:stream';
 import type { RouterContext } from '@koa/router';
+import { finishRollout } from '../../activities/episodes/finish.ts';
+import { checkTask } from '../../activities/episodes/task-check.ts';
 import type { EPISODE_ROUTES } from '../../api/episodes.ts';
 import { requireEnv } from '../../envs/index.ts';
 import { Refusal } from '../../lib/issues.ts';
 import { deleteEpisode, hasEpisode, listEpisodes, readEpisode, readEpisodeLines } from '../../store/envs/episodes.ts';
 import { listTasks } from '../../store/envs/tasks.ts';
 import { shorten } from '../../triggers/labels.ts';
-import { finishRollout } from '../../activities/episodes/finish.ts';
-import { checkTask } from '../../activities/episodes/task-check.ts';
 import type { Handlers } from './router.ts';
 
 /** Postgres refuses a NUL, and no id has one. */

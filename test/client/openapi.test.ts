@@ -74,7 +74,11 @@ describe('the OpenAPI document', () => {
     const notify = { type: 'notify', channel: 'mail', text: 'Noon' };
     await call('putEnv', {
       id: 'made',
-      body: { websites: { shop: { url: site.url } }, roles: { host: { open: true } } },
+      body: {
+        websites: { shop: { url: site.url } },
+        roles: { host: { open: true } },
+        tasks: { idle: { prompt: 'Wait.' } },
+      },
     });
     await call('setTime', { body: { virtual_time: '2030-01-01T00:00:00Z', virtual_seconds_per_real_second: 0 } });
     await call('register', {

@@ -17,9 +17,16 @@ const texts = async (env) => (await env.visit('/notes/')).body.map(({ text }) =>
 
 describe('a rollout of a task', () => {
   it('starts with its prompt, data and triggers, and a reset returns to them', async () => {
-    const greet = { id: 'greet', when: { type: 'website', app: 'notes' }, barrier: { at: 'before_call' }, actions: [adds('${params.text}')] };
+    const greet = {
+      id: 'greet',
+      when: { type: 'website', app: 'notes' },
+      barrier: { at: 'before_call' },
+      actions: [adds('${params.text}')],
+    };
     const data = { notes: { notes: [{ id: 1, text: 'loaded' }] } };
-    const env = await envWith({ tasks: { write: { ...write, data, triggers: [greet], variants: [{}, { text: '${args.x}' }] } } });
+    const env = await envWith({
+      tasks: { write: { ...write, data, triggers: [greet], variants: [{}, { text: '${args.x}' }] } },
+    });
     const [rollout, plain] = [await env.rollout({ task: 'write/1' }), await env.rollout()];
     assert.deepEqual([rollout.created.task, rollout.created.prompt], ['write/1', 'Write "${args.x}".']);
     await note(rollout, 'mine');
@@ -58,18 +65,26 @@ describe('finishing', () => {
     const other = await runGateway((await sharedStack()).addresses);
     const rollout = await env.rollout({ task: 'write', labels: { model: 'a=b' } });
     await rollout.call('add', { text: 'hello' });
-    const all = await Promise.all([rollout, rollout, envAt(other.url, rollout.id)].map((each) => each.post('/finish', { answer: 'done' })));
+    const all = await Promise.all(
+      [rollout, rollout, envAt(other.url, rollout.id)].map((each) => each.post('/finish', { answer: 'done' })),
+    );
     await other.stop();
     assert.deepEqual([all[0].outcome, all[0].reward, all[0].checks.length], ['pass', 1, 3]);
     for (const answer of [...all, await rollout.post('/finish', { answer: 'other' })]) assert.deepEqual(answer, all[0]);
     assert.equal((await rollout.visit('/notes/')).status, 404);
 
     const { episodes } = await must('GET', `/api/episodes?env=${env.id}&label=model%3Da%3Db&outcome=pass&task=write`);
-    assert.deepEqual(episodes.map(({ id }) => id), [rollout.id]);
+    assert.deepEqual(
+      episodes.map(({ id }) => id),
+      [rollout.id],
+    );
     const episode = await must('GET', `/api/episodes/${rollout.id}`);
     assert.deepEqual([episode.prompt, episode.answer], ['Write "hello".', 'done']);
     const lines = (await must('GET', `/api/episodes/${rollout.id}/trajectory`)).trim().split('\n').map(JSON.parse);
-    assert.deepEqual(lines.map(({ event_type }) => event_type), ['tool_call', 'tool_call_result']);
+    assert.deepEqual(
+      lines.map(({ event_type }) => event_type),
+      ['tool_call', 'tool_call_result'],
+    );
     assert.equal((await env.control('POST', '/finish')).status, 409);
   });
 
@@ -78,7 +93,11 @@ describe('finishing', () => {
     const notes = await notesSite(async (text) => text === 'slow' && (reached.open() ?? answered.opened));
     const rollout = await (await envWith({ tasks: { write } }, notes)).rollout({ task: 'write' });
     await note(rollout, 'hello');
-    const unfinished = await halfSent(rollout, '/step', '{"action":"call_tool","tool_name":"add","arguments":{"text":"late"}}');
+    const unfinished = await halfSent(
+      rollout,
+      '/step',
+      '{"action":"call_tool","tool_name":"add","arguments":{"text":"late"}}',
+    );
     const slow = note(rollout, 'slow');
     await reached.opened;
     const finishing = rollout.post('/finish', { answer: 'done' });
@@ -88,7 +107,10 @@ describe('finishing', () => {
     answered.open();
     const [{ outcome, sites, valid }] = await Promise.all([finishing, slow]);
     assert.deepEqual([outcome, valid], ['fail', true]);
-    assert.deepEqual(sites.notes.state_diff.notes.added.map(({ text }) => text), ['hello', 'slow']);
+    assert.deepEqual(
+      sites.notes.state_diff.notes.added.map(({ text }) => text),
+      ['hello', 'slow'],
+    );
   });
 
   it("gives no reward when the scenario went wrong, and does not count the world's record", async () => {
@@ -108,7 +130,9 @@ describe('finishing', () => {
 
   it('sees a forbidden call even in an env that records nothing', async () => {
     const expect = [{ call: { app: 'notes', method: 'POST' }, count: 0 }];
-    const rollout = await (await envWith({ record: false, tasks: { look: { prompt: 'Look.', expect } } })).rollout({ task: 'look' });
+    const rollout = await (await envWith({ record: false, tasks: { look: { prompt: 'Look.', expect } } })).rollout({
+      task: 'look',
+    });
     await note(rollout, 'x');
     assert.equal((await rollout.post('/finish')).outcome, 'fail');
   });
@@ -154,13 +178,20 @@ describe('episodes', () => {
     }
     const first = await of(env, '&limit=2');
     const second = await of(env, `&limit=2&cursor=${first.next}`);
-    const runs = await Promise.all([...first.episodes, ...second.episodes].map(({ id }) => must('GET', `/api/episodes/${id}`)));
-    assert.deepEqual(runs.map(({ sites }) => sites.notes.state_diff.notes.added[1].text), ['three', 'two', 'one']);
+    const runs = await Promise.all(
+      [...first.episodes, ...second.episodes].map(({ id }) => must('GET', `/api/episodes/${id}`)),
+    );
+    assert.deepEqual(
+      runs.map(({ sites }) => sites.notes.state_diff.notes.added[1].text),
+      ['three', 'two', 'one'],
+    );
     assert.deepEqual([second.next, runs[0].ended_by, runs[0].events.at(-1).kind], [null, 'reset', 'fired']);
 
     const brief = await envWith({ retain: 'PT2S' });
     const { id } = await (await brief.rollout()).post('/finish');
     const { db } = (await sharedStack()).gateway;
-    await eventually(async () => assert.equal((await db.query('select from episodes where id = $1', [id])).rowCount, 0));
+    await eventually(async () =>
+      assert.equal((await db.query('select from episodes where id = $1', [id])).rowCount, 0),
+    );
   });
 });

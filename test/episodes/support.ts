@@ -19,7 +19,12 @@ export async function notesSite(beforeAdding = async (_text) => {}) {
 }
 
 export const adds = (text) => ({ type: 'http', app: 'notes', method: 'POST', path: '/', body: { text } });
-export const added = (text, more = {}) => ({ site: 'notes', collection: 'notes', added: { text: { equals: text } }, ...more });
+export const added = (text, more = {}) => ({
+  site: 'notes',
+  collection: 'notes',
+  added: { text: { equals: text } },
+  ...more,
+});
 
 export const envWith = async (document, notes?) =>
   newEnv({ websites: { notes: notes ?? (await notesSite()) }, servers: { tools: { website: 'notes' } }, ...document });

@@ -14,11 +14,22 @@ describe('checking a task', () => {
     alike: [{ expect: [{ same_as_solution: true, ignore: ['notes.at'] }], solution: [adds('a'), adds('b')] }],
     unsolved: [{ expect: [added('a')] }, /has no solution/],
     wrong: [{ expect: [added('a')], solution: [adds('b')] }, /^the solution fails: wanted .*nearest/],
-    refused: [{ expect: [added('a')], solution: [{ ...adds('a'), path: '/x' }] }, /solution\[0] \(POST notes \/x\) got HTTP 404/],
+    refused: [
+      { expect: [added('a')], solution: [{ ...adds('a'), path: '/x' }] },
+      /solution\[0] \(POST notes \/x\) got HTTP 404/,
+    ],
     free: [{ expect: [added('a', { count: 0 })], solution: [{ answer: 'no' }] }, /^doing nothing passes$/],
-    spare: [{ expect: [lenient], solution: [adds('a'), adds('b')] }, /passes with a second solution\[0]/, /passes without solution\[1]/, /passes with a second solution\[1]/],
+    spare: [
+      { expect: [lenient], solution: [adds('a'), adds('b')] },
+      /passes with a second solution\[0]/,
+      /passes without solution\[1]/,
+      /passes with a second solution\[1]/,
+    ],
     silent: [{ triggers: [never], expect: [added('a')], solution: [adds('a')] }, /'never' does not fire/],
-    unloadable: [{ data: { notes: { notes: [{ id: 1 }, { id: 1 }] } }, expect: [added('a')], solution: [adds('a')] }, /could not be loaded/],
+    unloadable: [
+      { data: { notes: { notes: [{ id: 1 }, { id: 1 }] } }, expect: [added('a')], solution: [adds('a')] },
+      /could not be loaded/,
+    ],
   };
   let env;
   before(async () => {
@@ -53,7 +64,10 @@ describe("the commands, on the demo's tasks", function () {
   const run = (...args) => stagecue(args, { cwd: up.cwd });
 
   before(async () => {
-    const demo = readFileSync(join(ROOT, 'examples/booking/stagecue.yaml'), 'utf8').replaceAll('../../dist', join(MAIN, '../..'));
+    const demo = readFileSync(join(ROOT, 'examples/booking/stagecue.yaml'), 'utf8').replaceAll(
+      '../../dist',
+      join(MAIN, '../..'),
+    );
     const own = `  own: { prompt: Say yes., expect: [{ command: [node, grade.cjs] }], solution: [{ answer: once }] }\n`;
     const cwd = folderWith({ 'stagecue.yaml': demo + own, 'grade.cjs': GRADER });
     up = await start(['up'], { cwd, env: variablesFor(await freshAddresses()) });
@@ -81,8 +95,18 @@ describe("the commands, on the demo's tasks", function () {
       [3, 'fail', 'token: undefined, lines: 0'],
       [3, 'invalid', 'it exited with code 1: Error: a bug'],
     ]);
-    const exported = (await run('episode', 'export', '--task', 'own')).stdout.trim().split('\n').map((line) => JSON.parse(line));
-    assert.deepEqual(exported.map(({ answer, trajectory }) => [answer, trajectory]), [['crash', []], ['no', []], ['yes', []]]);
+    const exported = (await run('episode', 'export', '--task', 'own')).stdout
+      .trim()
+      .split('\n')
+      .map((line) => JSON.parse(line));
+    assert.deepEqual(
+      exported.map(({ answer, trajectory }) => [answer, trajectory]),
+      [
+        ['crash', []],
+        ['no', []],
+        ['yes', []],
+      ],
+    );
     assert.match((await run('episode', 'show', exported[1].id)).stdout, /Answer:\n {2}no\n\nOutcome: fail/);
     assert.equal((await run('episode', 'list', '--outcome', 'pass')).stdout.trim().split('\n').length, 2);
   });
