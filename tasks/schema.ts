@@ -21,7 +21,7 @@ export const taskSchema = writtenTask.check(z.superRefine(checkFilled, { when: (
 
 const taskName = z
   .string()
-  .regex(/^[a-z\d][\w.-]{0,99}$/i, 'must be a name of up to 100 letters, digits, dots, hyphens and underscores');
+  .regex(/^[A-Za-z\d][\w.-]{0,99}$/, 'must be a name of up to 100 letters, digits, dots, hyphens and underscores');
 
 export const tasksSchema = z.record(taskName, taskSchema);
 

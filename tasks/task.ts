@@ -1,6 +1,6 @@
 // A task as it is written, and as it is once its params are filled in.
 import { z } from 'zod';
-import { document, type Path } from '../lib/issues.ts';
+import { document, LOSES_DIGITS, losesDigits, type Path } from '../lib/issues.ts';
 import { method, name, sendsOneBody, siteRequest, templatedObject } from '../triggers/schema/fields.ts';
 import { registrationFields } from '../triggers/schema/trigger.ts';
 import { placeholdersIn } from '../triggers/templates.ts';
@@ -57,10 +57,14 @@ const stepSchema = byKey({
 /** The strings of an `http` or `tool` step are templates, as an action's are: render them with no values. */
 export type SolutionStep = z.output<typeof stepSchema>;
 
+const seed = z
+  .record(z.string(), z.unknown(), "must be an object with the site's data")
+  .refine((data) => !losesDigits(data), `${LOSES_DIGITS}; write it as a string`);
+
 const filledFields = document({
   prompt,
   params,
-  data: z.record(name(), z.record(z.string(), z.unknown(), "must be an object with the site's data")).default({}),
+  data: z.record(name(), seed).default({}),
   triggers: registrationFields.triggers.default([]),
   expect: list(expectationSchema, MAX_EXPECTATIONS).default([]),
   allow: z.array(name().regex(/^[^.]+\../, ALLOW)).default([]),

@@ -1,5 +1,9 @@
 import { z } from 'zod';
+import { taskSchema } from '../../tasks/schema.ts';
+import { writtenTask } from '../../tasks/task.ts';
 import { configSchema } from './schema.ts';
+
+const MAY_BE_FILES: unknown[] = [taskSchema, writtenTask.shape.variants.unwrap()];
 
 /** For editors, which see the file before its variables are filled in. */
 export const configJsonSchema = (): object => ({
@@ -9,7 +13,8 @@ export const configJsonSchema = (): object => ({
     io: 'input',
     reused: 'ref',
     unrepresentable: 'any',
-    override({ jsonSchema }) {
+    override({ zodSchema, jsonSchema }) {
+      if (MAY_BE_FILES.includes(zodSchema)) Object.assign(jsonSchema, { type: [jsonSchema.type, 'string'] });
       if (jsonSchema.format === 'uri') delete jsonSchema.format;
     },
   }),

@@ -3,6 +3,7 @@ import { agentsSchema } from '../../api/automations/agents.ts';
 import { automationsSchema } from '../../api/automations/schema.ts';
 import { envFields, serverFields, slug, takesAllFromWebsite, websiteFields } from '../../api/env-document.ts';
 import { document } from '../../lib/issues.ts';
+import { tasksSchema } from '../../tasks/schema.ts';
 import { nullsDropped } from '../../triggers/schema/trigger.ts';
 import { checkPrograms, fromPasted, pastedFields, programFields } from './programs.ts';
 
@@ -34,6 +35,7 @@ export const configSchema = nullsDropped(
       ...envFields,
       websites: z.record(slug, website).optional().describe('Served at /website/<name>/.'),
       servers: z.record(slug, server).optional().describe('MCP servers, whose tools are offered at /mcp.'),
+      tasks: tasksSchema.optional().describe('What agents are asked to do, and how they are graded.'),
       agents: agentsSchema.optional().describe('Who runs the tasks of automations.'),
       automations: automationsSchema.optional().describe('Agent runs that a webhook or a schedule starts.'),
     },
