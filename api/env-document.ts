@@ -83,7 +83,11 @@ export const envFields = {
   clock: document(clockFields).optional(),
   permissions: z.array(document({ action: z.enum(['enable', 'disable']), ...ruleFields })).optional(),
   /** Write website requests to the trajectory. */
-  record: z.boolean().optional(),
+  record: z
+    .union([z.boolean(), document({ bodies: z.boolean().optional(), redact: z.array(name()).optional() })], {
+      error: 'must be true, false, or {bodies, redact}',
+    })
+    .optional(),
   /** Let an agent use /svc/ where that is a way round the triggers. */
   open_svc: z.boolean().optional(),
   /** Let callers without the token use this env even while it has rollouts. */

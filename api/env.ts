@@ -75,6 +75,10 @@ export function watchedRoles({ setup, live }: Env): string[] {
   return own === undefined || own === DEFAULT_ROLE || wereChosen ? roles : [DEFAULT_ROLE, own].sort();
 }
 
+/** The names to redact, if the env keeps its requests' bodies. */
+export const recordsBodies = ({ setup: { record } }: Env): string[] | undefined =>
+  typeof record === 'object' && record.bodies ? (record.redact ?? []) : undefined;
+
 export function clockFrom(setting: ClockSetting, wallMs: number): Clock {
   const t0 = parseInstant(setting.virtual_time);
   return { t0, virtual: t0, wallMs, rate: setting.virtual_seconds_per_real_second ?? 1, timeZone: setting.time_zone };

@@ -75,7 +75,7 @@ export async function makeRollout(
     hasStart: start && true,
   };
   // A task may expect calls, or forbid them.
-  const record = start?.task ? true : parent.setup.record;
+  const record = start?.task ? parent.setup.record || true : parent.setup.record;
   const [websites, servers] = [upstreamsFor('websites', parent, request), upstreamsFor('servers', parent, request)];
   const setup = mapUpstreams({ ...parent.setup, websites, servers, rollout, record }, withoutCopy);
   const blank = blankEnv(`r${randomBytes(16).toString('hex')}`);

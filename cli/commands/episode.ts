@@ -1,8 +1,9 @@
 import { once } from 'node:events';
-import { Command } from 'commander';
+import { Command, Option } from 'commander';
 import type { EpisodeFilter } from '../../api/episodes.ts';
-import type { Stagecue } from '../../client/index.ts';
+import type { Episode, Stagecue, TrajectoryLine } from '../../client/index.ts';
 import { type RemoteOptions, remote, wholeNumber } from '../remote/command.ts';
+import { harEntries } from '../remote/har.ts';
 import { gradeLines } from '../remote/reports.ts';
 import { fields, harmless, localTime, quoted, show, showTable } from '../remote/terminal.ts';
 
@@ -38,13 +39,40 @@ async function* idsOf(cue: Stagecue, options: Options): AsyncGenerator<string> {
   for await (const { id } of cue.episodes(filterOf(options))) yield id;
 }
 
-async function exportAll(cue: Stagecue, options: Options, ids: string[]): Promise<void> {
+type Whole = Episode & { trajectory: TrajectoryLine[] };
+
+async function* wholeEpisodes(cue: Stagecue, options: Options, ids: string[]): AsyncGenerator<Whole> {
   for await (const id of ids.length > 0 ? ids : idsOf(cue, options)) {
     const [episode, lines] = await Promise.all([cue.call('getEpisode', { id }), cue.call('episodeTrajectory', { id })]);
-    const trajectory = lines.split('\n').flatMap((line) => (line ? [JSON.parse(line)] : []));
-    if (!process.stdout.write(`${harmless(JSON.stringify({ ...episode, trajectory }))}\n`))
-      await once(process.stdout, 'drain');
+    yield { ...episode, trajectory: lines.split('\n').flatMap((line) => (line ? [JSON.parse(line)] : [])) };
   }
+}
+
+const json = (value: unknown): string => harmless(JSON.stringify(value));
+
+async function* asJsonLines(episodes: AsyncIterable<Whole>): AsyncGenerator<string> {
+  for await (const episode of episodes) yield `${json(episode)}\n`;
+}
+
+/** Written as it comes, so that an export of any size fits in memory. Each episode is a page. */
+async function* asHar(episodes: AsyncIterable<Whole>): AsyncGenerator<string> {
+  const pages = [];
+  let comma = '';
+  yield '{"log":{"version":"1.2","creator":{"name":"stagecue","version":"1"},"entries":[';
+  for await (const { id, task, ended_at, trajectory } of episodes) {
+    const startedDateTime = new Date(trajectory[0]?.timestamp_utc ?? ended_at).toISOString();
+    pages.push({ id, title: task ?? id, startedDateTime, pageTimings: {} });
+    for (const entry of harEntries(id, trajectory)) {
+      yield `${comma}\n${json(entry)}`;
+      comma = ',';
+    }
+  }
+  yield `],"pages":${json(pages)}}}\n`;
+}
+
+async function exportAll(cue: Stagecue, options: Options & { format: string }, ids: string[]): Promise<void> {
+  for await (const text of (options.format === 'har' ? asHar : asJsonLines)(wholeEpisodes(cue, options, ids)))
+    if (!process.stdout.write(text)) await once(process.stdout, 'drain');
 }
 
 export function episodeCommand(): Command {
@@ -62,6 +90,11 @@ export function episodeCommand(): Command {
     list,
   );
   remote(group.command('show').description('show an episode with its checks').argument('<id>'), showOne);
-  remote(filtered('export', 'write episodes with their trajectories, as JSON Lines').argument('[id...]'), exportAll);
+  remote(
+    filtered('export', 'write episodes with their trajectories, as JSON Lines, or their requests as HAR')
+      .argument('[id...]')
+      .addOption(new Option('--format <format>').choices(['jsonl', 'har']).default('jsonl')),
+    exportAll,
+  );
   return group;
 }

@@ -27,7 +27,7 @@ export class ApiError extends Error {
 export const path = (parts: TemplateStringsArray, ...values: string[]): string =>
   String.raw(parts, ...values.map(encodeURIComponent));
 
-export async function send<T>(method: Route['method'], target: string, body?: object): Promise<T> {
+async function respond(method: Route['method'], target: string, body?: object): Promise<Response> {
   const response = await fetch(`.${target}`, {
     method,
     headers: { authorization: `Bearer ${session.get().token}`, ...(body && { 'content-type': 'application/json' }) },
@@ -36,11 +36,32 @@ export async function send<T>(method: Route['method'], target: string, body?: ob
   }).catch(() => {
     throw new ApiError('Stagecue is not answering. Is it still running?');
   });
-  if (response.status === 204) return undefined as T;
-  if (response.ok) return response.json();
+  if (response.ok) return response;
   if (response.status === 401) signOut('The saved token is no longer accepted.');
   const { message, error } = await response.json().catch(() => ({}));
   throw new ApiError(message ?? error ?? `Stagecue answered HTTP ${response.status}.`, response.status);
+}
+
+export async function send<T>(method: Route['method'], target: string, body?: object): Promise<T> {
+  const response = await respond(method, target, body);
+  return response.status === 204 ? (undefined as T) : response.json();
+}
+
+/** The start of an answer in JSON Lines, which may be larger than a page can hold. */
+export async function getLines<T>(target: string, maxCharacters: number): Promise<{ lines: T[]; isWhole: boolean }> {
+  const reader = (await respond('GET', target)).body?.pipeThrough(new TextDecoderStream()).getReader();
+  let text = '';
+  for (let read = await reader?.read(); read?.value !== undefined; read = await reader?.read()) {
+    text += read.value;
+    if (text.length > maxCharacters) await reader?.cancel();
+  }
+  return {
+    lines: text
+      .split('\n')
+      .slice(0, -1)
+      .map((line) => JSON.parse(line)),
+    isWhole: text.length <= maxCharacters,
+  };
 }
 
 export function get<T>(target: string, query: Query = {}): Promise<T> {

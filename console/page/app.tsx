@@ -5,6 +5,8 @@ import { AutomationPage } from './automations/automation-page.tsx';
 import { AutomationList } from './automations/list.tsx';
 import { EnvPage } from './envs/env-page.tsx';
 import { EnvList } from './envs/list.tsx';
+import { EpisodePage } from './episodes/episode-page.tsx';
+import { EpisodeList } from './episodes/list.tsx';
 import { useGet } from './resource.ts';
 import { href, route } from './route.ts';
 import { session, signOut } from './session.ts';
@@ -21,6 +23,7 @@ function Content({ segments: [section, id, tab] }: { segments: string[] }) {
   const [error] = useErrorBoundary();
   if (error) return <Failure message={`This page could not be drawn: ${error.message}`} />;
   if (section === 'envs' && id) return <EnvPage id={id} tab={tab} />;
+  if (section === 'episodes') return id ? <EpisodePage id={id} /> : <EpisodeList />;
   if (section === 'automations') return id ? <AutomationPage id={id} /> : <AutomationList />;
   if (section === 'envs' || section === 'rollouts') {
     return (
@@ -64,6 +67,7 @@ function Sidebar({ segments: [section, id] }: { segments: string[] }) {
         </a>
       ))}
       {link('rollouts', 'branch', 'Rollouts', true)}
+      {link('episodes', 'tick', 'Episodes', true)}
       {link('automations', 'bolt', 'Automations', true)}
       <button type="button" onClick={() => signOut()}>
         <Icon name="exit" />

@@ -1,4 +1,5 @@
 // Gets the bodies of requests and answers that triggers read. What they mean is left to triggers/matching/readings.ts.
+
 import type { IncomingMessage } from 'node:http';
 import { finished, Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
@@ -18,10 +19,12 @@ import {
   type RequestSource,
   unread,
 } from '../../triggers/matching/readings.ts';
+import type { RecordedBody } from '../../triggers/recorded.ts';
 import type { Reading } from '../barrier/watch.ts';
 
 export const MAX_ARGS_BYTES = 8 * 1024 * 1024;
 export const MAX_CAPTURE_BYTES = 1024 * 1024;
+const MAX_RECORDED_BYTES = 256 * 1024;
 /** How long args are awaited from a client that is still sending when the site has answered. */
 const LATE_BODY_MS = 2000;
 
@@ -98,6 +101,23 @@ export async function resultOf(
   const plain = isRead ? await unpack(response, body, MAX_CAPTURE_BYTES, what, memory) : lack;
   if (Buffer.isBuffer(plain)) return { source: { text: new TextDecoder().decode(plain) } };
   return { source: nothing, lack: { cause: 'scenario', ...plain } };
+}
+
+const TEXT_TYPES = /^text\/(?!event-stream)|^application\/((.*\+)?(json|xml)|x-www-form-urlencoded|graphql)$|^$/;
+
+/** Reads a body whole if it is text, and small. Otherwise it goes on as it would have. */
+export async function recordBody(
+  message: IncomingMessage,
+  memory: BodyMemory,
+): Promise<{ read?: Buffer | Unread; kept: RecordedBody }> {
+  const type = mediaType(message);
+  // With no type and no length, it may be a stream that never ends.
+  const isText = TEXT_TYPES.test(type) && (type !== '' || 'content-length' in message.headers);
+  if (!isText) return { kept: { type, omitted: 'not text' } };
+  const read = await memory.read(message, MAX_RECORDED_BYTES);
+  const bytes = Buffer.isBuffer(read) ? await unpack(message, read, MAX_RECORDED_BYTES, 'it', memory) : read;
+  if (Buffer.isBuffer(bytes)) return { read, kept: { type, text: bytes.toString() } };
+  return { read, kept: { type, omitted: typeof bytes === 'string' ? bytes : bytes.detail } };
 }
 
 /** A form of many fields, parsed in one go, would hold up every other env. */

@@ -5,14 +5,17 @@ import { afterCall } from './stages/after-call.ts';
 import { beforeCall } from './stages/before-call.ts';
 import { forward } from './stages/forward.ts';
 import { hold } from './stages/hold.ts';
+import { recordAnswer, recordRequest } from './stages/record.ts';
 import { relay } from './stages/relay.ts';
 import type { Stage } from './visit.ts';
 
 /** A request to /website/, /svc/ or a site's own host name passes through these, in this order. */
 export const siteStages = (gateway: GatewayContext, proxy: SiteProxy): Stage[] => [
   admit(gateway),
+  recordRequest,
   beforeCall,
   forward(gateway, proxy),
+  recordAnswer,
   afterCall(gateway),
   hold,
   relay(gateway),

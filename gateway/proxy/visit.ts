@@ -6,6 +6,7 @@ import type { BodyMemory, Unread } from '../../lib/memory.ts';
 import type { Destination } from '../../lib/proxy.ts';
 import type { WebsiteCall } from '../../triggers/matching/calls.ts';
 import type { Watcher } from '../../triggers/matching/matcher.ts';
+import type { Recorded } from '../../triggers/recorded.ts';
 import type { Intercept } from '../../triggers/schema/trigger.ts';
 import type { Detected, Watch } from '../barrier/watch.ts';
 import type { OpenCall } from '../cache/open-calls.ts';
@@ -40,6 +41,9 @@ export interface Visit {
   cookie?: string;
   /** Set if triggers may care about it. */
   watched?: { watch: Watch; args: ArgsReader; memory: BodyMemory };
+
+  /** Set if the env keeps bodies. */
+  recording?: Recorded & { memory: BodyMemory };
 
   // From before the call.
   body?: Buffer;

@@ -46,6 +46,8 @@ function abridged(line: TrajectoryLine, bytes: number): TrajectoryLine {
   const { tool_call: call, tool_call_result: result } = line as { tool_call?: object; tool_call_result?: ToolResult };
   return {
     ...line,
+    request: line.request && { omitted: text },
+    response: line.response && { omitted: text },
     tool_call: call && { ...call, arguments: { '…': text } },
     tool_call_result: result && { isError: result.isError, content: [{ type: 'text', text }] },
   };

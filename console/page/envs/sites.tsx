@@ -39,7 +39,7 @@ const Change = ({ change: { collection, id, kind, by, deeds, fields } }: { chang
   </article>
 );
 
-function Site({ name, report }: { name: string; report: SiteReport }) {
+export function Site({ name, report }: { name: string; report: SiteReport }) {
   const changes = recordChanges(report);
   const [shown, more] = useSome(changes);
   const total = changes.length > 0 && <span class="muted last">{plural(changes.length, 'record')}</span>;

@@ -33,7 +33,7 @@ async function read(id: string, end?: Position, last?: Reading): Promise<Reading
   return { page: pageOf(await timeline(queryBefore(end)), end), head, since, isSettled };
 }
 
-function TimelineRow({ row, burst, workflowId }: { row: Row; burst: Burst; workflowId: string }) {
+function TimelineRow({ row, burst, workflowId }: { row: Row; burst: Burst; workflowId?: string }) {
   const [isOpen, setOpen] = useState(false);
   const percent = (ms: number) => `${(100 * ms) / Math.max(burst.end - burst.start, 1)}%`;
   const mark = { left: percent(row.start - burst.start), width: percent(row.ms ?? 0) };
@@ -52,7 +52,7 @@ function TimelineRow({ row, burst, workflowId }: { row: Row; burst: Burst; workf
           <span class="label mono">
             {row.trigger && <b>{row.trigger}</b>} {row.label}
           </span>
-          {row.runId && <WorkflowLink id={workflowId} runId={row.runId} />}
+          {row.runId && workflowId && <WorkflowLink id={workflowId} runId={row.runId} />}
         </span>
         <span class="track">
           <span class={row.ms === undefined ? 'instant' : 'span'} style={mark} />
@@ -64,7 +64,7 @@ function TimelineRow({ row, burst, workflowId }: { row: Row; burst: Burst; workf
   );
 }
 
-const BurstRows = ({ burst, workflowId }: { burst: Burst; workflowId: string }) => (
+export const BurstRows = ({ burst, workflowId }: { burst: Burst; workflowId?: string }) => (
   <div class="burst">
     <div class="scale">
       <span>{dateAndTime(burst.start)}</span>

@@ -62,8 +62,8 @@ export const Table = ({ columns, children }: { columns: string[]; children: Comp
 );
 
 const TONES: Record<string, string> = {
-  good: 'fired succeeded active valid added',
-  bad: 'failed invalid removed',
+  good: 'fired succeeded active valid added pass holds',
+  bad: 'failed invalid removed fail fails',
   busy: 'firing queued starting running cancelling paused',
   ready: 'armed rollout',
   agent: 'agent',

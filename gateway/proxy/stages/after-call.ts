@@ -1,7 +1,9 @@
 import type { IncomingMessage } from 'node:http';
+import { recordsBodies } from '../../../api/env.ts';
 import { type Delivery, deliveryOfStatus } from '../../../lib/delivery.ts';
 import type { Unread } from '../../../lib/memory.ts';
 import { idsOf } from '../../../triggers/matching/matcher.ts';
+import { redactRecorded } from '../../../triggers/recorded.ts';
 import { FAULT_HEADER } from '../../../upstreams/world.ts';
 import { STORE_WAIT_MS } from '../../barrier/hold.ts';
 import { actorOf, traceLine } from '../../barrier/trace.ts';
@@ -20,7 +22,7 @@ const REPLAY_HEADER = 'idempotent-replayed';
 
 function trace(
   { recorder }: GatewayContext,
-  { env, address, call, intercept, recordedAt }: Visit,
+  { env, address, call, intercept, recordedAt, recording }: Visit,
 ): Promise<unknown> | undefined {
   if (recordedAt === undefined) return undefined;
   const { app, method, path, op, status, role } = call;
@@ -35,6 +37,7 @@ function trace(
     actor: actorOf(env, role),
     duration_ms: Date.now() - recordedAt,
     intercepted: intercept && true,
+    ...(recording && redactRecorded(recording, recordsBodies(env) ?? [])),
   };
   return recorder.briefly(env, STORE_WAIT_MS, recorder.record(env, { line: traceLine(env, 'http_request', fields) }));
 }
@@ -64,7 +67,7 @@ function reportLookalikes({ recorder }: GatewayContext, { env, call, answer, loo
 async function detect(gateway: GatewayContext, visit: Visit, watched: Watched): Promise<void> {
   const { watch, args, memory } = watched;
   const { answer, failure, intercept, open } = visit;
-  visit.answerBody = answer && (await readAnswer(answer, visit, watched));
+  visit.answerBody ??= answer && (await readAnswer(answer, visit, watched));
   visit.stored = trace(gateway, visit);
   // No answer came, and the env is marked. The 502 is ours, though a `status` predicate may ask for it.
   const delivery = answer ? deliveryOf(answer, visit) : 'refused';

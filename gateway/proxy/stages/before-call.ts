@@ -6,8 +6,8 @@ import type { Stage, Visit } from '../visit.ts';
 async function prepare(visit: Visit, { watch, args, memory }: NonNullable<Visit['watched']>): Promise<void> {
   const { request, open } = visit;
   // Node drops an unread body when its caller leaves, so one that may have to wait is read first.
-  if (hasBody(request) && watch.mayWait) {
-    const body = await memory.read(request, MAX_ARGS_BYTES);
+  if (hasBody(request) && (watch.mayWait || visit.body)) {
+    const body = visit.body ?? (await memory.read(request, MAX_ARGS_BYTES));
     if (Buffer.isBuffer(body)) visit.body = body;
     // It will not be forwarded, so there is nothing to judge.
     if (body === 'cut off') return;
