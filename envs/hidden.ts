@@ -1,8 +1,24 @@
 import type { Env } from '../api/env.ts';
 import type { Upstream } from '../api/env-document.ts';
+import { dataAddress } from '../upstreams/sharing.ts';
+import type { Catalog } from '../upstreams/world.ts';
 
 export const notHidden = (upstreams: Record<string, Upstream>): Record<string, Upstream> =>
   Object.fromEntries(Object.entries(upstreams).filter(([, { hidden }]) => !hidden));
+
+/** Whether a site's /mcp endpoint is a hidden server, and no other. */
+export function hasHiddenEndpoint({ setup }: Env, site: Upstream): boolean {
+  const servers = Object.values(setup.servers).filter((server) => dataAddress(server) === dataAddress(site));
+  return servers.length > 0 && servers.every(({ hidden }) => hidden);
+}
+
+/** The tools that only hidden servers offer. */
+export function hiddenTools({ setup }: Env, { servers, byName }: Catalog): string[] {
+  const shown = new Set(
+    servers.flatMap(({ name, tools }) => (setup.servers[name]?.hidden ? [] : tools.map((tool) => tool.name))),
+  );
+  return [...byName.keys()].filter((name) => !shown.has(name));
+}
 
 const views = new WeakMap<Env, Env>();
 

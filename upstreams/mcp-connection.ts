@@ -32,8 +32,10 @@ export type RequestOptions = CallOptions & Pick<Exchange, 'isWrite' | 'forWorld'
 export const SETTINGS_CHANGED = 'agentenv.io/settings_changed';
 
 const MAX_SUBSCRIPTIONS = 1000;
+const MAX_URI_LENGTH = 2000;
 const RELISTEN_MS = 1000;
 const NOBODY_TO_ASK = rpcError(METHOD_NOT_FOUND, 'no client is there that can answer this request');
+const ANSWER_REFUSED = rpcError(INVALID_PARAMS, "the client's answer was not accepted");
 const CALL_ENDED = new Error('the call has ended');
 
 /** These concern every client, on whichever stream they come. */
@@ -190,11 +192,18 @@ export class Connection {
       capabilities[question.method.split('/')[0] as string] &&
       ((await caller?.ask?.(question, signal)) ?? (await this.news.ask(this.source, question, signal)));
     this.questions.delete(id);
-    if (!signal.aborted) await this.tell({ id, ...(answer ?? NOBODY_TO_ASK) });
+    if (signal.aborted) return;
+    // A server that turns an answer away, as too large, would go on waiting for one.
+    await postBriefly(this.endpoint, { id, ...(answer ?? NOBODY_TO_ASK) }).catch(() =>
+      this.tell({ id, ...ANSWER_REFUSED }),
+    );
   }
 
   private async set({ method, params }: RpcCall): Promise<RpcAnswer> {
     const change = SETTERS.get(method)?.(params as Record<string, string>) ?? {};
+    const uri = change.add ?? change.remove ?? '';
+    if (uri.length > MAX_URI_LENGTH || uri.includes('\0'))
+      return rpcError(INVALID_PARAMS, `a URI to follow has at most ${MAX_URI_LENGTH} characters, and no NUL`);
     if (change.add !== undefined && this.settings.subscriptions.length >= MAX_SUBSCRIPTIONS)
       return rpcError(INVALID_PARAMS, `an env has at most ${MAX_SUBSCRIPTIONS} subscriptions with one server`);
     await changeSettings(this.place.db, this.place.key, change);

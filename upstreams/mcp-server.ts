@@ -18,7 +18,7 @@ import type { News } from './mcp-news.ts';
 import { CONNECT_TIMEOUT_MS, covers, openSession, type SessionPlace } from './mcp-session.ts';
 import { argumentHeaders, STATELESS_REVISION } from './mcp-stateless.ts';
 import { outcomeOf, toolError, usableTool } from './mcp-tools.ts';
-import { HttpRefusal, withoutSecrets } from './mcp-transport.ts';
+import { errorWithoutSecrets, HttpRefusal, isBadCall, withoutSecrets } from './mcp-transport.ts';
 import {
   type CallOptions,
   LIST_METHODS,
@@ -46,9 +46,6 @@ const MAX_PAGES = 1000;
 const TAKE_OVER_MS = 2000;
 /** Tools are served without Postgres too. */
 const STORE_WAIT_MS = 500;
-
-/** On a live session, these say that the call itself is bad. */
-const BAD_CALL = [400, 413, 422];
 
 /** A client's own keys pass, but not those by which a server learns who is calling, or that belong to one connection. */
 function callMeta({ env, caller }: From, given: Record<string, unknown> = {}): Record<string, unknown> {
@@ -159,8 +156,8 @@ export class McpServer implements ServerLink {
         await this.request(call, from, { ...options, headers, isWrite: !tool.annotations?.readOnlyHint }),
       );
     } catch (error) {
-      if (!(error instanceof HttpRefusal && BAD_CALL.includes(error.status))) throw error;
-      return { result: toolError(error.message), delivery: 'refused' };
+      if (!isBadCall(error)) throw error;
+      return { result: toolError((error as Error).message), delivery: 'refused' };
     }
   }
 
@@ -200,8 +197,7 @@ export class McpServer implements ServerLink {
     const ending = new AbortController();
     this.calls.add(ending);
     const answer = await connection.request(call, options, ending).finally(() => this.calls.delete(ending));
-    const { error } = answer;
-    return error ? { error: { ...error, message: withoutSecrets(this.place.upstream, error.message) } } : answer;
+    return answer.error ? errorWithoutSecrets(this.place.upstream, answer.error) : answer;
   }
 
   /** `leavesState` is for work that would be lost if the session were replaced. */
@@ -239,7 +235,7 @@ export class McpServer implements ServerLink {
       if (!(error instanceof HttpRefusal)) throw error;
       // It may have restarted as a server of another revision.
       if (connection.sessionId === undefined) drop();
-      const wasTurnedAway = !BAD_CALL.includes(error.status) && deliveryOfStatus(error.status) !== 'unknown';
+      const wasTurnedAway = deliveryOfStatus(error.status) !== 'unknown' && !isBadCall(error);
       throw wasTurnedAway ? new NotSent(`the MCP server answered ${error.status}`) : error;
     }
   }

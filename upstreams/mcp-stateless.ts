@@ -12,6 +12,7 @@ import { CallCancelled, CallTimeout } from '../lib/delivery.ts';
 import { isObject } from '../lib/issues.ts';
 import { INVALID_REQUEST, type RpcAnswer, type RpcCall, type RpcParams, rpcError } from '../lib/json-rpc.ts';
 import type { Capabilities } from '../store/envs/remembered.ts';
+import { isBadCall } from './mcp-transport.ts';
 
 export const STATELESS_REVISION = '2026-07-28';
 
@@ -63,7 +64,8 @@ export async function requestInRounds(
     const inputResponses = Object.fromEntries(questions.map(([key], at) => [key, answers[at]?.result]));
     answer = await send({ inputResponses, requestState }).catch((failure) => {
       // An earlier round did arrive, so this is never a call that was not sent.
-      throw failure instanceof CallTimeout || failure instanceof CallCancelled ? failure : new Error(causeOf(failure));
+      const isPlain = failure instanceof CallTimeout || failure instanceof CallCancelled || isBadCall(failure);
+      throw isPlain ? failure : new Error(causeOf(failure));
     });
   }
   return answer.result ? { result: plainResult(answer.result) } : answer;

@@ -4,8 +4,9 @@ import { type JSONRPCMessage, SdkHttpError, StreamableHTTPClientTransport } from
 import type { Upstream } from '../api/env-document.ts';
 import { causeOf } from '../lib/cause.ts';
 import { ANSWER_TOO_LARGE, type HttpClient, MAX_ANSWER_BYTES, readBounded } from '../lib/http.ts';
-import { parseMessage, type RpcAnswer, type RpcMessage } from '../lib/json-rpc.ts';
+import { parseMessage, type RpcAnswer, type RpcError, type RpcMessage, rpcError } from '../lib/json-rpc.ts';
 import { SMALL_BYTES } from '../lib/memory.ts';
+import { hideSecrets } from '../triggers/redaction.ts';
 import type { AwaitMemory } from './world.ts';
 
 export interface Endpoint {
@@ -38,6 +39,11 @@ export class HttpRefusal extends Error {
     this.answer = parseMessage(text);
   }
 }
+
+/** On a live session, these say that the call itself is bad. Its arguments may be repeated in headers. */
+const BAD_CALL = [400, 413, 422, 431];
+
+export const isBadCall = (error: unknown): boolean => error instanceof HttpRefusal && BAD_CALL.includes(error.status);
 
 /** A server should end a request's stream with its answer. */
 const LINGER_MS = 1000;
@@ -72,8 +78,13 @@ export function withoutSecrets(upstream: Upstream, text: string): string {
     ...new URLSearchParams(query).values(),
     ...Object.values(headersFor(upstream)).flatMap((value) => [value, value.replace(/^\S+ /, '')]),
   ];
-  const secrets = [...pairs, ...values.filter(({ length }) => length >= SHORTEST_SECRET)];
-  return secrets.reduce((rest, secret) => rest.replaceAll(secret, '[redacted]'), text);
+  return hideSecrets(text, [...pairs, ...values.filter(({ length }) => length >= SHORTEST_SECRET)]);
+}
+
+/** Its `data` is left out if that holds a secret. */
+export function errorWithoutSecrets(upstream: Upstream, { code, message, data }: RpcError): RpcAnswer {
+  const text = JSON.stringify(data) ?? '';
+  return rpcError(code, withoutSecrets(upstream, message), withoutSecrets(upstream, text) === text ? data : undefined);
 }
 
 /** Passes a stream on by whole lines, so that a large message waits for memory before it is parsed. */

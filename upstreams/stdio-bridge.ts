@@ -1,16 +1,17 @@
 // Serves one stdio MCP server over Streamable HTTP, to several of our gateways and workers at once.
 import { randomUUID } from 'node:crypto';
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
-import { createInterface } from 'node:readline';
 import type { Readable, Writable } from 'node:stream';
 import { text } from 'node:stream/consumers';
-import { SUBSCRIPTION_ID_META_KEY } from '@modelcontextprotocol/server';
+import { CLIENT_CAPABILITIES_META_KEY, SUBSCRIPTION_ID_META_KEY } from '@modelcontextprotocol/server';
 import {
   INVALID_REQUEST,
   MAY_ASK,
+  METHOD_NOT_FOUND,
   messageText,
   openEventStream,
   parseMessage,
+  type RpcCall,
   type RpcId,
   type RpcMessage,
   type RpcParams,
@@ -41,6 +42,20 @@ interface Pending {
 
 const SESSION_HEADER = 'mcp-session-id';
 const MAX_UNDELIVERED = 100;
+const NO_ROOTS = rpcError(METHOD_NOT_FOUND, "a stdio server is not given the client's roots");
+
+/** Since Node 24, `readline` also ends a line at U+2028, which JSON leaves unescaped. */
+function onEachLine(input: Readable, take: (line: string) => void): void {
+  let begun = '';
+  input.setEncoding('utf8').on('data', (chunk: string) => {
+    const lines = chunk.split('\n');
+    lines[0] = begun + lines[0];
+    begun = lines.pop() as string;
+    for (const line of lines) take(line);
+  });
+}
+
+const isForWorld = ({ message }: Pending): boolean => message.params?._meta?.['agentenv.io/actor'] === 'world';
 
 class Bridge {
   readonly ready: Promise<void>;
@@ -59,10 +74,8 @@ class Bridge {
   constructor(toServer: Writable, fromServer: Readable, options: BridgeOptions) {
     this.toServer = toServer.on('error', () => this.close());
     this.options = options;
-    createInterface({ input: fromServer })
-      .on('line', (line) => this.receive(line))
-      .on('error', () => this.close())
-      .on('close', () => this.close());
+    onEachLine(fromServer, (line) => this.receive(line));
+    fromServer.on('error', () => this.close()).on('close', () => this.close());
     // The one request that may come before `initialize`. An error is an answer too.
     this.ready = this.ask({ method: 'ping' }).then((answer) => {
       if (!answer) throw new Error('the MCP server ended before it answered on its standard output');
@@ -108,11 +121,21 @@ class Bridge {
     }).finally(() => this.ownRequests.delete(id));
   }
 
+  private allowed(capabilities: unknown = {}): RpcParams {
+    const { roots: _, ...others } = capabilities as RpcParams;
+    return this.options.roots ? (capabilities as RpcParams) : others;
+  }
+
+  /** A server may ask for roots though it was told that there are none, as the filesystem server does. */
+  private asksForRoots({ method, result }: RpcMessage): boolean {
+    const questions = [{ method }, ...Object.values((result?.inputRequests ?? {}) as Record<string, RpcCall | null>)];
+    return !this.options.roots && questions.some((question) => question?.method === 'roots/list');
+  }
+
   /** All sessions are the process's one. It is initialized again only for a client that can do more than those before. */
   private async initialize({ id, method, params }: RpcMessage, response: ServerResponse): Promise<void> {
-    const { roots, ...others } = (params?.capabilities ?? {}) as RpcParams;
     this.opened = this.opened.then(async (before) => {
-      const capabilities = { ...others, ...(this.options.roots && roots ? { roots } : {}), ...before.capabilities };
+      const capabilities = { ...this.allowed(params?.capabilities), ...before.capabilities };
       const isNews = Object.keys(capabilities).length > Object.keys(before.capabilities).length;
       if (before.answer?.result && !isNews) return before;
       const answer = await this.ask({ method, params: { ...params, capabilities } });
@@ -156,9 +179,11 @@ class Bridge {
     this.pending.set(id, pending);
     // Revision 2026-07-28 has no sessions, and cancels a request by hanging up.
     response.once('close', () => (session === undefined ? this.cancel(id) : this.pending.delete(id)));
-    const wantsProgress = params?._meta?.progressToken !== undefined;
-    const sent = wantsProgress ? { ...params, _meta: { ...params._meta, progressToken: id } } : params;
-    this.write({ ...message, id, params: sent });
+    const _meta = params?._meta && { ...params._meta };
+    if (_meta?.progressToken !== undefined) _meta.progressToken = id;
+    if (_meta?.[CLIENT_CAPABILITIES_META_KEY])
+      _meta[CLIENT_CAPABILITIES_META_KEY] = this.allowed(_meta[CLIENT_CAPABILITIES_META_KEY]);
+    this.write({ ...message, id, params: params && { ...params, _meta } });
   }
 
   private cancelFor(session: string | undefined, params?: RpcParams): void {
@@ -180,13 +205,15 @@ class Bridge {
     const message = parseMessage(line) ?? parseMessage(line.slice(line.indexOf('{"')));
     if (!message) return;
     const { id, method } = message;
+    const isRefused = this.asksForRoots(message);
     if (method === 'ping') this.write({ id, result: {} });
+    else if (method && isRefused) this.write({ id, ...NO_ROOTS });
     else if (method) this.pass(message);
     else {
       this.ownRequests.get(id)?.(message);
       const pending = this.pending.get(id);
       this.pending.delete(id);
-      if (pending) sendAnswer(pending.response, { ...message, id: pending.message.id });
+      if (pending) sendAnswer(pending.response, { ...(isRefused ? NO_ROOTS : message), id: pending.message.id });
     }
   }
 
@@ -203,10 +230,11 @@ class Bridge {
     sendEvent(named.response, { ...message, params: { ...params, ...restored } });
   }
 
-  /** Stdio does not say which call a question or a log line belongs to, so it goes with the newest. */
+  /** Stdio does not say which call a question or a log line belongs to, so it goes with the agent's newest. */
   private passUnnamed(message: RpcMessage): void {
     const isQuestion = message.id !== undefined;
-    const call = [...this.pending.values()].findLast((each) => MAY_ASK.includes(each.message.method as string));
+    const calls = [...this.pending.values()].filter((each) => MAY_ASK.includes(each.message.method as string));
+    const call = calls.findLast((each) => !isForWorld(each)) ?? calls.at(-1);
     const isForCall = isQuestion || message.method === 'notifications/message';
     if (isForCall && call && sendEvent(call.response, message)) return;
     const listeners = [...this.listeners.keys()];

@@ -7,6 +7,7 @@ import { CallCancelled, deliveryOfError } from '../../lib/delivery.ts';
 import { isObject } from '../../lib/issues.ts';
 import {
   INTERNAL_ERROR,
+  INVALID_PARAMS,
   METHOD_NOT_FOUND,
   type RpcAnswer,
   type RpcCall,
@@ -15,6 +16,7 @@ import {
 } from '../../lib/json-rpc.ts';
 import { isExecutorRole } from '../../triggers/config.ts';
 import { shorten } from '../../triggers/labels.ts';
+import { isBadCall } from '../../upstreams/mcp-transport.ts';
 import { LIST_METHODS, type ListName, type ServerLink } from '../../upstreams/world.ts';
 import { withAnswerMemory } from './answer-memory.ts';
 import { CALL_TIMEOUT_MS } from './call.ts';
@@ -64,6 +66,7 @@ async function askServer(visit: Visit, [name, link]: Named, call: RpcCall, clien
     );
   } catch (error) {
     if (error instanceof CallCancelled || open.isCut) return rpcError(INTERNAL_ERROR, causeOf(error));
+    if (isBadCall(error)) return rpcError(INVALID_PARAMS, (error as Error).message);
     return reportFailure(visit, name, call.method, error);
   }
 }

@@ -20,6 +20,29 @@ export const UNANSWERED: RpcAnswer = rpcError(INVALID_REQUEST, 'the client did n
 const PASSED = { sampling: ['context', 'tools'], elicitation: ['form', 'url'], roots: ['listChanged'] };
 
 const openQuestions = new WeakMap<ServedEnv, number>();
+/** For each call that a settle or a reset is waiting for, the time after which no answer is waited for. */
+const deadlines = new WeakMap<ServedEnv, Map<object, number>>();
+
+const onSettleOrReset = ({ gateway, served }: Visit, begun: () => void): (() => void) =>
+  gateway.bus.subscribe(FLUSH_WANTED, (ref) => {
+    if (ref === served.env.ref) begun();
+  });
+
+/** A call may put its question only after a settle has begun to wait for it, or put one after another. */
+export function withQuestionDeadline<T>(visit: Visit, work: () => Promise<T>): Promise<T> {
+  const { served } = visit;
+  const stop = onSettleOrReset(visit, () => {
+    const known = deadlines.get(served) ?? new Map();
+    if (!known.has(work)) deadlines.set(served, known.set(work, Date.now() + CUT_AFTER_MS));
+  });
+  return work().finally(() => {
+    stop();
+    deadlines.get(served)?.delete(work);
+  });
+}
+
+const patienceMs = (served: ServedEnv): number =>
+  [...(deadlines.get(served)?.values() ?? [])].reduce((least, at) => Math.min(least, at - Date.now()), ANSWER_WAIT_MS);
 
 export function capabilitiesOf(declared: unknown): Capabilities {
   const kept = Object.entries(PASSED).flatMap(([name, options]) => {
@@ -61,10 +84,8 @@ export async function awaitAnswer<T>(
   const { gateway, served } = visit;
   const [id, patience] = [randomUUID(), new AbortController()];
   const giveUp = (): void => patience.abort();
-  const timer = setTimeout(giveUp, withdrawn.aborted ? 0 : ANSWER_WAIT_MS).unref();
-  const unsubscribe = gateway.bus.subscribe(FLUSH_WANTED, (ref) => {
-    if (ref === served.env.ref) setTimeout(giveUp, CUT_AFTER_MS).unref();
-  });
+  const timer = setTimeout(giveUp, withdrawn.aborted ? 0 : Math.max(0, patienceMs(served))).unref();
+  const unsubscribe = onSettleOrReset(visit, () => setTimeout(giveUp, CUT_AFTER_MS).unref());
   withdrawn.addEventListener('abort', giveUp);
   openQuestions.set(served, (openQuestions.get(served) ?? 0) + 1);
   try {

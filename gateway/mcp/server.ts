@@ -12,6 +12,7 @@ import { reportRefusal } from '../refusals.ts';
 import { callTool } from './call.ts';
 import { listTools } from './listing.ts';
 import { isOfferMethod, openServers, serveOffer } from './offers.ts';
+import { withQuestionDeadline } from './questions.ts';
 import type { ClientCall, Visit } from './visit.ts';
 
 /** Runs the work of one request, with the client's end of it as its revision has that. */
@@ -82,7 +83,9 @@ export async function createServer(visit: Visit, methods: string[], run: RunCall
     if (method !== 'tools/call' && method !== 'tools/list' && !isOfferMethod(method)) continue;
     server.setRequestHandler(method, async ({ params }, context) => {
       const call = { method, params: params as RpcParams };
-      const { result, error } = await run(call, context, (client) => serve(visit, server, call, client));
+      const { result, error } = await run(call, context, (client) =>
+        withQuestionDeadline(visit, () => serve(visit, server, call, client)),
+      );
       if (error) throw Object.assign(new Error(error.message), error);
       return result as never;
     });

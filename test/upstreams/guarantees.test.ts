@@ -52,7 +52,7 @@ describe('a remote MCP server', () => {
     const env = await newEnv({ servers: { main: { url: `${server.url}/mcp?key=query-secret&a=1`, headers } } });
     const told = JSON.stringify([await rpc(env, 'resources/list'), await env.call('any'), await env.settle()]);
     assert.equal(env.declared.servers.main.url, `${server.url}/mcp`);
-    assert.match(told, /answered 400: no \/mcp\?\[redacted]/);
+    assert.match(told, /answered 400: no \/mcp\?\[secret]/);
     assert.doesNotMatch(told, /-secret|a=1/);
   });
 

@@ -17,7 +17,7 @@ describe('a hidden site or server', () => {
   let document;
   before(async () => {
     backstage = await withCard('backstage');
-    const [app, helper] = [await withCard('app'), await startMcpServer({})];
+    const [app, helper] = [await withCard('app'), await startMcpServer({ wipe: () => {} })];
     document = {
       websites: { backstage: { url: backstage.url, hidden: true }, app: { url: app.url } },
       servers: { backstage: { url: helper.url, hidden: true } },
@@ -92,9 +92,22 @@ describe('a hidden site or server', () => {
     assert.deepEqual([valid, Object.keys(sites).sort()], [true, ['app', 'backstage']]);
   });
 
+  it('cannot be reached through a site with no card whose endpoint it is', async () => {
+    const site = await startSite();
+    const env = await newEnv({
+      websites: { app: { url: site.url } },
+      servers: { a: { website: 'app', hidden: true } },
+    });
+    for (const path of ['/mcp', '/MCP/', '//mcp'])
+      assert.equal((await env.visit(`/app${path}`, { body: {} })).status, 404);
+    assert.equal((await env.visit('/app/page')).status, 200);
+  });
+
   it('cannot be watched by a trigger, which would never fire', async () => {
     const env = await newEnv(document);
     const trigger = { when: { type: 'website', app: 'backstage' }, actions: [] };
     await assert.rejects(env.register(trigger), /when.app names 'backstage', which is hidden/);
+    const onTool = { when: { type: 'action', tool: 'wipe' }, actions: [] };
+    await assert.rejects(env.register(onTool), /when.tool names 'wipe', whose server is hidden/);
   });
 });

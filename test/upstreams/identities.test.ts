@@ -198,6 +198,13 @@ describe('an identity', () => {
     assert.deepEqual(other.requests, []);
   });
 
+  it("does not take a check for false when the site refuses the check's own headers", async () => {
+    const site = await startSite({ 'GET /issue': (_, res) => html(res, 'expired', 401) });
+    const env = await newEnv({ websites: { app: { url: site.url } } });
+    const step = { http: { path: '/issue', headers: { Authorization: 'Token old' } }, predicate: { exists: true } };
+    assert.match(await check(env, step), /could not be run: app answered HTTP 401/);
+  });
+
   it('serves a state trigger', async () => {
     const site = await startTracker({ open: { 'POST /by-agent': () => ({ saved: site.titles.push('Mine') }) } });
     const step = { ...titleIs('Mine'), http: { app: 'app', path: '/issue', as: 'editor' } };

@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import { createInterface } from 'node:readline';
 import { PassThrough } from 'node:stream';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
@@ -8,6 +7,7 @@ import fc from 'fast-check';
 import { bridgeStdio } from '../../upstreams/stdio-bridge.ts';
 import { send } from '../support/stack.ts';
 import { serve } from '../support/upstreams.ts';
+import { eventually } from '../support/wait.ts';
 import { EVERYTHING, startBridged } from './stdio.ts';
 
 const clients = [];
@@ -22,6 +22,21 @@ async function connect(url, capabilities = {}) {
 const namesAt = async (client) => (await client.listTools()).tools.map(({ name }) => name);
 const slowCall = (client, steps, options, duration = 0.2) =>
   client.callTool({ name: 'trigger-long-running-operation', arguments: { duration, steps } }, undefined, options);
+
+/** A bridge to a process that the test plays itself. */
+async function startPlayed() {
+  const [toServer, fromServer, heard] = [new PassThrough(), new PassThrough(), []];
+  toServer.on('data', (line) => heard.push(JSON.parse(line)));
+  const { url } = await serve(bridgeStdio(toServer, fromServer).listener);
+  const say = (message) => fromServer.write(`${JSON.stringify({ jsonrpc: '2.0', ...message })}\n`);
+  async function call(name, _meta = {}) {
+    const answer = send(url, { body: { jsonrpc: '2.0', id: name, method: 'tools/call', params: { name, _meta } } });
+    const find = () => heard.find(({ params }) => params?.name === name);
+    await eventually(() => assert.ok(find()));
+    return { ...find(), answer };
+  }
+  return { heard, say, call };
+}
 
 describe('the stdio bridge', () => {
   afterEach(() => Promise.all(clients.splice(0).map((client) => client.close())));
@@ -49,6 +64,25 @@ describe('the stdio bridge', () => {
     assert.ok(!(await namesAt(client)).includes('get-roots-list'));
   });
 
+  it('gives no roots to a process that asks for them anyway, in any revision', async () => {
+    const { heard, say, call } = await startPlayed();
+    const key = 'io.modelcontextprotocol/clientCapabilities';
+    const { id, params, answer } = await call('look', { [key]: { roots: {}, sampling: {} } });
+    assert.deepEqual(params._meta[key], { sampling: {} });
+    say({ id: 'question', method: 'roots/list' });
+    say({ id, result: { resultType: 'input_required', inputRequests: { a: { method: 'roots/list' } } } });
+    assert.match((await answer).body.error.message, /not given the client's roots/);
+    assert.match(heard.find((message) => message.id === 'question').error.message, /not given the client's roots/);
+  });
+
+  it("puts a question to the agent, though an action's call is newer", async () => {
+    const { say, call } = await startPlayed();
+    const calls = [await call('agent'), await call('action', { 'agentenv.io/actor': 'world' })];
+    say({ id: 'question', method: 'elicitation/create' });
+    for (const { id } of calls) say({ id, result: {} });
+    assert.match((await calls[0].answer).body, /elicitation/);
+  });
+
   it('cuts off the calls of a process that dies, and refuses later ones', async () => {
     const { url, child } = await startBridged([EVERYTHING]);
     const client = await connect(url);
@@ -62,7 +96,7 @@ describe('the stdio bridge', () => {
   it('finds every answer, however the output is cut into chunks and whatever lies between', async () => {
     const [toServer, fromServer] = [new PassThrough(), new PassThrough()];
     const { url } = await serve(bridgeStdio(toServer, fromServer).listener);
-    createInterface({ input: toServer }).on('line', (line) => {
+    toServer.on('data', (line) => {
       const { id, params = { noise: '', size: 99 } } = JSON.parse(line);
       const output = Buffer.from(`${params.noise}\n${JSON.stringify({ jsonrpc: '2.0', id, result: params })}\r\n`);
       for (let at = 0; at < output.length; at += params.size) fromServer.write(output.subarray(at, at + params.size));

@@ -112,7 +112,8 @@ export async function callSite(
   const target = targetOf(site, call, answer);
   const shown = target && hideSecrets(shownTarget(context, target), secrets);
   const reason = `${app} answered HTTP ${status}${shown ? `, leading to ${shown}` : ''}`;
-  const isShutOut = leadsToLogin || (site.identities !== undefined && isDenial(status));
+  const mayHaveCredentials = site.identities !== undefined || call.headers !== undefined;
+  const isShutOut = leadsToLogin || (mayHaveCredentials && isDenial(status));
   const failed = { reason, status, text: hideSecrets(answer.text, secrets), isShutOut };
   if (leadsToLogin) {
     const when =
