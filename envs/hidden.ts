@@ -1,16 +1,9 @@
 import type { Env } from '../api/env.ts';
 import type { Upstream } from '../api/env-document.ts';
-import { dataAddress } from '../upstreams/sharing.ts';
 import type { Catalog } from '../upstreams/world.ts';
 
 export const notHidden = (upstreams: Record<string, Upstream>): Record<string, Upstream> =>
   Object.fromEntries(Object.entries(upstreams).filter(([, { hidden }]) => !hidden));
-
-/** Whether a site's /mcp endpoint is a hidden server, and no other. */
-export function hasHiddenEndpoint({ setup }: Env, site: Upstream): boolean {
-  const servers = Object.values(setup.servers).filter((server) => dataAddress(server) === dataAddress(site));
-  return servers.length > 0 && servers.every(({ hidden }) => hidden);
-}
 
 /** The tools that only hidden servers offer. */
 export function hiddenTools({ setup }: Env, { servers, byName }: Catalog): string[] {

@@ -2,8 +2,9 @@ import type { Card } from '../../api/card.ts';
 import type { Env } from '../../api/env.ts';
 import type { Upstream } from '../../api/env-document.ts';
 import type { ToolDescription } from '../../api/shapes.ts';
-import { asAgentsSeeIt, hasHiddenEndpoint } from '../../envs/hidden.ts';
+import { asAgentsSeeIt } from '../../envs/hidden.ts';
 import { ownTools } from '../../envs/own-tools.ts';
+import { sameAddress } from '../../envs/upstreams.ts';
 import { Refusal } from '../../lib/issues.ts';
 import { pythonRepr } from '../../lib/python.ts';
 import { isExecutorRole } from '../../triggers/config.ts';
@@ -15,8 +16,9 @@ import type { GatewayContext } from '../context.ts';
 import type { Visit } from './visit.ts';
 
 /** A site's card lists the tools of its /mcp endpoint, which may be a hidden server though the site is not hidden. */
-export function withoutHiddenTools(env: Env, upstream: Upstream, card: Card): Card {
-  if (!hasHiddenEndpoint(env, upstream)) return card;
+export function withoutHiddenTools({ setup }: Env, upstream: Upstream, card: Card): Card {
+  const servers = Object.values(setup.servers).filter((server) => sameAddress(server, upstream));
+  if (servers.length === 0 || servers.some(({ hidden }) => !hidden)) return card;
   return { ...card, capabilities: { ...card.capabilities, tools: null } } as Card;
 }
 

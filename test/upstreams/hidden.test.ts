@@ -92,13 +92,11 @@ describe('a hidden site or server', () => {
     assert.deepEqual([valid, Object.keys(sites).sort()], [true, ['app', 'backstage']]);
   });
 
-  it('cannot be reached through a site with no card whose endpoint it is', async () => {
+  it('cannot be reached through a site with no card that serves it, nor can any other server', async () => {
     const site = await startSite();
-    const env = await newEnv({
-      websites: { app: { url: site.url } },
-      servers: { a: { website: 'app', hidden: true } },
-    });
-    for (const path of ['/mcp', '/MCP/', '//mcp'])
+    const servers = { a: { website: 'app', hidden: true }, shown: { url: `${site.url}/api/tools?team=7` } };
+    const env = await newEnv({ websites: { app: { url: site.url } }, servers });
+    for (const path of ['/mcp', '/MCP/', '//mcp', '/api/tools'])
       assert.equal((await env.visit(`/app${path}`, { body: {} })).status, 404);
     assert.equal((await env.visit('/app/page')).status, 200);
   });
