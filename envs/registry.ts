@@ -7,6 +7,7 @@ import { MAX_TRIGGERS, type Registration } from '../triggers/schema/trigger.ts';
 import { callPatternOf } from '../triggers/schema/when.ts';
 import type { Admin } from './admin.ts';
 import { change, keysOf, registerEntries, removeEntries, withKeys } from './change.ts';
+import { hiddenTools } from './hidden.ts';
 import { OWN_TOOL_NAMES } from './own-tools.ts';
 
 /** Asks the env's upstreams what they offer now. Names that cannot be learnt are not held against a trigger. */
@@ -14,7 +15,7 @@ export async function namesIn({ world }: Admin, env: Env, triggers: Registration
   const withOps = new Set(
     triggers.map(({ when }) => callPatternOf(when)).flatMap((pattern) => (pattern?.op ? [pattern.app] : [])),
   );
-  const [{ byName, undiscovered }, operations, sites] = await Promise.all([
+  const [catalog, operations, sites] = await Promise.all([
     world.catalog(env, triggers.length > 0),
     Promise.all(
       Object.entries(env.setup.websites)
@@ -34,7 +35,8 @@ export async function namesIn({ world }: Admin, env: Env, triggers: Registration
   ]);
   return {
     websites: Object.keys(env.setup.websites),
-    tools: undiscovered.length === 0 ? [...byName.keys(), ...OWN_TOOL_NAMES] : undefined,
+    tools: catalog.undiscovered.length === 0 ? [...catalog.byName.keys(), ...OWN_TOOL_NAMES] : undefined,
+    hiddenTools: catalog.undiscovered.length === 0 ? hiddenTools(env, catalog) : undefined,
     operations: Object.fromEntries(operations),
     sites: Object.fromEntries(sites),
   };

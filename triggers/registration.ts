@@ -25,6 +25,7 @@ import { DAYS } from './time/hours.ts';
 export interface Names {
   websites: string[];
   tools?: string[];
+  hiddenTools?: string[];
   operations?: Record<string, string[] | undefined>;
   sites?: Record<string, SiteFacts>;
 }
@@ -235,6 +236,8 @@ function checkWhen(trigger: Trigger, names: Names, fail: Fail): void {
   if (!pattern) return;
   const at = when.type === 'time' ? ['when', 'unless'] : ['when'];
   checkName('tool', pattern.tool, names, [...at, 'tool'], fail);
+  if (names.hiddenTools?.includes(pattern.tool as string))
+    fail([...at, 'tool'], `names ${pythonRepr(pattern.tool)}, whose server is hidden, so no call could ever match`);
   checkName('website', pattern.app, names, [...at, 'app'], fail);
   const operations = names.operations?.[String(pattern.app)];
   if (pattern.op !== undefined && operations && !operations.includes(pattern.op)) {

@@ -277,6 +277,7 @@ export class EnvCache {
       this.count(env, -1);
       // One that reached a site after the release would bring the env's copy back.
       calls.cutUnsent();
+      calls.cutListeners();
     }
     for (const changed of envs) {
       const served = this.byRef.get(changed.ref) ?? new ServedEnv(changed);

@@ -72,6 +72,11 @@ export class OpenCalls {
     return [...this.calls].filter(({ isWrite, isCut }) => isWrite && !isCut);
   }
 
+  /** For a deletion, which the streams that only listen do not outlive. */
+  cutListeners(): void {
+    for (const call of this.calls) if (call.outlivesResets) call.response.destroy();
+  }
+
   cutAll(): void {
     for (const call of this.calls) {
       this.hasStrayWrite ||= !call.isCut && call.unfencedWrites > 0;

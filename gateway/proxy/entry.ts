@@ -51,8 +51,24 @@ export function siteAt(
   throw new Refusal(`Unknown service '${shorten(name, 100)}'`, { status: 404 });
 }
 
-function isOperatorsPath({ world }: GatewayContext, { route }: SiteAddress, site: Site, path: SitePath): boolean {
+/** A site with no card cannot name its MCP endpoints, which would be a way round the triggers and the tool rules. */
+function leadsToServer({ setup }: Env, site: Upstream, path: SitePath): boolean {
+  const root = site.url.replace(/\/?$/, '/');
+  const additionalInterfaces = Object.values(setup.servers).flatMap(({ url }) =>
+    url.startsWith(root) ? { url: url.slice(root.length - 1) } : [],
+  );
+  return additionalInterfaces.length > 0 && isControlPath(path.decoded, { additionalInterfaces } as Card, false);
+}
+
+function isOperatorsPath(
+  { world }: GatewayContext,
+  env: Env,
+  { route }: SiteAddress,
+  site: Site,
+  path: SitePath,
+): boolean {
   const { upstream, isServer, card } = site;
+  if (!card && leadsToServer(env, upstream, path)) return true;
   // With `rolloutParam`, /go is where the state is read that the run is graded on.
   const hidesState = upstream.rolloutParam ? !abilitiesOf(card) : !card && route === 'svc';
   return isServer || isControlPath(path.decoded, card ?? world.formerCard(upstream), hidesState);
@@ -71,7 +87,7 @@ export function enter(
   const role = access.roleOf(request, env);
   const path = sitePathOf(address.rest);
   const isOperator = access.hasToken(request);
-  const isControl = isOperatorsPath(gateway, address, site, path);
+  const isControl = isOperatorsPath(gateway, env, address, site, path);
   if (isControl && address.route === 'website') throw new Refusal('not found', { status: 404 });
   // In a rollout, /svc/ would be a way round the triggers.
   const isClosed = env.setup.rollout !== undefined && !env.setup.open_svc;
