@@ -9,14 +9,14 @@ const ONE = `${AUTOMATIONS_PATH}/:id`;
 const RUN = `${ONE}/runs/:runId`;
 const LIMIT = 'must be a whole number from 1 to 200';
 
-const paging = z.object({
+export const paging = z.object({
   limit: z.coerce.number(LIMIT).int(LIMIT).min(1, LIMIT).max(200, LIMIT).default(50),
   cursor: z
     .string()
     .regex(/^\d{1,15}$/, "must be the previous page's `next`")
     .optional(),
 });
-const next = z.string().nullable().describe('The `cursor` of the next page.');
+export const next = z.string().nullable().describe('The `cursor` of the next page.');
 const token = z.object({
   [WEBHOOK_TOKEN_QUERY]: z.string().optional().describe('The secret, in place of the bearer.'),
 });

@@ -54,7 +54,7 @@ export const automationTriggerSchema = z.discriminatedUnion('type', [webhookTrig
   error: "must be given as {type: 'webhook'}, {type: 'schedule', …} or {type: 'github', …}",
 });
 
-const count = (most: number): z.ZodInt => {
+export const count = (most: number): z.ZodInt => {
   const error = `must be a whole number from 1 to ${most}`;
   return z.int(error).min(1, error).max(most, error);
 };
