@@ -6,6 +6,7 @@ import { AutomationList } from './automations/list.tsx';
 import { EnvPage } from './envs/env-page.tsx';
 import { EnvList } from './envs/list.tsx';
 import { EpisodePage } from './episodes/episode-page.tsx';
+import { EvaluationList, EvaluationPage } from './episodes/evaluations.tsx';
 import { EpisodeList } from './episodes/list.tsx';
 import { useGet } from './resource.ts';
 import { href, route } from './route.ts';
@@ -24,6 +25,7 @@ function Content({ segments: [section, id, tab] }: { segments: string[] }) {
   if (error) return <Failure message={`This page could not be drawn: ${error.message}`} />;
   if (section === 'envs' && id) return <EnvPage id={id} tab={tab} />;
   if (section === 'episodes') return id ? <EpisodePage id={id} /> : <EpisodeList />;
+  if (section === 'evaluations') return id ? <EvaluationPage id={id} /> : <EvaluationList />;
   if (section === 'automations') return id ? <AutomationPage id={id} /> : <AutomationList />;
   if (section === 'envs' || section === 'rollouts') {
     return (
@@ -68,6 +70,7 @@ function Sidebar({ segments: [section, id] }: { segments: string[] }) {
       ))}
       {link('rollouts', 'branch', 'Rollouts', true)}
       {link('episodes', 'tick', 'Episodes', true)}
+      {link('evaluations', 'grid', 'Evaluations', true)}
       {link('automations', 'bolt', 'Automations', true)}
       <button type="button" onClick={() => signOut()}>
         <Icon name="exit" />
