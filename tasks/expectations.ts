@@ -24,12 +24,16 @@ const records = document({
   added: fields,
   changed: fields,
   removed: fields,
+  /** Picks the changed record by fields that the agent left alone. */
+  where: fields,
   count,
   ...common,
-}).refine(
-  (given) => RECORD_KINDS.filter((kind) => given[kind]).length === 1,
-  "needs exactly one of 'added', 'changed' and 'removed'",
-);
+})
+  .refine(
+    (given) => RECORD_KINDS.filter((kind) => given[kind]).length === 1,
+    "needs exactly one of 'added', 'changed' and 'removed'",
+  )
+  .refine(({ where, changed }) => !where || changed, { path: ['where'], message: "is only valid with 'changed'" });
 
 const NOT_KEPT = "cannot be graded: the trajectory keeps no request's query, headers or body. Expect a record instead";
 const siteCall = document(

@@ -11,41 +11,54 @@ interface Wanted {
   collection: string;
   kind: Change['kind'];
   range: Range;
-  fields: { name: string; predicate: Predicate; test: Test }[];
+  fields: Condition[];
 }
 
-function wantedBy(expectation: ExpectationOf<'site'>): Wanted {
-  const { site, collection, count = 1 } = expectation;
-  const kind = RECORD_KINDS.find((each) => expectation[each]) as Change['kind'];
-  const fields = Object.entries(expectation[kind] ?? {}).map(([name, predicate]) => ({
+interface Condition {
+  name: string;
+  predicate: Predicate;
+  test: Test;
+  /** It says which record is meant, not what the agent must write. */
+  picks: boolean;
+}
+
+const conditionsIn = (fields: Record<string, Predicate> | undefined, picks: boolean): Condition[] =>
+  Object.entries(fields ?? {}).map(([name, predicate]) => ({
     name,
     predicate,
     test: compilePredicate(predicate),
+    picks: picks || name === 'id',
   }));
+
+function wantedBy(expectation: ExpectationOf<'site'>): Wanted {
+  const { site, collection, where, count = 1 } = expectation;
+  const kind = RECORD_KINDS.find((each) => expectation[each]) as Change['kind'];
+  const fields = [...conditionsIn(where, true), ...conditionsIn(expectation[kind], false)];
   return { site, collection, kind, range: rangeOf(count), fields };
 }
 
 const isIn = ({ site, collection }: Wanted, record: Change | Entry): boolean =>
   record.site === site && record.collection === collection;
 
-/** Those of the agent's fields that the expectation asks for. One that names no field but `id` takes any edit. */
+/** Those of the agent's fields that the expectation asks for. One that only picks a record takes any edit. */
 function coveredBy({ kind, fields }: Wanted, { written }: Change): string[] {
-  if (kind === 'changed' && fields.every(({ name }) => name === 'id')) return written;
+  if (kind === 'changed' && fields.every(({ picks }) => picks)) return written;
   return written.filter((field) => fields.some(({ name }) => name === field));
 }
 
 /** The ways in which a change falls short. Each is put into words only if it is shown. */
-function shortfalls(wanted: Wanted, change: Change): (() => string)[] {
-  const found = wanted.fields.flatMap(({ name, predicate, test }) => {
+function shortfalls({ kind, fields }: Wanted, change: Change): (() => string)[] {
+  const found = fields.flatMap(({ name, predicate, test, picks }) => {
     const value = own(change.record, name);
-    if (change.kind !== 'removed' && change.worlds.includes(name)) return () => `${name} was last written by the world`;
+    if (!picks && kind !== 'removed' && change.worlds.includes(name))
+      return () => `${name} was last written by the world`;
     if (name !== 'id' && change.isUnseen) return () => `the report does not show its ${name}`;
-    return test(value ?? null) ? [] : () => `${name} is ${shown(value)} (wanted ${wantedValue(predicate)})`;
+    if (!test(value ?? null)) return () => `${name} is ${shown(value)} (wanted ${wantedValue(predicate)})`;
+    if (kind !== 'changed' || change.kind !== kind || picks !== change.written.includes(name)) return [];
+    return () =>
+      picks ? `${name} picks the record, and the agent changed it` : `${name} fits, but the agent did not write it`;
   });
-  if (change.kind !== wanted.kind) found.unshift(() => `it was ${change.kind}, not ${wanted.kind}`);
-  else if (change.kind === 'changed' && found.length === 0 && coveredBy(wanted, change).length === 0)
-    found.push(() => `the agent changed only ${listed(change.written, String, ', ')}`);
-  return found;
+  return change.kind === kind ? found : [() => `it was ${change.kind}, not ${kind}`, ...found];
 }
 
 /** What counts once: a record, or in a changed record the fields for which expectations compete. */

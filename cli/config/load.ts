@@ -41,7 +41,9 @@ function check({
     requireName('agent', agent, agents, ['automations', name, 'agent']);
   const names = { websites: Object.keys(websites), sites: websites };
   const { config, triggers } = checkDocument(rest, names);
-  const env = { names, servers: Object.keys(servers), config, triggerIds: triggers.map(({ id }) => id) };
+  // A server that names a website has that site's state, under that site's name.
+  const ownServers = Object.keys(servers).filter((name) => !servers[name]?.website);
+  const env = { names, servers: ownServers, config, triggerIds: triggers.map(({ id }) => id) };
   for (const [name, spec] of Object.entries(tasks)) {
     try {
       checkTaskInEnv(fillTask(spec), env);

@@ -13,7 +13,9 @@ export interface Included {
 }
 
 function errorInFile(included: Included[], path: Path, message: string): UserError | undefined {
-  const holder = included.findLast(({ at }) => at.every((step, index) => path[index] === step));
+  const holder = included.findLast(
+    ({ at }) => at.length < path.length && at.every((step, index) => path[index] === step),
+  );
   return holder?.source.errorAt(path.slice(holder.at.length), message);
 }
 
