@@ -12,6 +12,8 @@ import {
   unknownEnv,
 } from '../store/envs/envs.ts';
 import { saveTasks } from '../store/envs/tasks.ts';
+import { checkTaskInEnv } from '../tasks/names.ts';
+import { fillTask } from '../tasks/params.ts';
 import type { RegisteredTrigger, TriggerConfig } from '../triggers/config.ts';
 import { planOf } from '../triggers/engine/plan.ts';
 import { meaningOf, meansTheSame } from '../triggers/notes.ts';
@@ -121,7 +123,21 @@ export function checkDocument(
   registered: RegisteredTrigger[] = [],
 ): { config: TriggerConfig; triggers: Trigger[] } {
   const config = configFor(env, document);
-  return { config, triggers: checkTriggers(document.triggers ?? [], config, names, idsByContent(registered)) };
+  const triggers = checkTriggers(document.triggers ?? [], config, names, idsByContent(registered));
+  // A server that names a website has that site's state, under that site's name.
+  const servers = Object.entries(document.servers ?? {}).flatMap(([name, { website }]) => (website ? [] : name));
+  const triggerIds = [...triggers, ...registered.filter(({ declared }) => !declared).map(({ spec }) => spec)].map(
+    ({ id }) => id,
+  );
+  for (const [name, spec] of Object.entries(document.tasks ?? {})) {
+    try {
+      checkTaskInEnv(fillTask(spec), { names, servers, config, triggerIds });
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      throw new Refusal(`task '${name}': ${error.message}`, { path: ['tasks', name, ...error.path] });
+    }
+  }
+  return { config, triggers };
 }
 
 interface Declaration {

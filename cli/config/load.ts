@@ -1,9 +1,7 @@
 import { dirname, resolve } from 'node:path';
 import type { Agents } from '../../api/automations/agents.ts';
 import { checkDocument, requireName } from '../../envs/declare.ts';
-import { isObject, Refusal } from '../../lib/issues.ts';
-import { checkTaskInEnv } from '../../tasks/names.ts';
-import { fillTask } from '../../tasks/params.ts';
+import { isObject } from '../../lib/issues.ts';
 import { parseWithTriggers, warningsAbout } from '../../triggers/registration.ts';
 import { configIn, stampOf } from './files.ts';
 import { configSchema, type Settings } from './schema.ts';
@@ -32,7 +30,7 @@ function check({
   servers = {},
   agents = {},
   automations = {},
-  tasks = {},
+
   ...rest
 }: Settings): string[] {
   for (const [name, { website }] of Object.entries(servers))
@@ -40,18 +38,7 @@ function check({
   for (const [name, { agent }] of Object.entries(automations))
     requireName('agent', agent, agents, ['automations', name, 'agent']);
   const names = { websites: Object.keys(websites), sites: websites };
-  const { config, triggers } = checkDocument(rest, names);
-  // A server that names a website has that site's state, under that site's name.
-  const ownServers = Object.keys(servers).filter((name) => !servers[name]?.website);
-  const env = { names, servers: ownServers, config, triggerIds: triggers.map(({ id }) => id) };
-  for (const [name, spec] of Object.entries(tasks)) {
-    try {
-      checkTaskInEnv(fillTask(spec), env);
-    } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
-      throw new Refusal(`task '${name}': ${error.message}`, { path: ['tasks', name, ...error.path] });
-    }
-  }
+  const { triggers } = checkDocument({ ...rest, servers }, names);
   return warningsAbout(triggers, triggers, names);
 }
 

@@ -72,11 +72,9 @@ function beginVisit(
   if (open.isWrite && !hasOwnCopy(env, upstream, abilitiesOf(card))) visit.sharedAddress = dataAddress(upstream);
 
   const isOpenService = address.route === 'svc' && (!isAgents || env.setup.open_svc);
+  if (!isSdkSite) call.standsFor = overriddenMethod(request);
   if (!matcher.watchesSites || isOpenService) return visit;
-  if (!isSdkSite) {
-    call.standsFor = overriddenMethod(request);
-    visit.lookalikes = matcher.lookalikes(call);
-  }
+  if (!isSdkSite) visit.lookalikes = matcher.lookalikes(call);
   const watch = watchCall(gateway, served, call);
   if (!watch) return visit;
   if (address.route === 'svc')

@@ -22,7 +22,7 @@ const REPLAY_HEADER = 'idempotent-replayed';
 
 function trace(
   { recorder }: GatewayContext,
-  { env, address, call, intercept, recordedAt, recording }: Visit,
+  { env, address, call, intercept, recordedAt, recording, isAgents }: Visit,
 ): Promise<unknown> | undefined {
   if (recordedAt === undefined) return undefined;
   const { app, method, path, op, status, role } = call;
@@ -34,7 +34,8 @@ function trace(
     op,
     status,
     role,
-    actor: actorOf(env, role),
+    actor: actorOf(env, role) ?? (address.route === 'svc' && isAgents ? 'agent' : undefined),
+    stands_for: call.standsFor,
     duration_ms: Date.now() - recordedAt,
     intercepted: intercept && true,
     ...(recording && redactRecorded(recording, recordsBodies(env) ?? [])),
