@@ -16,6 +16,7 @@ import {
   readCopy,
   releaseCopy,
   takeSpare,
+  WORKER_LOST,
 } from '../store/envs/copies.ts';
 import { waitFor } from '../store/envs/topics.ts';
 import type { SiteState } from './drivers/driver.ts';
@@ -99,7 +100,8 @@ export async function takeCopy(
     announceReleased(bus, await releaseCopy(db, id));
     if (!isDecided(row))
       throw new Error('no worker started it in time. Is one up, with the same entry in its config file?');
-    if (!wasSpare) throw new Error(row?.failure ?? `its worker does not answer at ${row?.address?.url}`);
+    const didNotStart = !address && row?.failure && !Object.values<string>(WORKER_LOST).includes(row.failure);
+    if (!wasSpare || didNotStart) throw new Error(row?.failure ?? `its worker does not answer at ${row?.address?.url}`);
     // Its worker may have died, which says nothing of the next. But a pool would offer failing starts without end.
     takesSpares = Boolean(address);
   }

@@ -1,9 +1,12 @@
 // One copy's life in the worker that holds it.
 import { once } from 'node:events';
+import { existsSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
+import { join } from 'node:path';
 import type { CopyAddress } from '../../api/env-document.ts';
 import { causeOf } from '../../lib/cause.ts';
 import { listen } from '../../lib/listener.ts';
+import { complaintIn } from '../../lib/programs.ts';
 import type { SiteProxy } from '../../lib/proxy.ts';
 import { newSecret } from '../../lib/secrets.ts';
 import { within } from '../../lib/timing.ts';
@@ -15,13 +18,15 @@ import { createFront } from './front.ts';
 import { type ProgramSpec, startProgram } from './program.ts';
 import { fillIn, fillInValues, type Recipe } from './recipe.ts';
 import { freePort, LOOPBACK, type Making, type Started, startApp } from './start.ts';
-import { Turns } from './turns.ts';
+import { LATE_SAVE_MS, Turns } from './turns.ts';
 
 const DESTROY_MS = 60_000;
 
 export interface CopyHost {
   folders: CopyFolders;
   proxy: SiteProxy;
+  /** The addresses that `create` gave for the copies that this worker holds. */
+  created: Set<string>;
   /** Where the fronts listen. */
   host: string;
   /** How gateways reach this worker, if not by `host`. */
@@ -32,6 +37,7 @@ export interface Holder {
   signal: AbortSignal;
   claimPort(port: number): Promise<boolean>;
   announce(address: CopyAddress): Promise<void>;
+  warn(text: string): void;
 }
 
 function programOf(recipe: Recipe, { name }: CopyRow, { dir }: CopyFolder, port?: number, own: NodeJS.ProcessEnv = {}) {
@@ -68,13 +74,13 @@ function reachableUrl({ host, reachedAt }: CopyHost, listenerUrl: string): strin
 }
 
 async function startInTime(making: Making): Promise<Started> {
-  const { signal, recipe } = making;
+  const { signal, recipe, folder } = making;
   const aborted = once(signal, 'abort').then(() => Promise.reject(signal.reason));
   const started = await within(COPY_START_MS, Promise.race([startApp(making), aborted]));
   if (started) return started;
   const command = recipe.isStdio ? 'answer on its standard output' : 'listen on {port}, or PORT,';
   const what = recipe.create ? 'its create gave no address that answers' : `its command did not ${command}`;
-  throw new Error(`${what} within ${COPY_START_MS / 1000} s`);
+  throw new Error(`${what} within ${COPY_START_MS / 1000} s; it printed: ${complaintIn(folder.logFile, 0)}`);
 }
 
 /** Makes the copy and serves it until the holder's signal, or its own death. Nothing of it runs any more when this ends. */
@@ -101,14 +107,19 @@ export async function holdCopy(
     };
     signal.throwIfAborted();
     const defer = (stop: () => unknown): number => stops.push(stop);
-    const app = await startInTime({ recipe, folder, proxy: host.proxy, signal, run, defer, port: port as number });
+    const { proxy, created } = host;
+    const app = await startInTime({ recipe, folder, proxy, created, signal, run, defer, port: port as number });
 
     // Only now, since what an app writes as it starts is nobody's change.
     const { command, cwd, env } = spec(recipe.state?.command ?? [], true);
     const setting = recipe.state?.command ? { ...recipe.state, command } : recipe.state;
     const state = setting && (await watchState(setting, { dir: folder.dir, scratchDir: folder.stateDir, cwd, env }));
     if (state) defer(() => state.close());
-    const front = createFront(keys, { ...app, turns: state && new Turns(state) });
+    const file = setting?.json ?? setting?.files;
+    const path = file ?? setting?.sqlite;
+    if (path && !existsSync(join(folder.dir, path)))
+      holder.warn(`its state, ${path}, is not in its copy's folder, so no change is reported until the app makes it`);
+    const front = createFront(keys, { ...app, turns: state && new Turns(state, file ? LATE_SAVE_MS : 0) });
     const listener = await listen({ host: host.host, port: 0 }, front, { takesWebSockets: true });
     defer(() => listener.close(0));
     await holder.announce({ url: reachableUrl(host, listener.url) + app.path, ...keys });

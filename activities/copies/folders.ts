@@ -1,6 +1,8 @@
-import { constants, existsSync } from 'node:fs';
+import { execFile } from 'node:child_process';
+import { constants, existsSync, statSync } from 'node:fs';
 import { cp, mkdir, readdir, realpath, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { stopOrphan } from '../../lib/programs.ts';
 
 /** What is kept on disk for one copy. */
@@ -35,6 +37,8 @@ export class CopyFolders {
     for (const path of [folder.dir, folder.stateDir]) await mkdir(path, { recursive: true, mode: 0o700 });
     if (source === undefined) return folder;
     const ours = await Promise.all(this.ours.filter(existsSync).map((path) => realpath(path)));
+    if (!statSync(source, { throwIfNoEntry: false })?.isDirectory())
+      throw new Error(`perRollout.copy names ${source}, which is not a folder on its worker's machine`);
     const from = await realpath(source);
     // One by one, since `cp` refuses a folder that holds its destination, as the config file's own does.
     const copies = (await readdir(from)).map((name) =>
@@ -62,6 +66,8 @@ export class CopyFolders {
     const { root } = this.of(id);
     const names = await readdir(root).catch(() => []);
     for (const name of names.filter((each) => each.endsWith('.pid'))) await stopOrphan(join(root, name));
-    await rm(root, { recursive: true, force: true, maxRetries: 3 });
+    const removeAll = (): Promise<void> => rm(root, { recursive: true, force: true, maxRetries: 3 });
+    // Nothing can be removed from a read-only folder.
+    await removeAll().catch(() => promisify(execFile)('chmod', ['-R', 'u+rwX', root]).then(removeAll));
   }
 }

@@ -79,6 +79,9 @@ export function createFront(keys: Omit<CopyAddress, 'url'>, { serve, isAlive, tu
     const actor = turns && writerOf(request);
     if (!actor) return serve(request, response);
     const isStalled = (): boolean => !request.complete || response.writableNeedDrain;
-    await turns.take({ actor, isStalled }, async () => (response.destroyed ? undefined : serve(request, response)));
+    const isRead = READS.has(request.method as string);
+    await turns.take({ actor, isRead, isStalled }, async () =>
+      response.destroyed ? undefined : serve(request, response),
+    );
   };
 }

@@ -22,17 +22,20 @@ export interface CopyActivities {
 }
 
 const WATCH_MS = 500;
+/** After an outage of Postgres every lease has run out, and a worker that lives needs this long to renew its own. */
+const SILENT_WATCHES = 10;
 const OUTAGE_MS = 60_000;
 
 export function createCopyActivities(
   admin: Admin,
   recipes: () => Recipe[],
-  place: Omit<CopyHost, 'proxy'>,
+  place: Omit<CopyHost, 'proxy' | 'created'>,
 ): { activities: CopyActivities; keepPools(): void; stop(): Promise<void> } {
   const { db, bus, log } = admin;
-  const host = { ...place, proxy: new SiteProxy() };
+  const host = { ...place, proxy: new SiteProxy(), created: new Set<string>() };
   const stopping = new AbortController();
   const busy = new Map<string, Promise<unknown>>();
+  const warned = new Set<string>();
   let stopPools = async (): Promise<void> => {};
 
   const recipeFor = (pool: string): Recipe | undefined => recipes().find((recipe) => recipe.pool === pool);
@@ -57,7 +60,7 @@ export function createCopyActivities(
       if (!recipeFor(row.pool)) await copies.releaseIfSpare(db, id);
       return copies.extendCopyLease(db, id, owner);
     });
-    if (!(await copies.claimCopy(db, id, lease.owner))) return;
+    if (!(await copies.claimCopy(db, id, lease.owner, Boolean(recipe.destroy)))) return;
     lease.hold(performance.now());
     const unsubscribe = bus.subscribe(copies.copyTopic(id), () => lease.renew().catch(() => {}));
     try {
@@ -65,10 +68,14 @@ export function createCopyActivities(
         signal: AbortSignal.any([lease.signal, stopping.signal]),
         claimPort: (port) => persist(() => copies.claimPort(db, id, port)),
         announce: (address) => persist(() => copies.saveAddress(db, id, address)).then(() => announce(id)),
+        warn(text) {
+          if (!warned.has(recipe.pool)) log.warn(`Check ${recipe.entry}: ${text}`);
+          warned.add(recipe.pool);
+        },
       });
       if (failure) log.warn({ copy: id }, `A copy of ${recipe.entry} failed: ${failure}`);
       if (stopping.signal.aborted) await copies.releaseIfSpare(db, id);
-      await persist(() => copies.endCopy(db, id, failure ?? 'its worker stopped', isDestroyed));
+      await persist(() => copies.endCopy(db, id, failure ?? copies.WORKER_LOST.stopped, isDestroyed));
       announce(id);
     } finally {
       unsubscribe();
@@ -77,10 +84,11 @@ export function createCopyActivities(
   }
 
   async function runCopy(id: string): Promise<boolean> {
-    for (;;) {
-      await copies.endIfUnattended(db, id);
+    for (let silentWatches = 0; ; ) {
+      await copies.endIfUnattended(db, id, silentWatches >= SILENT_WATCHES);
       const row = await copies.readCopy(db, id);
       if (!row || row.hasEnded) return Boolean(row?.failure);
+      silentWatches = row.isSilent && !busy.has(id) ? silentWatches + 1 : 0;
       const recipe = recipeFor(row.pool);
       if (row.isClaimed || busy.has(id)) await sleep(WATCH_MS, undefined, stopping);
       else if (recipe && !stopping.signal.aborted) await inFolder(id, hold(recipe, row));
@@ -96,11 +104,18 @@ export function createCopyActivities(
     if (!row || row.isDestroyed) return;
     // The entry may have been edited since.
     const recipe = recipes().find(({ entry }) => row.pool.startsWith(`${entry} `));
-    if (!recipe) return;
-    await inFolder(id, destroyCopy(host, recipe, row)).catch((error) => {
-      log.warn({ copy: id }, `The copy ${row.name} of ${recipe.entry} was not destroyed: ${causeOf(error)}`);
+    try {
+      if (!recipe?.destroy)
+        throw new Error('the config file no longer has its destroy. Put that back, or remove it by hand');
+      await inFolder(
+        id,
+        destroyCopy(host, recipe, row).then(() => host.folders.remove(id).catch(() => {})),
+      );
+    } catch (error) {
+      const entry = row.pool.slice(0, row.pool.lastIndexOf(' '));
+      log.warn({ copy: id }, `The copy ${row.name} of ${entry} was not destroyed: ${causeOf(error)}`);
       throw new Error("its destroy failed; the worker's log has the cause");
-    });
+    }
   }
 
   const activities: CopyActivities = {

@@ -37,17 +37,24 @@ export function keepPools(services: GatewayServices, { recipes, folders, isBusyW
 
   const loop = repeat('keep the pools of copies', PAUSE_MS, log, async () => {
     for (const { pool, poolSize, max } of recipes()) await fillPool(db, pool, poolSize, max);
-    // The folders first: one that is made after this has its row in the list.
-    const onDisk = await folders.ids();
     const copies = await listCopies(db);
-    const living = new Set(copies.filter(({ hasEnded }) => !hasEnded).map(({ id }) => id));
-    for (const id of onDisk) if (!living.has(id) && !isBusyWith(id)) await folders.remove(id);
     if (copies.length > 0) announceReleased(bus, await releaseOwnerless(db));
     await Promise.all(copies.filter(({ hasWorkflow }) => !hasWorkflow).map(({ id }) => startWorkflow(id)));
   });
+  // Apart from the pools, which must not stop for a folder that cannot be removed.
+  const sweep = repeat('remove the folder of a copy that has ended', PAUSE_MS, log, async () => {
+    // The folders first: one that is made after this has its row in the list.
+    const onDisk = await folders.ids();
+    if (onDisk.length === 0) return;
+    // Until its row goes, another worker may be running a copy's `destroy` there.
+    const known = new Set((await listCopies(db)).map(({ id }) => id));
+    const removals = onDisk.filter((id) => !known.has(id) && !isBusyWith(id)).map((id) => folders.remove(id));
+    await Promise.allSettled(removals);
+    await Promise.all(removals);
+  });
   const unsubscribe = bus.subscribe(COPIES_CHANGED, () => setTimeout(loop.hurry, REFILL_AFTER_MS));
-  return () => {
+  return async () => {
     unsubscribe();
-    return loop.stop();
+    await Promise.all([loop.stop(), sweep.stop()]);
   };
 }

@@ -26,6 +26,7 @@ export interface Making {
   recipe: Recipe;
   folder: CopyFolder;
   proxy: SiteProxy;
+  created: Set<string>;
   /** Aborts when the copy is released, or takes too long to start. */
   signal: AbortSignal;
   /** It is stopped when the copy ends. */
@@ -98,6 +99,12 @@ async function startCreated(making: Making): Promise<Started> {
   const answers = [printed, ...printed.split('\n').reverse()].map(jsonOrText);
   const url = httpUrl.safeParse(answers.find(isObject)?.url).data;
   if (!url) throw new Error('its create printed no line such as {"url": "http://127.0.0.1:8000"}');
+  const { created, defer, signal } = making;
+  if (created.has(url))
+    throw new Error('its create printed the address of another copy; give each its own, as with {port}');
+  signal.throwIfAborted();
+  created.add(url);
+  defer(() => created.delete(url));
   return listeningAt(making, new URL(url));
 }
 

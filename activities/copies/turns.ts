@@ -1,18 +1,24 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { causeOf } from '../../lib/cause.ts';
 import type { Trouble } from '../../triggers/problems.ts';
 import type { SiteState } from '../../upstreams/drivers/driver.ts';
 import type { WatchedState } from '../../upstreams/state/index.ts';
+import { BadData } from '../../upstreams/state/limits.ts';
 
 export type Actor = 'agent' | 'world';
 
 export interface Write {
   actor: Actor;
+  /** It takes a turn only in case it changes something, as the world's GETs do. */
+  isRead: boolean;
   /** Whether its sender is the one who keeps it from ending. */
   isStalled(): boolean;
 }
 
 /** How long a write waits for the other side's. */
-export const TURN_WAIT_MS = 5000;
+const TURN_WAIT_MS = 5000;
+/** Apps that keep their data in files often answer first and save after, as json-server does. */
+export const LATE_SAVE_MS = 100;
 
 /**
  * An app cannot say who changed what. So the agent and the world take turns to write, and the state is read between
@@ -25,29 +31,62 @@ export class Turns {
   private isChanging = false;
   private looks: Promise<unknown> = Promise.resolve();
   private readonly troubles = new Map<string, Trouble>();
+  private hasAgentWritten = false;
+  /** Whose doing it is that the state cannot be read, for as long as it cannot. */
+  private spoiledBy: 'agent' | 'scenario' | undefined;
+  private saved: Promise<unknown> = Promise.resolve();
   private readonly state: WatchedState;
+  private readonly saveMs: number;
 
-  constructor(state: WatchedState) {
+  /** A write keeps its turn for `saveMs` after its answer. */
+  constructor(state: WatchedState, saveMs: number) {
     this.state = state;
+    this.saveMs = saveMs;
   }
 
   /** Runs `send` in its actor's turn. */
   async take(write: Write, send: () => Promise<void>): Promise<void> {
     if (write.actor === this.actor && !this.isChanging && this.waiting.size === 0) this.writing.add(write);
     else await this.wait(write);
+    this.hasAgentWritten ||= write.actor === 'agent';
     try {
       await send();
+      if (this.saveMs > 0 && !write.isRead) {
+        this.saved = sleep(this.saveMs);
+        await this.saved;
+      }
     } finally {
       this.writing.delete(write);
       this.passOn();
     }
   }
 
-  report(): Promise<SiteState> {
+  async report(): Promise<SiteState> {
+    await this.saved;
     return this.inOrder(async () => {
-      await this.state.attribute(this.actor);
-      return { ...(await this.state.report()), troubles: [...this.troubles.values()] };
+      try {
+        await this.look();
+        return { ...(await this.state.report()), troubles: [...this.troubles.values()] };
+      } catch (error) {
+        if (this.spoiledBy !== 'agent') throw error;
+        const detail = `the agent's writes left its state unreadable: ${causeOf(error)}`;
+        return {
+          state_diff: null,
+          troubles: [...this.troubles.values(), { kind: 'site_unreachable', cause: 'agent', detail }],
+        };
+      }
     });
+  }
+
+  private async look(): Promise<void> {
+    try {
+      await this.state.attribute(this.actor);
+      this.spoiledBy = undefined;
+    } catch (error) {
+      const isAgents = this.actor === 'agent' && this.hasAgentWritten && error instanceof BadData;
+      this.spoiledBy ??= isAgents ? 'agent' : 'scenario';
+      throw error;
+    }
   }
 
   private async wait(write: Write): Promise<void> {
@@ -87,9 +126,10 @@ export class Turns {
     }
     this.isChanging = true;
     void this.inOrder(async () => {
-      await this.state
-        .attribute(this.actor)
-        .catch((error) => this.mixed(`the state could not be read between them (${causeOf(error)})`, 'scenario'));
+      await this.look().catch((error) =>
+        this.mixed(`the state could not be read between them (${causeOf(error)})`, this.spoiledBy ?? 'scenario'),
+      );
+      this.hasAgentWritten = false;
       this.actor = next;
       this.isChanging = false;
       admitNext();

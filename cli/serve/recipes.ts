@@ -7,6 +7,19 @@ import { copySettings, DEFAULT_MAX_COPIES, DEFAULT_POOL } from '../config/progra
 import { variable } from '../variables.ts';
 import { inherited, type Listed, listedIn } from './entries.ts';
 
+/** Hiding a shorter value, such as the 1 of `DEBUG`, would only garble messages. */
+const SHORTEST_SECRET = 4;
+
+/** By the line, since an error quotes one line of output. The longest come first, as one may hold another. */
+function secretsOf(writtenEnv: object = {}, { secretNames }: Config): string[] {
+  const names = JSON.stringify(writtenEnv).match(/(?<=\$\{)\w+/g) ?? [];
+  return [...names, ...secretNames]
+    .flatMap((name) => variable(name)?.split('\n') ?? [])
+    .map((line) => line.trim())
+    .filter((line) => line.length >= SHORTEST_SECRET)
+    .sort((a, b) => b.length - a.length);
+}
+
 export function recipeOf({ kind, name, settings }: Listed, config: Config): Recipe | undefined {
   const copies = copySettings(settings);
   if (!copies) return undefined;
@@ -16,7 +29,6 @@ export function recipeOf({ kind, name, settings }: Listed, config: Config): Reci
   const written = (config.source.value as Record<string, Record<string, { env?: object }>>)[`${kind}s`]?.[name];
   const version = hash('sha256', JSON.stringify([command, written?.env, state, transport, copy, create, destroy]));
   const entry = `${kind} ${name}`;
-  const filledIn = Object.entries(env).filter(([key, value]) => value !== (written?.env as typeof env)?.[key]);
   return {
     pool: `${entry} ${version.slice(0, 12)}`,
     entry,
@@ -31,9 +43,7 @@ export function recipeOf({ kind, name, settings }: Listed, config: Config): Reci
     destroy,
     env,
     inherited: inherited(config),
-    secrets: [...filledIn.map(([, value]) => value), ...[...config.secretNames].map(variable)].flatMap(
-      (value) => value || [],
-    ),
+    secrets: secretsOf(written?.env, config),
     state,
   };
 }

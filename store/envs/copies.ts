@@ -12,6 +12,9 @@ const LEASE_END = `clock_timestamp() + '${COPY_LEASE_MS} ms'`;
 const LIVE = 'not is_released and ended_at is null';
 const UNIQUE_VIOLATION = '23505';
 
+/** The failures that say nothing of a copy's entry. */
+export const WORKER_LOST = { died: 'its worker died', stopped: 'its worker stopped' } as const;
+
 export interface CopyRow {
   id: string;
   pool: string;
@@ -19,13 +22,17 @@ export interface CopyRow {
   env: string | null;
   address: CopyAddress | null;
   isClaimed: boolean;
+  /** Its worker's lease has run out. */
+  isSilent: boolean;
   hasEnded: boolean;
   /** Why it ended while it was wanted. */
   failure: string | null;
+  /** Or it never needed that. */
   isDestroyed: boolean;
 }
 
 const COLUMNS = `id, pool, name, env, address, failure, owner is not null as "isClaimed",
+  coalesce(lease_until < clock_timestamp(), false) as "isSilent",
   ended_at is not null as "hasEnded", is_destroyed as "isDestroyed"`;
 
 const newId = (): string => randomBytes(8).toString('hex');
@@ -101,9 +108,8 @@ export const releaseIfSpare = (db: Queryable, id: string): Promise<string[]> =>
 export const releaseOwnerless = (db: Queryable): Promise<string[]> =>
   release(db, 'env is not null and not exists (select from envs where ref = copies.env)', []);
 
-export async function listCopies(db: Queryable): Promise<{ id: string; hasEnded: boolean; hasWorkflow: boolean }[]> {
-  const sql =
-    'select id, ended_at is not null as "hasEnded", has_workflow as "hasWorkflow" from copies order by env is null';
+export async function listCopies(db: Queryable): Promise<{ id: string; hasWorkflow: boolean }[]> {
+  const sql = 'select id, has_workflow as "hasWorkflow" from copies order by env is null';
   return (await db.query(sql)).rows;
 }
 
@@ -112,9 +118,10 @@ export async function markWorkflowStarted(db: Queryable, id: string): Promise<vo
 }
 
 /** A copy is started once. If its worker dies, so has its data. */
-export async function claimCopy(db: Queryable, id: string, owner: string): Promise<boolean> {
-  const sql = `update copies set owner = $2, lease_until = ${LEASE_END} where id = $1 and owner is null and ${LIVE}`;
-  return Boolean((await db.query(sql, [id, owner])).rowCount);
+export async function claimCopy(db: Queryable, id: string, owner: string, needsDestroy: boolean): Promise<boolean> {
+  const sql = `update copies set owner = $2, lease_until = ${LEASE_END}, is_destroyed = not $3
+     where id = $1 and owner is null and ${LIVE}`;
+  return Boolean((await db.query(sql, [id, owner, needsDestroy])).rowCount);
 }
 
 /** Whether the copy is still wanted. The lease goes on while a released one is stopped. */
@@ -143,13 +150,13 @@ export async function endCopy(db: Queryable, id: string, failure: string | undef
   );
 }
 
-/** Ends a copy that was released before any worker began it, or whose worker has gone silent. */
-export async function endIfUnattended(db: Queryable, id: string): Promise<void> {
+/** Ends a copy that was released before any worker began it, or, with `orSilent`, one whose lease has run out. */
+export async function endIfUnattended(db: Queryable, id: string, orSilent: boolean): Promise<void> {
   await db.query(
-    `update copies set ended_at = now(), is_destroyed = owner is null,
-       failure = case when not is_released then 'its worker died' end
-     where id = $1 and ended_at is null and (lease_until < clock_timestamp() or owner is null and is_released)`,
-    [id],
+    `update copies set ended_at = now(), is_destroyed = is_destroyed or owner is null,
+       failure = case when not is_released then $3 end
+     where id = $1 and ended_at is null and ($2 and lease_until < clock_timestamp() or owner is null and is_released)`,
+    [id, orSilent, WORKER_LOST.died],
   );
 }
 

@@ -23,6 +23,8 @@ describe('a site with a copy for each rollout', function () {
       worldWrites('edit', '^/notes/edit$', { path: '/notes/1', body: { text: 'theirs' } }),
       worldWrites('mark', '^/notes/mark$', { method: 'GET', path: '/seen/1' }),
       worldWrites('add', '^/notes/add$', { path: '/notes/${args.id}', body: { by: 'world', pauseMs: 5 } }),
+      worldWrites('late', '^/notes/late$', { path: '/late/2' }),
+      worldWrites('spoil', '^/notes/spoil$', { path: '/spoil' }),
     ],
   };
   let project;
@@ -108,6 +110,28 @@ describe('a site with a copy for each rollout', function () {
     for (const { id, by } of added) assert.deepEqual(writers.get(id), [by], `note ${id}`);
   });
 
+  it('does so for an app that answers first and saves after', async () => {
+    const one = await rollout();
+    await one.visit('/notes/notes/late');
+    await one.visit('/notes/late/3', { body: {} });
+    const { valid, sites } = await one.settle();
+    assert.deepEqual([valid, ...sites.notes.changed_by.notes.map(({ by }) => by)], [true, ['world'], ['agent']]);
+  });
+
+  it('blames whoever made the state unreadable', async () => {
+    const [flooded, spoiled, spoiledForIt] = await Promise.all([rollout(), rollout(), rollout()]);
+    await flooded.visit('/notes/flood', { body: {} });
+    await flooded.visit('/notes/notes/edit');
+    await spoiled.visit('/notes/spoil', { body: {} });
+    await spoiledForIt.visit('/notes/notes/spoil');
+    await spoiledForIt.visit('/notes/about', { body: {} });
+    assert.deepEqual(await Promise.all([flooded, spoiled, spoiledForIt].map(troubles)), [
+      ['changes_mixed agent', 'site_unreachable agent'],
+      ['site_unreachable agent'],
+      ['site_unreachable infrastructure'],
+    ]);
+  });
+
   it("blames an agent that keeps a write open to pass it off as the world's", async () => {
     const one = await rollout();
     const stalled = request(`${one.url}/website/notes/notes/2`, { method: 'POST' });
@@ -172,7 +196,13 @@ describe('a site with a copy for each rollout', function () {
 
     project.configure({ websites: { notes: notesEntry({}, { command: [process.execPath, 'missing.cjs'] }) } });
     await up.says(/notes has no copy for this env: its command exited with code 1: Error: Cannot find module/, 30_000);
+    project.configure({ websites: { notes: notesEntry({ copy: './ap' }) } });
+    await up.says(/perRollout.copy names \S+\/ap, which is not a folder/, 30_000);
     assert.equal((await about(await rollout())).env.WHERE, 'edited');
+
+    project.configure({ websites: { notes: notesEntry({}, { state: { json: 'bd.json' } }) } });
+    await up.says(/Check website notes: its state, bd.json, is not in its copy's folder/, 30_000);
+    await up.says(/(Reloaded.*){2}/s, 30_000);
   });
 
   it('cannot be asked for through the API', async () => {

@@ -43,5 +43,6 @@ describe('copies, after kill -9', function () {
     assert.deepEqual(await troubles(fresh), []);
     await eventually(() => assertGone(left), 60_000);
     await eventually(() => about(gateway.env), 60_000);
+    assert.ok((await troubles(gateway.env)).includes('site_lost_state infrastructure'));
   });
 });

@@ -7,11 +7,12 @@ import { about, FIRST_NOTES, groupOf, notesOf, projectWith } from './support.ts'
 
 // As a container would, the app runs out of its worker's reach.
 const CREATE = `
-const { cpSync, existsSync, writeFileSync } = require('node:fs');
-const { PORT, ROLLOUT_ID, PASSWORD } = process.env;
+const { cpSync, existsSync, readFileSync, writeFileSync } = require('node:fs');
+const { ROLLOUT_ID, DATABASE } = process.env;
+const PORT = existsSync('port') ? readFileSync('port', 'utf8') : process.env.PORT;
 const cwd = 'made/' + ROLLOUT_ID;
 cpSync('app', cwd, { recursive: true });
-if (existsSync('broken')) throw new Error('the database refused ' + PASSWORD);
+if (existsSync('broken')) throw new Error('the database refused ' + new URL(DATABASE).password);
 const app = require('node:child_process').spawn(process.execPath, ['app.cjs'], { cwd, detached: true, stdio: 'ignore' });
 app.unref();
 writeFileSync(cwd + '/pid', String(app.pid));
@@ -25,18 +26,19 @@ rmSync(cwd, { recursive: true, force: true });`;
 
 describe("copies made by the user's own programs", function () {
   this.timeout(120_000);
-  const PASSWORD = { PASSWORD: 'hunter2-hunter2' };
+  const PASSWORD = { PASSWORD: 'hunter2-hunter2', DEBUG: '1' };
   let project;
   let up;
+  let notes;
   const made = () => readdirSync(join(project.cwd, 'made'));
   const ask = () => asOperator(`${up.url}/api/envs/default/rollouts`, 'POST', {});
   const remove = ({ id }) => asOperator(`${up.url}/api/envs/${id}`, 'DELETE');
 
   before(async () => {
     const node = process.execPath;
-    const notes = {
+    notes = {
       perRollout: { create: [node, 'create.cjs'], destroy: [node, 'destroy.cjs'], max: 3 },
-      env: { PASSWORD: '${PASSWORD}' },
+      env: { DATABASE: 'postgres://app:${PASSWORD}@db', DEBUG: '${DEBUG}' },
       state: { command: ['sh', '-c', 'cat "made/$ROLLOUT_ID/db.json"'] },
     };
     project = await projectWith({ websites: { notes } }, { 'create.cjs': CREATE, 'destroy.cjs': DESTROY });
@@ -71,6 +73,14 @@ describe("copies made by the user's own programs", function () {
     assert.doesNotMatch(up.stdout + up.stderr, /hunter2/);
   });
 
+  it("are refused at another copy's address", async () => {
+    writeFileSync(join(project.cwd, 'port'), (await about(up.env)).env.PORT);
+    const { status, body } = await ask();
+    rmSync(join(project.cwd, 'port'));
+    assert.equal(status, 502);
+    assert.match(body.error, /its create printed the address of another copy/);
+  });
+
   it('have callers past the cap wait for a place, and then refuse them', async () => {
     const [one, two] = await Promise.all([up.env.rollout(), up.env.rollout()]);
     const waiting = [ask(), ask()];
@@ -82,12 +92,14 @@ describe("copies made by the user's own programs", function () {
     await remove(served.body);
   });
 
-  it('are destroyed after kill -9 by the next start, and by a stop', async () => {
+  it('are destroyed after kill -9, once a config file has their destroy, and by a stop', async () => {
     const before = made();
     await up.stop('SIGKILL');
+    project.configure({});
     up = await project.start(['up'], PASSWORD);
-    assert.deepEqual(await notesOf(up.env), FIRST_NOTES);
-    assert.ok((await troubles(up.env)).includes('site_lost_state infrastructure'));
+    await up.says(/of website notes was not destroyed: the config file no longer has its destroy/, 60_000);
+    project.configure({ websites: { notes } });
+    await eventually(async () => assert.deepEqual(await notesOf(up.env), FIRST_NOTES));
     await eventually(
       () =>
         assert.deepEqual(

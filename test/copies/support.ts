@@ -25,6 +25,10 @@ require('node:http').createServer(async (request, response) => {
   if (route === 'away') return response.writeHead(302, { location: 'http://' + request.headers.host + '/notes' }).end();
   if (route === 'about')
     return response.setHeader('content-type', 'application/json').end(JSON.stringify({ pid: process.pid, cwd: process.cwd(), argv: process.argv.slice(2), env: process.env, headers: request.headers }));
+  if (route === 'late') return response.end(() => setTimeout(save, 5, Number(id), { late: true }));
+  if (route === 'spoil') return response.end(writeFileSync('db.json', '{"notes": ['));
+  if (route === 'flood')
+    return response.end(writeFileSync('db.json', JSON.stringify({ notes: Array.from({ length: 10002 }, (_, id) => ({ id })) })));
   if (route === 'seen') save(Number(id), { seen: true });
   else if (route !== 'notes') return response.writeHead(404).end();
   if (request.method === 'POST') {

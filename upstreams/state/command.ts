@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createWriteStream } from 'node:fs';
 import { pipeline } from 'node:stream/promises';
@@ -20,10 +20,18 @@ async function* withinLimit(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffe
   }
 }
 
+/** Ends the process group if this process dies first, which closes the pipe that the shell waits on. */
+const guard = (pid: number): ChildProcess =>
+  spawn('/bin/sh', ['-c', 'read _; kill -KILL "-$0"', String(pid)], {
+    detached: true,
+    stdio: ['pipe', 'ignore', 'ignore'],
+  }).on('error', () => {});
+
 /** Runs the command and saves what it prints. Its standard error may hold data or secrets, so errors leave it out. */
 export async function saveOutput(command: string[], file: string, { cwd, env, signal }: CommandOptions): Promise<void> {
   const [program = '', ...args] = command;
   const child = spawn(program, args, { cwd, env, detached: true, stdio: ['ignore', 'pipe', 'ignore'] });
+  const guarding = child.pid ? guard(child.pid) : undefined;
   const stop = new AbortController();
   const abort = (): void => stop.abort(signal.reason);
   signal.addEventListener('abort', abort);
@@ -43,5 +51,6 @@ export async function saveOutput(command: string[], file: string, { cwd, env, si
     signal.removeEventListener('abort', abort);
     stop.abort();
     await Promise.allSettled([exited, saved]);
+    guarding?.kill('SIGKILL');
   }
 }

@@ -15,7 +15,7 @@ import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { Minimatch } from 'minimatch';
 import { ignoring } from './ignore.ts';
-import { checkChanges, checkSize, MAX_FILES, MAX_STATE_BYTES, MAX_VALUE_BYTES } from './limits.ts';
+import { BadData, checkChanges, checkSize, MAX_FILES, MAX_STATE_BYTES, MAX_VALUE_BYTES } from './limits.ts';
 import { type Look, locate, MidWrite, stampOf, statOf, unlessMissing } from './look.ts';
 import { type Fields, type Found, toRecord, writesBetween } from './records.ts';
 import { recall, remember } from './scratch.ts';
@@ -111,7 +111,7 @@ export const lookAtFiles: Look = (request) => {
     let bytes = 0;
     let hasRead = request.isFirst;
     for (const [id, path, stats] of root ? walk(root, (id) => globs.some((glob) => glob.match(id))) : []) {
-      if (now.size === MAX_FILES) throw new Error(`it holds more than ${MAX_FILES} files and folders`);
+      if (now.size === MAX_FILES) throw new BadData(`it holds more than ${MAX_FILES} files and folders`);
       bytes += Number(stats.size);
       checkSize(bytes, MAX_STATE_BYTES);
       const stamp = stampOf(stats, startedAt);

@@ -6,7 +6,7 @@ import { causeOf } from '../../lib/cause.ts';
 import { packageRoot } from '../../store/database.ts';
 import { saveOutput } from './command.ts';
 import { History } from './history.ts';
-import { PATIENCE_MS } from './limits.ts';
+import { BadData, PATIENCE_MS } from './limits.ts';
 import type { Write } from './records.ts';
 import { KINDS, type StateSetting } from './schema.ts';
 import type { Outcome, Task } from './thread.ts';
@@ -57,7 +57,8 @@ async function lookPatiently(task: Task, signal: AbortSignal): Promise<Write[]> 
     const outcome = await threads().run(task);
     if ('writes' in outcome) return outcome.writes;
     deadline ??= performance.now() + PATIENCE_MS;
-    if (!outcome.isMidWrite || performance.now() > deadline) throw new Error(outcome.cause);
+    if (!outcome.isMidWrite || performance.now() > deadline)
+      throw new (outcome.isBadData ? BadData : Error)(outcome.cause);
     await sleep(pause);
     signal.throwIfAborted();
   }
@@ -79,7 +80,8 @@ export async function watchState(setting: StateSetting, place: StatePlace): Prom
       if (command) await saveOutput(command, join(dir, path), { cwd, env, signal });
       return await lookPatiently({ kind, dir, path, scratchDir, ignore, isFirst }, signal);
     } catch (error) {
-      throw new Error(`cannot read the state in ${command ? `the output of ${command[0]}` : path}: ${causeOf(error)}`);
+      const where = command ? `the output of ${command[0]}` : path;
+      throw new (error instanceof BadData ? BadData : Error)(`cannot read the state in ${where}: ${causeOf(error)}`);
     }
   }
 

@@ -2,12 +2,13 @@ import { causeOf } from '../../lib/cause.ts';
 import { isObject, MAX_DEPTH, nestsDeeperThan } from '../../lib/issues.ts';
 import { pythonLoads, SpeltNumber } from '../../lib/python.ts';
 import type { Ignored } from './ignore.ts';
+import { BadData } from './limits.ts';
 import { type Fields, type Found, idOf, toRecord } from './records.ts';
 
 /** Lists the top-level keys, so that one with no records is seen to come and go. */
 const KEYS = '$keys';
 
-export class NotJson extends Error {}
+export class NotJson extends BadData {}
 
 /** Spells out the numbers that a report would round. */
 function exact(value: unknown): unknown {
@@ -29,7 +30,7 @@ export function parseDocument(bytes: Uint8Array): unknown {
     // The parser's own message quotes the data, which must stay out of logs.
     throw new NotJson(`it is not UTF-8 JSON${/ at position \d+/.exec(causeOf(error))?.[0] ?? ''}`);
   }
-  if (nestsDeeperThan(parsed, MAX_DEPTH)) throw new Error(`it nests deeper than ${MAX_DEPTH} levels`);
+  if (nestsDeeperThan(parsed, MAX_DEPTH)) throw new BadData(`it nests deeper than ${MAX_DEPTH} levels`);
   return parsed;
 }
 

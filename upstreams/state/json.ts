@@ -20,6 +20,6 @@ export const lookAtJson: Look = (request) => {
     remember(request, bytes);
     return writes;
   } catch (error) {
-    throw error instanceof NotJson ? new MidWrite(error.message) : error;
+    throw error instanceof NotJson ? new MidWrite(error.message, { cause: error }) : error;
   }
 };

@@ -12,13 +12,16 @@ export const COMMAND_TIMEOUT_MS = 30_000;
 /** How long a busy database or a half-written file is waited for. */
 export const PATIENCE_MS = 2000;
 
+/** The look failed because of what the data is, so whoever wrote it is the cause. */
+export class BadData extends Error {}
+
 export function checkSize(bytes: number, limit: number, what = 'it'): void {
-  if (bytes > limit) throw new Error(`${what} is over the limit of ${limit / MIB} MiB`);
+  if (bytes > limit) throw new BadData(`${what} is over the limit of ${limit / MIB} MiB`);
 }
 
 export function checkChanges(records: number, bytes = 0): void {
   if (records > MAX_CHANGED_RECORDS) {
-    throw new Error(`more than ${MAX_CHANGED_RECORDS} records changed; list what is not state under \`ignore\``);
+    throw new BadData(`more than ${MAX_CHANGED_RECORDS} records changed; list what is not state under \`ignore\``);
   }
   checkSize(bytes, MAX_CHANGED_BYTES, 'the size of the changed records');
 }

@@ -1,5 +1,6 @@
 import { type BigIntStats, lstatSync, realpathSync } from 'node:fs';
 import { join, relative } from 'node:path';
+import { BadData } from './limits.ts';
 import type { Write } from './records.ts';
 import { leavesFolder } from './schema.ts';
 
@@ -47,8 +48,8 @@ export function locate({ dir, path }: LookRequest, kind: 'file' | 'folder'): str
   const root = realpathSync(dir);
   const real = unlessMissing(() => realpathSync(join(root, path)));
   if (!real) return undefined;
-  if (leavesFolder(relative(root, real))) throw new Error("a symbolic link leads out of the copy's folder");
+  if (leavesFolder(relative(root, real))) throw new BadData("a symbolic link leads out of the copy's folder");
   const stats = lstatSync(real);
-  if (!(kind === 'file' ? stats.isFile() : stats.isDirectory())) throw new Error(`it is not a ${kind}`);
+  if (!(kind === 'file' ? stats.isFile() : stats.isDirectory())) throw new BadData(`it is not a ${kind}`);
   return real;
 }

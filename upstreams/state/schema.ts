@@ -11,7 +11,8 @@ export const leavesFolder = (path: string): boolean => isAbsolute(path) || norma
 const pathInCopy = z
   .string()
   .refine((path) => path !== '' && !path.includes('\0'), 'must be a path')
-  .refine((path) => !leavesFolder(path), "must be relative to the copy's folder, and stay inside it");
+  .refine((path) => !leavesFolder(path), "must be relative to the copy's folder, and stay inside it")
+  .refine((path) => !path.includes('{dir}'), "must leave out {dir}, as it is relative to the copy's folder");
 
 export const stateSchema = document(
   {

@@ -13,7 +13,7 @@ import {
 import { join } from 'node:path';
 import { causeOf } from '../../../lib/cause.ts';
 import { ignoring } from '../ignore.ts';
-import { checkSize, MAX_STATE_BYTES } from '../limits.ts';
+import { BadData, checkSize, MAX_STATE_BYTES } from '../limits.ts';
 import { type Look, type LookRequest, locate, MidWrite, stampOf, statOf, unlessMissing } from '../look.ts';
 import type { Write } from '../records.ts';
 import { recall, remember } from '../scratch.ts';
@@ -46,7 +46,7 @@ function explained(error: unknown): unknown {
   if (cause.includes('same text encoding')) return new Error('its text encoding is UTF-16, and only UTF-8 can be read');
   if (cause.includes('no query solution'))
     return new Error("a WITHOUT ROWID table is ordered by the app's own collation");
-  return error;
+  return /not a database|is malformed|is corrupt/.test(cause) ? new BadData(cause) : error;
 }
 
 function takeSnapshot(path: string | undefined, snapshot: string): void {
