@@ -30,5 +30,5 @@ export async function copyWorkflow(id: string): Promise<void> {
   ]);
   await forgetCopy(id);
   for (const ending of endings) if (ending.status === 'rejected') throw ending.reason;
-  if (wasLost) throw ApplicationFailure.nonRetryable("the copy did not start, or was lost; its worker's log says why");
+  if (wasLost) throw ApplicationFailure.nonRetryable("the copy's worker stopped, or has logged why the copy failed");
 }

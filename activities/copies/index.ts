@@ -1,4 +1,5 @@
 // Each activity takes a copy's id and reads the rest, so that no command, address or key enters history.
+import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Admin } from '../../envs/admin.ts';
 import { replaceLostCopy } from '../../envs/reset.ts';
@@ -34,6 +35,8 @@ export function createCopyActivities(
   const { db, bus, log } = admin;
   const host = { ...place, proxy: new SiteProxy(), created: new Set<string>() };
   const stopping = new AbortController();
+  // Each copy that another worker holds may be watched from here.
+  setMaxListeners(0, stopping.signal);
   const busy = new Map<string, Promise<unknown>>();
   const warned = new Set<string>();
   let stopPools = async (): Promise<void> => {};

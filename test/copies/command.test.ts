@@ -205,6 +205,11 @@ describe('a site with a copy for each rollout', function () {
     await up.says(/(Reloaded.*){2}/s, 30_000);
   });
 
+  it("refuses a state's path that names {dir}", async () => {
+    project.configure({ websites: { notes: notesEntry({}, { state: { json: '{dir}/db.json' } }) } });
+    await up.says(/websites.notes.state.json must leave out \{dir}/);
+  });
+
   it('cannot be asked for through the API', async () => {
     const websites = { notes: { url: 'http://127.0.0.1:1', perRollout: { pool: 'website notes' } } };
     const { status, body } = await asOperator(`${up.url}/api/envs/other`, 'PUT', { websites });

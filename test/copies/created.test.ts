@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { request } from 'node:http';
 import { join } from 'node:path';
-import { asOperator, troubles } from '../support/stack.ts';
+import { asOperator, TOKEN, troubles } from '../support/stack.ts';
 import { eventually } from '../support/wait.ts';
 import { about, FIRST_NOTES, groupOf, notesOf, projectWith } from './support.ts';
 
@@ -12,6 +13,7 @@ const { ROLLOUT_ID, DATABASE } = process.env;
 const PORT = existsSync('port') ? readFileSync('port', 'utf8') : process.env.PORT;
 const cwd = 'made/' + ROLLOUT_ID;
 cpSync('app', cwd, { recursive: true });
+while (existsSync('wait')) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20);
 if (existsSync('broken')) throw new Error('the database refused ' + new URL(DATABASE).password);
 const app = require('node:child_process').spawn(process.execPath, ['app.cjs'], { cwd, detached: true, stdio: 'ignore' });
 app.unref();
@@ -79,6 +81,18 @@ describe("copies made by the user's own programs", function () {
     rmSync(join(project.cwd, 'port'));
     assert.equal(status, 502);
     assert.match(body.error, /its create printed the address of another copy/);
+  });
+
+  it('are not kept for a caller that has hung up', async () => {
+    await eventually(() => assert.equal(made().length, 1));
+    writeFileSync(join(project.cwd, 'wait'), '');
+    const headers = { authorization: `Bearer ${TOKEN}` };
+    const asking = request(`${up.url}/api/envs/default/rollouts`, { method: 'POST', headers }).on('error', () => {});
+    asking.end();
+    await eventually(() => assert.equal(made().length, 2));
+    asking.destroy();
+    rmSync(join(project.cwd, 'wait'));
+    await eventually(() => assert.equal(made().length, 1));
   });
 
   it('have callers past the cap wait for a place, and then refuse them', async () => {
