@@ -51,8 +51,13 @@ export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
     key: gateway.access.roleKey(await envIn(gateway, ctx), ctx.params.role as string),
   }),
 
-  createRollout: ({ gateway, ctx, body }) =>
-    manageEnvs(gateway).createRollout(idIn(ctx), ctx.get('idempotency-key').replace(/^"(.*)"$/, '$1'), body),
+  async createRollout({ gateway, ctx, body }) {
+    const key = ctx.get('idempotency-key').replace(/^"(.*)"$/, '$1');
+    const rollout = await manageEnvs(gateway).createRollout(idIn(ctx), key, body);
+    // Nobody will learn its id, and it would hold its copies until it expired.
+    if (!key && ctx.res.destroyed) await deleteEnv(gateway, await requireEnv(gateway, rollout.id));
+    return rollout;
+  },
 
   sites: ({ gateway, env }) => readSites(gateway, env),
   settle: ({ gateway, env, body }) => settle(gateway, env, body.timeout_seconds),
