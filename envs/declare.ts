@@ -125,7 +125,9 @@ export function checkDocument(
   const config = configFor(env, document);
   const triggers = checkTriggers(document.triggers ?? [], config, names, idsByContent(registered));
   // A server that names a website has that site's state, under that site's name.
-  const servers = Object.entries(document.servers ?? {}).flatMap(([name, { website }]) => (website ? [] : name));
+  const servers = Object.entries(document.servers ?? {}).flatMap(([name, { website }]) =>
+    website ? [] : `mcp-${name}`,
+  );
   const triggerIds = [...triggers, ...registered.filter(({ declared }) => !declared).map(({ spec }) => spec)].map(
     ({ id }) => id,
   );

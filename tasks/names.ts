@@ -6,6 +6,7 @@ import type { Task } from './task.ts';
 /** What a task can refer to in its env. */
 export interface Surroundings {
   names: Names;
+  /** As reports name them: `mcp-` and the server's name. */
   servers: string[];
   config: TriggerConfig;
   triggerIds: string[];
@@ -17,8 +18,9 @@ export function checkTaskInEnv(task: Task, { names, servers, config, triggerIds 
     throw new Refusal(sentence(path, reason), { path, reason });
   }
   function requireKnown(kind: string, name: string | undefined, known: string[] | undefined, path: Path): void {
-    if (name !== undefined && known && !known.includes(name))
-      refuse(path, `names unknown ${kind} '${name}'${suggestion(name, known.slice(0, 1000))}`);
+    if (name === undefined || !known || known.includes(name)) return;
+    const meant = known.includes(`mcp-${name}`) ? `mcp-${name}` : name;
+    refuse(path, `names unknown ${kind} '${name}'${suggestion(meant, known.slice(0, 1000))}`);
   }
   function requireReachable({ app, tool }: { app?: string; tool?: string }, path: Path): void {
     requireKnown('tool', tool, names.tools, [...path, 'tool']);

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { fileURLToPath } from 'node:url';
 import { run } from '../support/processes.ts';
-import { troubles } from '../support/stack.ts';
+import { asOperator, troubles } from '../support/stack.ts';
 import { eventually } from '../support/wait.ts';
 import { groupOf, projectWith } from './support.ts';
 
@@ -67,6 +67,30 @@ describe('a stdio MCP server', function () {
     await up.env.post('/reset');
     assert.equal((await count(two, 'count_together')).count, 1);
   });
+});
+
+describe('a task on the filesystem server', () => {
+  it("is graded on the agent's own changes to the files, and passes its check", async () => {
+    const write = (path, content) => ({ type: 'tool', tool: 'write_file', args: { path, content } });
+    const command = [process.execPath, inRepo('node_modules/.bin/mcp-server-filesystem'), '{dir}'];
+    const files = { command, transport: 'stdio', perRollout: { copy: './app' }, state: { files: '.' } };
+    const note = {
+      prompt: 'Write a note.',
+      triggers: [{ when: { type: 'action', tool: 'write_file' }, actions: [write('theirs.txt', 'seen')] }],
+      expect: [
+        { site: 'mcp-files', collection: 'files', added: { id: { equals: 'note.txt' }, content: { regex: 'hi' } } },
+      ],
+      solution: [write('note.txt', 'hi')],
+    };
+    const up = await (await projectWith({ servers: { files }, tasks: { note } })).start(['up']);
+    const checked = await asOperator(`${up.url}/api/envs/default/tasks/check`, 'POST', { task: 'note' });
+    assert.deepEqual(checked.body.faults, []);
+    const rollout = await up.env.rollout({ task: 'note' });
+    for (const path of ['note.txt', 'db.json']) await rollout.call('write_file', { path, content: 'hi' });
+    const { outcome, checks } = await rollout.post('/finish');
+    assert.deepEqual([outcome, checks.map(({ holds }) => holds)], ['fail', [true, false]]);
+    await up.stop();
+  }).timeout(120_000);
 });
 
 describe('the example of the filesystem server', () => {
