@@ -37,6 +37,11 @@ function upstreamsFor(kind: 'websites' | 'servers', { setup }: Env, request: Rol
 const withoutCopy = (upstream: Upstream): Upstream =>
   upstream.perRollout?.isShared ? upstream : atCopyOf(upstream, { url: NO_COPY_URL });
 
+const withoutLimit = ({ perRollout, ...upstream }: Upstream): Upstream => ({
+  ...upstream,
+  perRollout: perRollout && { ...perRollout, max: Number.MAX_SAFE_INTEGER },
+});
+
 async function sharedUpstreams(admin: Admin, rollout: Env, parent: Env): Promise<string[]> {
   const checks = backendsOf(rollout).map(async (backend) => {
     if (!backendsOf(parent).some((other) => sameAddress(other.upstream, backend.upstream))) return [];
@@ -77,7 +82,9 @@ export async function makeRollout(
   // A task may expect calls, or forbid them.
   const record = start?.task ? parent.setup.record || true : parent.setup.record;
   const [websites, servers] = [upstreamsFor('websites', parent, request), upstreamsFor('servers', parent, request)];
-  const setup = mapUpstreams({ ...parent.setup, websites, servers, rollout, record }, withoutCopy);
+  const setup = mapUpstreams({ ...parent.setup, websites, servers, rollout, record }, (upstream) =>
+    withoutCopy(start?.passesCopyLimit ? withoutLimit(upstream) : upstream),
+  );
   const blank = blankEnv(`r${randomBytes(16).toString('hex')}`);
   const { config, concurrentFires, dataKey } = parent.live;
   const env: Env = { ...blank, setup, live: { ...blank.live, config, concurrentFires, dataKey } };

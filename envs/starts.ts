@@ -43,8 +43,12 @@ export async function startFor(admin: Admin, parent: Env, request: RolloutReques
   const { task: id, params, data, triggers = [], labels } = request;
   if (id === undefined && !data && !labels && triggers.length === 0) return undefined;
   const found = id === undefined ? {} : await findTask(admin, parent, id, params);
+  const hasOwnAddresses = Object.keys({ ...request.websites, ...request.servers }).length > 0;
+  if (hasOwnAddresses && found.task?.expect.some((each) => 'same_as_solution' in each))
+    throw new Refusal(`'${id}' expects same_as_solution, which cannot be played at a rollout's own addresses`);
   const start = {
     ...found,
+    hasOwnAddresses,
     data: { ...found.task?.data, ...data },
     triggers: [...(found.task?.triggers ?? []), ...triggers],
     labels: labels ?? {},

@@ -1,12 +1,11 @@
 import { readsAs } from '../triggers/coercion.ts';
 import { shorten } from '../triggers/labels.ts';
-import type { Call } from '../triggers/matching/calls.ts';
 import { compilePredicate } from '../triggers/predicates.ts';
 import { problemCause } from '../triggers/problems.ts';
 import { RegexTimeout } from '../triggers/regex/search.ts';
 import type { CheckStep } from '../triggers/schema/checks.ts';
 import type { Problem } from '../triggers/shapes.ts';
-import { agentCalls, gradeCall } from './calls.ts';
+import { type AgentCall, agentCalls, gradeCall } from './calls.ts';
 import { agentChanges, type Change, entriesOf, namedBy, requireState } from './changes.ts';
 import { type Asked, type Evidence, Ungradable } from './evidence.ts';
 import type { Expectation, ExpectationOf } from './expectations.ts';
@@ -27,13 +26,15 @@ const NO_OTHER_CHANGE = 'no other change by the agent';
 /** `isBroken` says that nobody can tell whether it holds. */
 type Judged = GradedCheck & { isBroken?: boolean };
 
-const broken = (wanted: string, found: string): Judged => ({ holds: false, wanted, found, isBroken: true });
+const broken = (wanted: string, found: string, isBroken = true): Judged => ({ holds: false, wanted, found, isBroken });
 
-function unlessBroken<T>(judge: () => T, otherwise: (cause: string) => T): T {
+function unlessBroken<T>(judge: () => T, otherwise: (cause: string, isBroken: boolean) => T): T {
   try {
     return judge();
   } catch (error) {
-    if (error instanceof Ungradable || error instanceof RegexTimeout) return otherwise(error.message);
+    // A regex reads what the agent wrote, which must not get its episode dropped.
+    if (error instanceof Ungradable || error instanceof RegexTimeout)
+      return otherwise(error.message, error instanceof Ungradable);
     throw error;
   }
 }
@@ -80,8 +81,8 @@ function gradeTogether(
     });
     return gradeRecords(expectations, entries.flatMap(agentChanges), entries);
   }
-  return unlessBroken<ReturnType<typeof gradeTogether>>(judge, (cause) => ({
-    checks: expectations.map(({ site, collection }) => broken(`the changes in ${site}.${collection}`, cause)),
+  return unlessBroken<ReturnType<typeof gradeTogether>>(judge, (cause, isBroken) => ({
+    checks: expectations.map(({ site, collection }) => broken(`the changes in ${site}.${collection}`, cause, isBroken)),
     others: [],
   }));
 }
@@ -124,7 +125,7 @@ export function grade(task: Task, evidence: Evidence): Grade {
   const decides = ({ metric }: Expectation): boolean => metric === undefined;
   const records = task.expect.filter(decides).filter((each) => 'site' in each);
   const together = gradeTogether(records, evidence);
-  let calls: Call[] | undefined;
+  let calls: AgentCall[] | undefined;
 
   function judge(each: Expectation, index: number): Judged {
     if ('site' in each)
@@ -133,7 +134,12 @@ export function grade(task: Task, evidence: Evidence): Grade {
     if ('answer' in each) return gradeAnswer(each, evidence);
     if ('check' in each) return gradeAsked(checkLabel(each), evidence.asked[index]);
     if ('command' in each) return gradeAsked(`${each.command.join(' ')} to exit with 0`, evidence.asked[index]);
-    if ('same_as_solution' in each) return gradeSameAsSolution(each, task, evidence);
+    if ('same_as_solution' in each) {
+      const unplayed = evidence.asked[index];
+      return unplayed
+        ? gradeAsked("the same changes as the solution's", unplayed)
+        : gradeSameAsSolution(each, task, evidence);
+    }
     calls ??= agentCalls(evidence.trajectory);
     return gradeCall(each, calls);
   }
@@ -143,7 +149,7 @@ export function grade(task: Task, evidence: Evidence): Grade {
   for (const [index, each] of task.expect.entries()) {
     const judged = unlessBroken(
       () => judge(each, index),
-      (cause) => broken(`expect[${index}] to be graded`, cause),
+      (cause, isBroken) => broken(`expect[${index}] to be graded`, cause, isBroken),
     );
     if (each.metric === undefined) checks.push(judged);
     else if (!judged.isBroken) metrics.push([each.metric, judged.holds]);
@@ -155,7 +161,7 @@ export function grade(task: Task, evidence: Evidence): Grade {
   if (records.length > 0 && !task.expect.some((each) => decides(each) && 'same_as_solution' in each)) {
     // A site that hides who changed it must not turn a failure into an episode that is dropped.
     const isBroken = checks.every(({ holds }) => holds);
-    const unclear = (cause: string): Judged => ({ ...broken(NO_OTHER_CHANGE, cause), isBroken });
+    const unclear = (cause: string): Judged => broken(NO_OTHER_CHANGE, cause, isBroken);
     checks.push(unlessBroken(() => gradeOthers(records, together.others, task, evidence), unclear));
   }
 

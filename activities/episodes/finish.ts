@@ -8,7 +8,7 @@ import { withResetLock } from '../../envs/reset.ts';
 import { settle } from '../../envs/settle.ts';
 import { Refusal } from '../../lib/issues.ts';
 import { changeEnv, findEnv, unknownEnv } from '../../store/envs/envs.ts';
-import { hasEpisode, readEpisode } from '../../store/envs/episodes.ts';
+import { hasEpisode, readEpisode, stopCountingDowntime } from '../../store/envs/episodes.ts';
 import { readStart, saveAnswer } from '../../store/envs/tasks.ts';
 import { gradeRollout } from './grading.ts';
 
@@ -23,6 +23,7 @@ async function close(admin: Admin, env: Env, { by, answer }: Asked): Promise<Env
   const changed = await changeEnv(admin.db, env, async ({ live, ref }, tx) => {
     if (live.endedBy) return {};
     if (answer !== undefined) await saveAnswer(tx, ref, answer);
+    await stopCountingDowntime(tx, ref);
     return { live: { ...live, endedBy: by } };
   });
   await announce(admin, changed);

@@ -3,6 +3,12 @@ import { type Database, type Queryable, transaction } from '../database.ts';
 
 const KEPT = 'expires_at > now()';
 
+/** Once a rollout is closed, a time with no gateway refuses none of its agent's calls. An earlier one still counts. */
+export async function stopCountingDowntime(tx: Queryable, ref: string): Promise<void> {
+  const servedSince = 'select min(serving_since) from gateways where not lost';
+  await tx.query(`delete from begun_rollouts where env = $1 and at >= (${servedSince})`, [ref]);
+}
+
 /** With its trajectory, or not at all. One that is stored already stays as it is. */
 export function saveEpisode(
   db: Database,

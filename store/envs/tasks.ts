@@ -10,6 +10,10 @@ export interface Start {
   data: Task['data'];
   triggers: Task['triggers'];
   labels: Record<string, string>;
+  /** It was given addresses, so no other rollout can stand for it. */
+  hasOwnAddresses?: boolean;
+  /** It is played for a rollout that is giving its copies back, and so does not wait for room among them. */
+  passesCopyLimit?: boolean;
 }
 
 export async function saveTasks(tx: Queryable, ref: string, tasks: Record<string, TaskSpec>, folder?: string) {

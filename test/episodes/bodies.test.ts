@@ -76,6 +76,20 @@ describe('recorded bodies', () => {
     );
   });
 
+  it('hold no secret that is in nested or broken JSON, and take secrets that would make a pattern backtrack', () => {
+    const kept = (type, text) => JSON.stringify(redactRecorded({ request: { type, text } }, []));
+    const secret = '{"password":"hunter22"}';
+    for (const [type, text] of [
+      [FORM['content-type'], `variables=${encodeURIComponent(secret)}`],
+      ['application/json', JSON.stringify({ variables: secret })],
+      ['application/json', `${secret},`],
+      ['text/plain', 'password=hunter22'],
+    ])
+      assert.doesNotMatch(kept(type, text), /hunter22/);
+    const text = JSON.stringify({ token: `${'&'.repeat(60)}x`, note: '&amp;'.repeat(100) });
+    assert.match(kept('application/json', text), /\[secret].*&amp;/);
+  });
+
   it('never keep a redacted value, wherever it is repeated', () => {
     const secret = fc.stringMatching(/^[a-z0-9&=%<>"+]{3,20}$/).map((text) => `Zq9Zq9${text}`);
     const property = fc.property(secret, fc.boolean(), (password, isJson) => {

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { folderWith, ROOT } from '../cli/support.ts';
 import { MAIN, stagecue, start, variablesFor } from '../support/processes.ts';
@@ -56,7 +56,7 @@ describe("the commands, on the demo's tasks", function () {
   const GRADER = `
     const { existsSync, writeFileSync } = require('node:fs');
     const { answer, trajectory } = JSON.parse(require('node:fs').readFileSync(0, 'utf8'));
-    if (answer === 'crash') throw new Error('a bug');
+    if (answer === 'crash' || existsSync('bug')) throw new Error('a bug');
     if (answer === 'once' && !existsSync('seen')) writeFileSync('seen', ''), process.exit(0);
     console.log('token: ' + process.env.STAGECUE_SECRET_KEY + ', lines: ' + trajectory.length);
     process.exit(answer === 'yes' ? 0 : 1);`;
@@ -83,9 +83,10 @@ describe("the commands, on the demo's tasks", function () {
     assert.equal(JSON.parse((await run('task', 'list', '--json')).stdout).length, 11);
   });
 
-  it("finish with the user's grader, whose crash is no failure of the agent's, and show and export the episodes", async () => {
+  it("finish with the user's grader, whose crash fails only a run that provokes it, and show and export the episodes", async () => {
     const ends = [];
-    for (const answer of ['yes', 'no', 'crash']) {
+    for (const answer of ['yes', 'no', 'crash', 'any']) {
+      if (answer === 'any') writeFileSync(join(up.cwd, 'bug'), '');
       const { id } = JSON.parse((await run('rollout', 'create', '--task', 'own', '--json')).stdout);
       const { code, stdout } = await run('rollout', 'finish', id, '--answer', answer);
       ends.push([code, /^Outcome: (\w+)/.exec(stdout)[1], /found: (.*)/.exec(stdout)?.[1]]);
@@ -93,6 +94,7 @@ describe("the commands, on the demo's tasks", function () {
     assert.deepEqual(ends, [
       [0, 'pass', undefined],
       [3, 'fail', 'token: undefined, lines: 0'],
+      [3, 'fail', 'only this run breaks it: it exited with code 1: Error: a bug'],
       [3, 'invalid', 'it exited with code 1: Error: a bug'],
     ]);
     const exported = (await run('episode', 'export', '--task', 'own')).stdout
@@ -102,12 +104,13 @@ describe("the commands, on the demo's tasks", function () {
     assert.deepEqual(
       exported.map(({ answer, trajectory }) => [answer, trajectory]),
       [
+        ['any', []],
         ['crash', []],
         ['no', []],
         ['yes', []],
       ],
     );
-    assert.match((await run('episode', 'show', exported[1].id)).stdout, /Answer:\n {2}no\n\nOutcome: fail/);
+    assert.match((await run('episode', 'show', exported[2].id)).stdout, /Answer:\n {2}no\n\nOutcome: fail/);
     assert.equal((await run('episode', 'list', '--outcome', 'pass')).stdout.trim().split('\n').length, 2);
   });
 });
