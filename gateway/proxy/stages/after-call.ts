@@ -22,7 +22,7 @@ const REPLAY_HEADER = 'idempotent-replayed';
 
 function trace(
   { recorder }: GatewayContext,
-  { env, address, call, intercept, recordedAt, recording, isAgents }: Visit,
+  { env, address, call, intercept, failure, recordedAt, recording, isAgents }: Visit,
 ): Promise<unknown> | undefined {
   if (recordedAt === undefined) return undefined;
   const { app, method, path, op, status, role } = call;
@@ -38,6 +38,7 @@ function trace(
     stands_for: call.standsFor,
     duration_ms: Date.now() - recordedAt,
     intercepted: intercept && true,
+    unanswered: failure === 'unknown' || undefined,
     ...(recording && redactRecorded(recording, recordsBodies(env) ?? [])),
   };
   return recorder.briefly(env, STORE_WAIT_MS, recorder.record(env, { line: traceLine(env, 'http_request', fields) }));
