@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { document } from '../lib/issues.ts';
 import { outcome } from '../tasks/shapes.ts';
 import { name } from '../triggers/schema/fields.ts';
+import { AUTOMATIONS_PATH } from './automations/addresses.ts';
 import { next, paging } from './automations/routes.ts';
 import { count, DEFAULT_LIMITS, limitsSchema } from './automations/schema.ts';
 import { runViewSchema } from './automations/views.ts';
@@ -10,6 +11,8 @@ import { DEFAULT_ENV } from './env-document.ts';
 import type { Route } from './route.ts';
 
 export const EVALUATIONS_PATH = '/api/evaluations';
+/** The paths that the automations' middleware serves. Their errors have a code. */
+export const CODED_PATHS = new RegExp(`^(${AUTOMATIONS_PATH}|${EVALUATIONS_PATH})([/?]|$)`);
 /** Tasks times attempts. */
 export const MAX_EVALUATION_ATTEMPTS = 50_000;
 

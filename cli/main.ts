@@ -4,6 +4,7 @@ import { Command } from 'commander';
 import { accountCommand } from './commands/account.ts';
 import { automationCommand } from './commands/automation.ts';
 import { episodeCommand } from './commands/episode.ts';
+import { evalCommand, evaluationCommand } from './commands/eval.ts';
 import { explainCommand } from './commands/explain.ts';
 import { initCommand } from './commands/init.ts';
 import { openapiCommand } from './commands/openapi.ts';
@@ -28,6 +29,8 @@ const COMMANDS = [
   rolloutCommand,
   taskCommand,
   episodeCommand,
+  evalCommand,
+  evaluationCommand,
   automationCommand,
   runCommand,
   accountCommand,

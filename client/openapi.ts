@@ -1,11 +1,12 @@
 import { STATUS_CODES } from 'node:http';
 import { z } from 'zod';
-import { AUTOMATIONS_PATH, IDEMPOTENCY_KEY_HEADER, WEBHOOK_TOKEN_QUERY } from '../api/automations/addresses.ts';
+import { IDEMPOTENCY_KEY_HEADER, WEBHOOK_TOKEN_QUERY } from '../api/automations/addresses.ts';
 import { managementRoutes, webhookRoutes } from '../api/automations/routes.ts';
 import * as views from '../api/automations/views.ts';
 import { DEFAULT_ENV } from '../api/env-document.ts';
 import * as envRoutes from '../api/env-routes.ts';
 import { EPISODE_ROUTES } from '../api/episodes.ts';
+import { CODED_PATHS, EVALUATION_ROUTES } from '../api/evaluations.ts';
 import type { Route } from '../api/route.ts';
 import * as shapes from '../api/shapes.ts';
 import { predicateSchema } from '../triggers/predicates.ts';
@@ -18,6 +19,7 @@ type Json = Record<string, unknown>;
 export const ROUTE_GROUPS: Record<string, Record<string, Route>> = {
   'Envs and rollouts': envRoutes.LIFECYCLE_ROUTES,
   'Tasks and episodes': EPISODE_ROUTES,
+  Evaluations: EVALUATION_ROUTES,
   Triggers: envRoutes.TRIGGER_ROUTES,
   Logs: envRoutes.LOG_ROUTES,
   Clock: envRoutes.CLOCK_ROUTES,
@@ -45,6 +47,7 @@ const MCP_HEADERS = [...ROLE_HEADERS, 'Mcp-Session-Id'];
 const PARTICULARS: Partial<Record<RouteName, Particulars>> = {
   putEnv: { statuses: [201] },
   createRollout: keyed,
+  createEvaluation: keyed,
   runAutomation: keyed,
   replayRun: keyed,
   callWebhook: { ...keyed, statuses: [200], takesAnyBody: true },
@@ -126,7 +129,7 @@ function operationOf(name: string, route: Route, inputs: Components, outputs: Co
   const content = response
     ? asJson(outputs.refer(`${name}Answer`, response))
     : media && Object.fromEntries(media.map((type) => [type, {}]));
-  const error = route.path.startsWith(AUTOMATIONS_PATH) ? views.automationErrorSchema : refusalSchema;
+  const error = CODED_PATHS.test(route.path) ? views.automationErrorSchema : refusalSchema;
   return {
     operationId: name,
     summary: route.summary,

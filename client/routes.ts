@@ -1,9 +1,14 @@
 import type { z } from 'zod';
 import { automationRoutes } from '../api/automations/routes.ts';
 import { ENV_ROUTES } from '../api/env-routes.ts';
+import { EVALUATION_ROUTES } from '../api/evaluations.ts';
 import type { ResponseOf } from '../api/route.ts';
 
-export const ROUTES: typeof ENV_ROUTES & typeof automationRoutes = { ...ENV_ROUTES, ...automationRoutes };
+export const ROUTES: typeof ENV_ROUTES & typeof automationRoutes & typeof EVALUATION_ROUTES = {
+  ...ENV_ROUTES,
+  ...automationRoutes,
+  ...EVALUATION_ROUTES,
+};
 
 type Routes = typeof ROUTES;
 export type RouteName = keyof Routes;

@@ -1,11 +1,13 @@
 import type { AutomationView } from '../api/automations/views.ts';
 import { DEFAULT_ENV } from '../api/env-document.ts';
 import type { EpisodeSummary } from '../api/episodes.ts';
+import type { Evaluation, EvaluationResults } from '../api/evaluations.ts';
 import type { EnvSummary } from '../api/shapes.ts';
 import { Automation, PAGE_SIZE } from './automation.ts';
 import { Env } from './env.ts';
+import { type EvaluationWaitOptions, waitForEvaluation } from './evaluation.ts';
 import type { Answer, Body, Params, Query, RouteName } from './routes.ts';
-import { type Call, type CallOptions, type ClientOptions, Transport } from './transport.ts';
+import { type Call, type CallOptions, type ClientOptions, type KeyedOptions, Transport } from './transport.ts';
 
 export class Stagecue {
   readonly url: string;
@@ -44,6 +46,15 @@ export class Stagecue {
       yield* page.episodes;
       cursor = page.next ?? undefined;
     } while (cursor);
+  }
+
+  async createEvaluation(body: Body<'createEvaluation'>, options?: KeyedOptions): Promise<Evaluation> {
+    return (await this.call('createEvaluation', { ...options, body })).evaluation;
+  }
+
+  /** Its results once it has ended, or those so far when the time is up. It waits out outages. */
+  waitForEvaluation(id: string, options?: EvaluationWaitOptions): Promise<EvaluationResults> {
+    return waitForEvaluation(this.#transport, id, options);
   }
 
   automation(id: string): Automation {

@@ -1,6 +1,7 @@
 import { STATUS_CODES } from 'node:http';
 import { text as readText } from 'node:stream/consumers';
-import { AUTOMATIONS_PATH, IDEMPOTENCY_KEY_HEADER, urlAt } from '../api/automations/addresses.ts';
+import { IDEMPOTENCY_KEY_HEADER, urlAt } from '../api/automations/addresses.ts';
+import { CODED_PATHS } from '../api/evaluations.ts';
 import type { Route } from '../api/route.ts';
 import { causeOf } from '../lib/cause.ts';
 import { exchange, type HttpResponse } from '../lib/http.ts';
@@ -46,7 +47,7 @@ function refusal({ path }: Route, status: number, text: string): StagecueError {
   const body = jsonOrText(text);
   if (!isObject(body) || typeof body.error !== 'string')
     return new StagecueError(`HTTP ${status} ${STATUS_CODES[status] ?? ''}`.trim(), { status, cause: body ?? text });
-  const code = path.startsWith(AUTOMATIONS_PATH) ? body.error : undefined;
+  const code = CODED_PATHS.test(path) ? body.error : undefined;
   return new StagecueError(String(body.message ?? body.error), { status, code, cause: body });
 }
 

@@ -1,20 +1,25 @@
 import type { Env, Invitation } from '../api/env.ts';
 import type { EnvDocument, RolloutRequest } from '../api/env-document.ts';
 import type { EnvDetail, NewRollout, SettleReport } from '../api/shapes.ts';
+import { Refusal } from '../lib/issues.ts';
 import { findEnv, unknownEnv } from '../store/envs/envs.ts';
+import { listTasks } from '../store/envs/tasks.ts';
+import { taskIds } from '../tasks/ids.ts';
 import type { Admin } from './admin.ts';
 import { declareEnv } from './declare.ts';
 import { describe, summarise } from './descriptions.ts';
 import { resetEnv } from './reset.ts';
 import { createRollout } from './rollouts.ts';
 import { settle } from './settle.ts';
-import { startOf } from './starts.ts';
+import { startFor, startOf } from './starts.ts';
 
 /** Envs by id, for the config file and for automations. Bad input rejects with a Refusal. */
 export interface Envs {
   exists(id: string): Promise<boolean>;
   declare(id: string, document: EnvDocument): Promise<EnvDetail & { created: boolean }>;
   createRollout(id: string, idempotencyKey?: string, request?: RolloutRequest): Promise<NewRollout>;
+  /** The tasks and variants that these names stand for, or all of them. */
+  taskIds(id: string, names: string[]): Promise<string[]>;
   settle(id: string): Promise<SettleReport>;
   reset(id: string): Promise<string[]>;
   invite(env: Env, role: string): Invitation;
@@ -37,6 +42,15 @@ export const manageEnvs = (admin: Admin): Envs => ({
   async createRollout(id, idempotencyKey, request = {}) {
     const env = await createRollout(admin, await requireEnv(admin, id), request, idempotencyKey);
     return { ...summarise(admin, env), prompt: (await startOf(admin, env)).task?.prompt };
+  },
+  async taskIds(id, names) {
+    const env = await requireEnv(admin, id);
+    const tasks = await listTasks(admin.db, env.ref);
+    if (tasks.length === 0) throw new Refusal(`env '${id}' has no tasks`);
+    const [known, ids] = [new Set(taskIds(tasks, [])), taskIds(tasks, names)];
+    // This refuses an unknown task in the words that starting a rollout would.
+    for (const task of ids) if (!known.has(task)) await startFor(admin, env, { task });
+    return ids;
   },
   settle: async (id) => settle(admin, await requireEnv(admin, id)),
   reset: async (id) => resetEnv(admin, await requireEnv(admin, id)),

@@ -1,4 +1,5 @@
 import type { Agents } from '../api/automations/agents.ts';
+import type { Envs } from '../envs/index.ts';
 import type { GatewayServices } from '../envs/services.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import type { Vault } from './vault.ts';
@@ -9,7 +10,7 @@ export interface WebhookOptions extends Omit<GatewayServices, 'world'> {
   secretKey: string;
   agents(): Agents;
   publicUrl(): string;
-  envs: { exists(envId: string): Promise<boolean> };
+  envs: Pick<Envs, 'exists' | 'taskIds'>;
 }
 
 export interface Parts extends WebhookOptions {

@@ -1,7 +1,7 @@
 import type { RouterContext } from '@koa/router';
 import { automationPath, githubPath, locationAt, urlAt } from '../api/automations/addresses.ts';
 import type { managementRoutes } from '../api/automations/routes.ts';
-import { newAccountSchema } from '../api/automations/schema.ts';
+import { missingSetting, newAccountSchema } from '../api/automations/schema.ts';
 import type { AutomationView, RunView } from '../api/automations/views.ts';
 import { ApiError, backlogFull } from '../api/errors.ts';
 import type { ResponseOf } from '../api/route.ts';
@@ -36,7 +36,7 @@ import {
 
 type Routes = typeof managementRoutes;
 
-interface Caller {
+export interface Caller {
   ctx: RouterContext;
   account: Account;
 }
@@ -47,9 +47,9 @@ export function managementHandlers(parts: Parts): Handlers {
   const { db, bus, vault, dispatcher, publicUrl } = parts;
 
   function view(automation: Automation): AutomationView {
-    const { id, name, prompt, agent, trigger, limits, env, shareResult, paused, waiting } = automation;
+    const { id, name, prompt, agent, trigger, limits, env, task, shareResult, paused, waiting } = automation;
     return {
-      ...{ id, name, prompt, agent, trigger, limits, env, shareResult, paused, waiting },
+      ...{ id, name, prompt, agent, trigger, limits, env, task, shareResult, paused, waiting },
       managed: automation.origin === 'config',
       rotatable: trigger.type === 'github' || !rotationRefusal(automation),
       webhookUrl: addressOf(automation, publicUrl()),
@@ -123,12 +123,17 @@ export function managementHandlers(parts: Parts): Handlers {
     },
     getAutomation: async (caller) => ({ automation: view(await own(caller)) }),
     async updateAutomation({ body, ...caller }) {
-      await checkNames(parts, caller.account, body);
+      // A task is judged with its env, whichever of the two changes.
+      const { env, task } = 'env' in body || 'task' in body ? withChange(await own(caller), body) : body;
+      await checkNames(parts, caller.account, { ...body, env, task });
       return change(caller, (before) => {
         const onlyPauses = Object.keys(body).every((key) => key === 'paused');
         if (before.origin === 'config' && !onlyPauses) throw managedByConfig();
+        const after = withChange(before, body);
+        const missing = missingSetting(after);
+        if (missing) throw new ApiError('invalid-request', missing.join(' '));
         // Once edited, a retired automation is the account's own.
-        return { ...withChange(before, body), origin: onlyPauses ? before.origin : 'api' };
+        return { ...after, origin: onlyPauses ? before.origin : 'api' };
       });
     },
     async deleteAutomation(caller) {

@@ -2,20 +2,21 @@ import type { RouterContext } from '@koa/router';
 import type { Context, Middleware } from 'koa';
 import type { Logger } from 'pino';
 import { Counter } from 'prom-client';
-import { AUTOMATIONS_PATH } from '../api/automations/addresses.ts';
 import { automationRoutes, webhookRoutes } from '../api/automations/routes.ts';
 import { ApiError, asRefusal, type ErrorCode } from '../api/errors.ts';
+import { CODED_PATHS, EVALUATION_ROUTES } from '../api/evaluations.ts';
 import type { Route } from '../api/route.ts';
 import { createRouter, jsonReader, readQuery, type Serve } from '../api/router.ts';
 import { parseOrRefuse } from '../lib/issues.ts';
 import { bearerToken, matchesHash, sha256 } from '../lib/secrets.ts';
 import { findAccount, readOperator } from '../store/automations/accounts.ts';
 import type { Parts } from './context.ts';
+import { evaluationHandlers } from './evaluations/manage.ts';
 import { createGithubReceiver } from './github.ts';
 import { managementHandlers } from './manage.ts';
 import { createReceiver } from './receive.ts';
 
-/** Each answers every path under /api/automations, and passes on all others. */
+/** Each answers every path under /api/automations and /api/evaluations, and passes on all others. */
 export interface Middlewares {
   /** For the gateway's port: management and the webhook addresses. */
   middleware: Middleware;
@@ -23,7 +24,6 @@ export interface Middlewares {
   publicMiddleware: Middleware;
 }
 
-const OWN_PATH = new RegExp(`^${AUTOMATIONS_PATH}([/?]|$)`);
 const MAX_DOCUMENT_BYTES = 1_048_576;
 const ERROR_HEADERS: Partial<Record<ErrorCode, Record<string, string>>> = {
   'invalid-token': { 'WWW-Authenticate': 'Bearer' },
@@ -77,6 +77,7 @@ export function createMiddlewares(parts: Parts): Middlewares {
   const { callWebhook, getWebhookRun } = createReceiver(parts);
   const handlers = {
     ...managementHandlers(parts),
+    ...evaluationHandlers(parts),
     callWebhook: counted(callWebhook),
     callGithubWebhook: counted(createGithubReceiver(parts)),
     getWebhookRun,
@@ -85,7 +86,10 @@ export function createMiddlewares(parts: Parts): Middlewares {
   function middlewareOf<Name extends keyof typeof handlers>(table: Record<Name, Route>): Middleware {
     const routes = createRouter(table, handlers, serveAutomationRoutes(parts));
     return (ctx, next) =>
-      OWN_PATH.test(ctx.url) ? routes(ctx).catch((error) => answerError(ctx, error, log)) : next();
+      CODED_PATHS.test(ctx.url) ? routes(ctx).catch((error) => answerError(ctx, error, log)) : next();
   }
-  return { middleware: middlewareOf(automationRoutes), publicMiddleware: middlewareOf(webhookRoutes) };
+  return {
+    middleware: middlewareOf({ ...automationRoutes, ...EVALUATION_ROUTES }),
+    publicMiddleware: middlewareOf(webhookRoutes),
+  };
 }

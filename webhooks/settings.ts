@@ -29,7 +29,7 @@ const schemeOf = ({ trigger }: AutomationSettings): string | undefined =>
   trigger.type === 'webhook' ? (trigger.sender ?? 'bearer') : undefined;
 
 export function withDefaults(accountId: string, given: NewAutomation): AutomationSettings {
-  const { name, prompt, agent, trigger, env = null, shareResult = false, paused = false } = given;
+  const { name, prompt = '', agent, trigger, env = null, task = null, shareResult = false, paused = false } = given;
   const blank = {
     id: randomUUID(),
     secretHash: null,
@@ -40,14 +40,14 @@ export function withDefaults(accountId: string, given: NewAutomation): Automatio
     origin: 'api',
   } as const;
   const limits = { ...DEFAULT_LIMITS, ...given.limits };
-  return { ...blank, accountId, name, prompt, agent, trigger, env, shareResult, paused, limits };
+  return { ...blank, accountId, name, prompt, agent, trigger, env, task, shareResult, paused, limits };
 }
 
 export function withChange(before: AutomationSettings, change: AutomationChange): AutomationSettings {
-  const { name, prompt, agent, trigger, env, shareResult, paused } = { ...before, ...change };
+  const { name, prompt, agent, trigger, env, task, shareResult, paused } = { ...before, ...change };
   const limits = { ...before.limits, ...change.limits };
   const pausedByApi = change.paused ?? before.pausedByApi;
-  return { ...before, name, prompt, agent, trigger, env, shareResult, paused, pausedByApi, limits };
+  return { ...before, name, prompt, agent, trigger, env, task, shareResult, paused, pausedByApi, limits };
 }
 
 export const managedByConfig = (what = 'this automation'): ApiError =>
@@ -63,11 +63,11 @@ export function rotationRefusal({ trigger, origin, secretGiven }: AutomationSett
   return new ApiError('invalid-request', `the sender issues this secret; ${advice}`);
 }
 
-/** Refuses an agent or env that does not exist, or that the account may not use. `at` leads to the automation. */
+/** Refuses an agent, env or task that does not exist, or that the account may not use. `at` leads to the automation. */
 export async function checkNames(
   { agents, envs }: Parts,
   account: Account,
-  { agent, env }: AutomationChange,
+  { agent, env, task }: AutomationChange,
   at: string[] = [],
 ): Promise<void> {
   const refusal = (key: string, reason: string): Refusal =>
@@ -79,6 +79,11 @@ export async function checkNames(
   if (typeof env !== 'string') return;
   if (!account.isOperator) throw new ApiError('forbidden', "only the operator's account may name an env");
   if (!(await envs.exists(env))) throw refusal('env', `names '${env}', which is not an env`);
+  if (typeof task !== 'string') return;
+  const [first] = await envs.taskIds(env, [task]).catch((error) => {
+    throw error instanceof Refusal ? refusal('task', `cannot be used: ${error.message}`) : error;
+  });
+  if (first !== task) throw refusal('task', `has variants; name one of them, such as '${first}'`);
 }
 
 /** Stores the settings, with a new secret if they have a new way of checking calls or a new `secretGeneration`. */

@@ -6,6 +6,7 @@ import { filterSchema } from './filter.ts';
 
 export const SENDERS = ['github', 'gitlab', 'sentry', 'stripe', 'slack', 'linear', 'shopify', 'standard'] as const;
 export const DEFAULT_LIMITS = { concurrency: 4, perHour: 100, backlog: 10_000 } as const;
+export const MAX_LIMITS = { concurrency: 256, perHour: 100_000_000, backlog: 10_000_000 } as const;
 export const MAX_PROMPT_CHARS = 50_000;
 
 const isBase64Secret = (secret: string): boolean => /^(whsec_)?[A-Za-z0-9+/]+={0,2}$/.test(secret);
@@ -59,7 +60,11 @@ export const count = (most: number): z.ZodInt => {
   return z.int(error).min(1, error).max(most, error);
 };
 
-const limits = { concurrency: count(256), perHour: count(100_000_000), backlog: count(10_000_000) };
+const limits = {
+  concurrency: count(MAX_LIMITS.concurrency),
+  perHour: count(MAX_LIMITS.perHour),
+  backlog: count(MAX_LIMITS.backlog),
+};
 export const limitsSchema = z.object(limits);
 
 const settings = {
@@ -67,24 +72,42 @@ const settings = {
     .string()
     .regex(/\S/, 'must be a non-empty string')
     .max(MAX_PROMPT_CHARS, `must be at most ${MAX_PROMPT_CHARS} characters`)
-    .refine((text) => !text.includes('\0') && !/\p{Surrogate}/u.test(text), 'must be valid Unicode without NUL'),
+    .refine((text) => !text.includes('\0') && !/\p{Surrogate}/u.test(text), 'must be valid Unicode without NUL')
+    .optional()
+    .describe('Required unless there is a task.'),
   agent: name().describe("An agent named in the operator's config."),
   trigger: automationTriggerSchema,
   limits: document(limitsSchema.partial().shape).optional(),
   env: name().nullable().optional().describe("Each run gets a fresh rollout of this env. Operator's account only."),
+  task: name().nullable().optional().describe("One of the env's tasks, which each run attempts and is graded on."),
   shareResult: z.boolean().optional().describe("Lets the webhook's secret read a run's result."),
   paused: z.boolean().optional(),
 };
+
+/** The key that an automation lacks, and why it needs it. */
+export function missingSetting({
+  prompt,
+  env,
+  task,
+}: Pick<AutomationChange, 'prompt' | 'env' | 'task'>): [string, string] | undefined {
+  if (task) return env ? undefined : ['env', 'is required with a task'];
+  return prompt ? undefined : ['prompt', 'is required'];
+}
+
+function requireComplete(given: Parameters<typeof missingSetting>[0], ctx: z.RefinementCtx): void {
+  const missing = missingSetting(given);
+  if (missing) ctx.addIssue({ code: 'custom', path: [missing[0]], message: missing[1] });
+}
 
 export const newAccountSchema = document({
   name: name().regex(/^\w[\w.@-]*$/, 'must be letters, digits and _ . @ -'),
 });
 
-export const newAutomationSchema = document({ name: name(), ...settings });
+export const newAutomationSchema = document({ name: name(), ...settings }).superRefine(requireComplete);
 export const automationChangeSchema = document(z.object({ name: name(), ...settings }).partial().shape);
 
 /** The config file's `automations` key. */
-export const automationsSchema = z.record(name(), document(settings));
+export const automationsSchema = z.record(name(), document(settings).superRefine(requireComplete));
 
 export type SenderName = (typeof SENDERS)[number];
 export type AutomationTrigger = z.output<typeof automationTriggerSchema>;

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { gradeShape } from '../../tasks/shapes.ts';
 import { automationTriggerSchema, limitsSchema } from './schema.ts';
 
 const time = z.iso.datetime();
@@ -11,6 +12,7 @@ export const automationViewSchema = z.object({
   trigger: automationTriggerSchema,
   limits: limitsSchema,
   env: z.string().nullable(),
+  task: z.string().nullable(),
   shareResult: z.boolean(),
   paused: z.boolean(),
   managed: z.boolean().describe('The config file defines it.'),
@@ -44,6 +46,7 @@ const rolloutResultSchema = z.object({
   sites: z.unknown(),
   shared: z.array(z.string()).describe('The upstreams that the rollout shares with other envs.'),
   agentResult: z.string().nullable(),
+  ...gradeShape.partial().shape,
 });
 
 export const runViewSchema = z.object({
@@ -65,7 +68,7 @@ export const runViewSchema = z.object({
   result: z
     .union([z.string(), rolloutResultSchema])
     .nullable()
-    .describe("The agent's answer, or with an env the settle report."),
+    .describe("The agent's answer, or with an env the settle report. With a task, that has the grade."),
   resultTruncated: z.boolean(),
   error: runErrorSchema.nullable(),
 });

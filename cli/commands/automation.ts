@@ -22,7 +22,7 @@ function triggerLabel({ trigger }: AutomationView): string {
 const stateOf = ({ paused }: AutomationView): string => (paused ? 'paused' : 'active');
 
 function automationLines(automation: AutomationView): string[] {
-  const { name, id, agent, env, limits, waiting, webhookUrl, managed, prompt } = automation;
+  const { name, id, agent, env, task, limits, waiting, webhookUrl, managed, prompt } = automation;
   return [
     ...fields({
       name,
@@ -32,13 +32,12 @@ function automationLines(automation: AutomationView): string[] {
       address: webhookUrl,
       agent,
       env,
+      task,
       limits: `${limits.concurrency} at once, ${limits.perHour} an hour, ${limits.backlog} waiting`,
       waiting,
       'defined in': managed && 'the config file',
     }),
-    '',
-    'Prompt:',
-    ...quoted(prompt),
+    ...(prompt ? ['', 'Prompt:', ...quoted(prompt)] : []),
   ];
 }
 
@@ -59,15 +58,18 @@ function settingsOf({ url, data, json, trigger, cron, timezone, ...settings }: S
   return { ...settings, trigger: trigger ?? scheduled };
 }
 
+const nullIfNegated = (value?: string | false): string | null | undefined => (value === false ? null : value);
+
 const withSettings = (command: Command, isNew: boolean): Command =>
   command
     .addOption(new Option('--agent <name>', 'an agent named in the config file').makeOptionMandatory(isNew))
-    .addOption(new Option('--prompt <text>', 'what the agent is to do').makeOptionMandatory(isNew))
+    .option('--prompt <text>', 'what the agent is to do (required unless there is a task)')
     .addOption(new Option('--cron <expression>', 'run on a schedule, not on a webhook').conflicts('trigger'))
     .option('--timezone <zone>', "the schedule's time zone (default: UTC)")
     .option('--trigger <json>', 'any trigger, such as {"type":"webhook","sender":"github"}', jsonValue)
     .option('--limits <json>', 'such as {"concurrency":2,"perHour":50}', jsonValue)
     .option('--env <id>', 'give each run a fresh rollout of this env')
+    .option('--task <name>', "have each run attempt this task of the env's, and grade it")
     .option('--share-result', "let the webhook's secret read results");
 
 async function create(cue: Stagecue, options: SettingOptions, name: string): Promise<void> {
@@ -123,11 +125,17 @@ export function automationCommand(): Command {
   onOne(
     withSettings(sub('update', 'change its settings').option('--name <name>', 'a new name'), false)
       .option('--no-share-result', 'keep results from it')
-      .option('--no-env', 'give runs no rollout'),
-    async (automation, options: Omit<SettingOptions, 'env'> & { env?: string | false }) =>
+      .option('--no-env', 'give runs no rollout')
+      .option('--no-task', 'give runs no task'),
+    async (
+      automation,
+      options: Omit<SettingOptions, 'env' | 'task'> & { env?: string | false; task?: string | false },
+    ) =>
       showSaved(
         options,
-        await automation.update(settingsOf({ ...options, env: options.env === false ? null : options.env })),
+        await automation.update(
+          settingsOf({ ...options, env: nullIfNegated(options.env), task: nullIfNegated(options.task) }),
+        ),
       ),
   );
   for (const [verb, description] of [

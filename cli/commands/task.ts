@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import type { TaskCheck } from '../../api/episodes.ts';
 import type { Stagecue } from '../../client/index.ts';
+import { taskIds } from '../../tasks/ids.ts';
 import { UserError } from '../errors.ts';
 import { type RemoteOptions, remote, wholeNumber } from '../remote/command.ts';
 import { EXIT } from '../remote/failures.ts';
@@ -17,20 +18,9 @@ async function list(cue: Stagecue, options: Options): Promise<void> {
   });
 }
 
-/** A name with variants stands for all of them, and no name for every task. */
-async function idsFor(cue: Stagecue, env: string, given: string[]): Promise<string[]> {
-  const { tasks } = await cue.call('listTasks', { id: env });
-  const counts = new Map(tasks.map(({ name, variants }) => [name, variants]));
-  const names = given.length > 0 ? given : [...counts.keys()];
-  if (names.length === 0) throw new UserError(`env '${env}' has no tasks`);
-  const ids = names.flatMap((name) =>
-    counts.get(name) ? Array.from({ length: counts.get(name) ?? 0 }, (_, row) => `${name}/${row}`) : name,
-  );
-  return [...new Set(ids)];
-}
-
 async function check(cue: Stagecue, options: Options & { concurrency: number }, given: string[]): Promise<void> {
-  const ids = await idsFor(cue, options.env, given);
+  const ids = taskIds((await cue.call('listTasks', { id: options.env })).tasks, given);
+  if (ids.length === 0) throw new UserError(`env '${options.env}' has no tasks`);
   const results = new Map<string, TaskCheck>();
   const queue = ids.values();
   const work = async (): Promise<void> => {

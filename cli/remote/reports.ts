@@ -80,6 +80,6 @@ export function runLines(run: RunView): string[] {
       workflow: run.workflowId,
     }),
     ...(answer ? ['', run.resultTruncated ? 'Result, cut short:' : 'Result:', ...quoted(answer)] : []),
-    ...(report ? ['', ...settleLines(report as SettleReport)] : []),
+    ...(report ? ['', ...(report.outcome ? gradeLines : settleLines)(report as unknown as Finished)] : []),
   ];
 }

@@ -65,7 +65,7 @@ export async function runFront(life: Lifetime, services: Connected, options: Fro
     secretKey: await secretKey(services.db, options, options.config),
     agents: () => front.config?.agents ?? {},
     publicUrl: () => webhookUrl ?? gateway.publicUrl,
-    envs: { exists: (id) => gateway.envs.exists(id) },
+    envs: { exists: (id) => gateway.envs.exists(id), taskIds: (id, names) => gateway.envs.taskIds(id, names) },
   });
   const stop = async (): Promise<void> => {
     stopping ??= Promise.all(ports.map((close) => close())).finally(webhooks.stop);
@@ -73,15 +73,18 @@ export async function runFront(life: Lifetime, services: Connected, options: Fro
   };
   life.defer(stop);
 
-  const gateway: Gateway = await startGateway(services, options).catch((error) => {
-    throw listenError(error, host, port, '--port');
-  });
-  ports.push(gateway.stop);
-  gateway.mount(async (ctx, next) => {
+  const mounted: Koa.Middleware = async (ctx, next) => {
+    // The port opens a moment before the gateway has started.
+    await starting;
     if (isReady || ctx.path !== '/healthz') return webhooks.middleware(ctx, next);
     ctx.status = 503;
     ctx.body = { ok: false, starting: true };
+  };
+  const starting: Promise<Gateway> = startGateway(services, { ...options, mounted }).catch((error) => {
+    throw listenError(error, host, port, '--port');
   });
+  const gateway = await starting;
+  ports.push(gateway.stop);
 
   if (webhookPort !== undefined) {
     const app = new Koa().use(webhooks.publicMiddleware);

@@ -26,6 +26,10 @@ agents:
   scripted:
     command: [node, ../../dist/examples/agents/scripted.js]
     sandbox: false # this script is trusted; leave this line out for a real agent
+  # Scripted too. `stagecue eval --agent booker` grades it on the tasks below.
+  booker:
+    command: [node, ../../dist/examples/agents/booker.js]
+    sandbox: false
 
 automations:
   guest-message:
@@ -148,7 +152,18 @@ tasks:
     data:
       booking:
         current_user: guest
-        stays: []
+        # Someone else's. Without a stay 1 to cancel, opening the site would make the episode invalid.
+        stays:
+          - {
+              id: 1,
+              guest: other-guest,
+              listing_id: 1,
+              check_in: "2030-05-14",
+              check_out: "2030-05-18",
+              guests: 2,
+              total: 320,
+              status: confirmed,
+            }
         listings:
           - {
               id: 1,

@@ -42,3 +42,8 @@ export async function setGithubSecret(db: Queryable, id: string, sealed: Buffer,
   );
   return rowCount === 1;
 }
+
+/** Until the transaction ends. Whoever adds to the operator's automations by name or by key takes this first. */
+export async function lockOperator(tx: Queryable): Promise<void> {
+  await tx.query('select from accounts where token_hash is null for no key update');
+}

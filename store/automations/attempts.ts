@@ -11,6 +11,7 @@ export interface RunRollout {
   id: string;
   /** The upstreams whose data other envs change too. */
   shared: string[];
+  task: string | null;
 }
 
 export interface HeldRun {
@@ -21,6 +22,9 @@ export interface HeldRun {
   prompt: string;
   agent: string;
   env: string | null;
+  task: string | null;
+  /** Set if the run is an evaluation's, whose id is the automation's. */
+  evaluation: { attempt: number; retried: number } | null;
   rollout: RunRollout | null;
   /** Counts this one. */
   attempts: number;
@@ -47,11 +51,14 @@ export async function takeRun(db: Queryable, { runId, holder }: Hold): Promise<H
   const { rows } = await db.query(
     `update runs r set status = 'running', holder = $2, lease_until = ${LEASE}, attempts = attempts + 1,
        started_at = coalesce(started_at, now())
-     from automations a
+     from automations a left join evaluation_runs x on x.run_id = $1
      where r.id = $1 and a.id = r.automation_id and status in ('starting', 'running')
        and (holder = $2 or coalesce(lease_until < now(), true))
      returning r.id, a.id as "automationId", cause, payload, prompt, agent, env, attempts,
-       case when rollout_id is not null then json_build_object('id', rollout_id, 'shared', rollout_shared) end as rollout,
+       case when rollout_id is null then coalesce(x.task, a.task) else rollout_task end as task,
+       case when rollout_id is not null
+         then json_build_object('id', rollout_id, 'shared', rollout_shared, 'task', rollout_task) end as rollout,
+       case when origin = 'evaluation' then json_build_object('attempt', x.attempt, 'retried', x.retried) end as evaluation,
        cancel_requested as "cancelRequested", agent_task_id as "agentTaskId",
        extract(epoch from now() - started_at)::float8 as "secondsSinceStart",
        extract(epoch from now() - sent_at)::float8 as "secondsSinceSent"`,
@@ -82,9 +89,9 @@ export async function renewLease(db: Queryable, { runId, holder }: Hold): Promis
 /** The agent may be called only after this gives true, which it does for one holder at most. */
 export async function markSent(db: Queryable, { runId, holder }: Hold, rollout: RunRollout | null): Promise<boolean> {
   const { rowCount } = await db.query(
-    `update runs set sent_by = $2, sent_at = now(), rollout_id = $3, rollout_shared = $4
+    `update runs set sent_by = $2, sent_at = now(), rollout_id = $3, rollout_shared = $4, rollout_task = $5
      where ${HELD} and coalesce(sent_by = $2, true)`,
-    [runId, holder, rollout?.id, rollout?.shared ?? []],
+    [runId, holder, rollout?.id, rollout?.shared ?? [], rollout?.task],
   );
   return rowCount === 1;
 }
@@ -99,18 +106,18 @@ export async function releaseRun(db: Queryable, { runId, holder }: Hold, unsent:
   await db.query(`update runs set holder = null, lease_until = null ${forget} where ${HELD}`, [runId, holder]);
 }
 
-/** A sender that was only stalled, and was given up on, still gets to say how the run ended. */
-export async function finishRun(db: Queryable, { runId, holder }: Hold, outcome: Outcome): Promise<void> {
+/** A sender that was only stalled, and was given up on, still gets to say how the run ended. False if nothing changed. */
+export async function finishRun(db: Queryable, { runId, holder }: Hold, outcome: Outcome): Promise<boolean> {
   const { status, result, truncated = false, error } = outcome;
-  await db.query(
+  const { rowCount } = await db.query(
     `with finished as (
        update runs set status = $3, result = $4, result_truncated = $5, error_code = $6, error_message = $7,
          finished_at = now()
        where id = $1 and (
          (status = 'running' and $2 in (holder, sent_by)) or (sent_by = $2 and error_code = 'outcome-unknown')
        ) returning id
-     )
-     delete from run_slots where run_id = (select id from finished)`,
+     ), freed as (delete from run_slots where run_id = (select id from finished))
+     select from finished`,
     [
       runId,
       holder,
@@ -121,4 +128,5 @@ export async function finishRun(db: Queryable, { runId, holder }: Hold, outcome:
       error?.message.replaceAll('\0', ''),
     ],
   );
+  return rowCount === 1;
 }

@@ -1,10 +1,14 @@
 import type { AutomationTrigger } from '../../api/automations/schema.ts';
 import type { AutomationView } from '../../api/automations/views.ts';
 import type { Queryable } from '../database.ts';
+import { lockOperator } from './accounts.ts';
 import { isId } from './ids.ts';
 import { requestSync } from './syncs.ts';
 
-type Shown = Pick<AutomationView, 'id' | 'name' | 'prompt' | 'agent' | 'env' | 'limits' | 'shareResult' | 'paused'>;
+type Shown = Pick<
+  AutomationView,
+  'id' | 'name' | 'prompt' | 'agent' | 'env' | 'task' | 'limits' | 'shareResult' | 'paused'
+>;
 
 export interface AutomationSettings extends Shown {
   accountId: string;
@@ -18,8 +22,8 @@ export interface AutomationSettings extends Shown {
   secretGeneration: number;
   /** The secret came as a `signingSecret`. */
   secretGiven: boolean;
-  /** `retired`: the config file defined it once, and it is kept for its runs. */
-  origin: 'api' | 'config' | 'retired';
+  /** `retired`: the config file defined it once, and it is kept for its runs. `evaluation`: it is one's queue. */
+  origin: 'api' | 'config' | 'retired' | 'evaluation';
 }
 
 export interface Automation extends AutomationSettings {
@@ -43,11 +47,13 @@ export interface GithubEvent {
   branch: string | null;
 }
 
-const COLUMNS = `id, account_id as "accountId", seq, version, name, prompt, agent, env, trigger, paused, waiting, origin,
+const COLUMNS = `id, account_id as "accountId", seq, version, name, prompt, agent, env, task, trigger, paused, waiting, origin,
   json_build_object('concurrency', concurrency, 'perHour', per_hour, 'backlog', backlog) as limits,
   share_result as "shareResult", secret_hash as "secretHash", signing_secret as "signingSecret",
   paused_by_api as "pausedByApi", secret_given as "secretGiven",
   secret_generation as "secretGeneration", created_at as "createdAt", updated_at as "updatedAt"`;
+
+const OWN = "account_id = $1 and origin <> 'evaluation'";
 
 const select = async (db: Queryable, clauses: string, values: unknown[] = []): Promise<Automation[]> =>
   (await db.query(`select ${COLUMNS} from automations ${clauses}`, values)).rows;
@@ -63,20 +69,25 @@ export async function readOwnAutomation(
   { lock = false } = {},
 ): Promise<Automation | undefined> {
   if (!isId(id)) return undefined;
-  return (await select(db, `where id = $1 and account_id = $2 ${lock ? 'for update' : ''}`, [id, accountId]))[0];
+  return (await select(db, `where ${OWN} and id = $2 ${lock ? 'for update' : ''}`, [accountId, id]))[0];
 }
 
 export const listAutomations = (db: Queryable, accountId: string, { limit, cursor }: Page): Promise<Automation[]> =>
-  select(db, 'where account_id = $1 and seq < $2 order by seq desc limit $3', [
+  select(db, `where ${OWN} and seq < $2 order by seq desc limit $3`, [
     accountId,
     cursor ?? Number.MAX_SAFE_INTEGER,
     limit,
   ]);
 
+/** Whoever changes an automation's queue takes this first. Undefined if the automation is gone. */
+export async function lockQueue(tx: Queryable, id: string): Promise<Pick<Automation, 'id' | 'version'> | undefined> {
+  return (await tx.query('select id, version from automations where id = $1 for no key update', [id])).rows[0];
+}
+
 /** Gateways that start together take turns. */
 export async function lockConfigured(tx: Queryable): Promise<Automation[]> {
-  await tx.query('select from accounts where token_hash is null for no key update');
-  return select(tx, "where origin <> 'api' order by seq for update");
+  await lockOperator(tx);
+  return select(tx, "where origin in ('config', 'retired') order by seq for update");
 }
 
 /** Every condition is judged before the limit, so automations that don't match take up no place. */
@@ -111,6 +122,7 @@ export async function saveAutomation(tx: Queryable, settings: AutomationSettings
     prompt: settings.prompt,
     agent: settings.agent,
     env: settings.env,
+    task: settings.task,
     trigger: settings.trigger,
     github: githubColumn(settings.trigger),
     share_result: settings.shareResult,

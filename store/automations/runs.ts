@@ -1,13 +1,14 @@
 import type { RunView } from '../../api/automations/views.ts';
 import { type Database, type Queryable, transaction } from '../database.ts';
-import type { Page } from './automations.ts';
+import { lockQueue, type Page } from './automations.ts';
 import { isId, workflowIdOf } from './ids.ts';
+
+export const RUN_ERROR = `case when error_code is not null then json_build_object('code', error_code, 'message', error_message) end as error`;
 
 const COLUMNS = `id, automation_id as "automationId", number, encode(key_hash, 'hex') as "keyHash", status, cause,
   replay_of as "replayOf", rollout_id as "rolloutId", created_at as "createdAt", started_at as "startedAt",
   finished_at as "finishedAt", payload_bytes as "payloadBytes", resent, attempts, cancel_requested as "cancelRequested",
-  result, result_truncated as "resultTruncated",
-  case when error_code is not null then json_build_object('code', error_code, 'message', error_message) end as error`;
+  result, result_truncated as "resultTruncated", ${RUN_ERROR}`;
 
 async function select(db: Queryable, clauses: string, values: unknown[]): Promise<RunView[]> {
   const { rows } = await db.query(`select ${COLUMNS} from runs ${clauses}`, values);
@@ -38,19 +39,29 @@ export async function readPayload(db: Queryable, id: string): Promise<Buffer | u
   return (await db.query('select payload from runs where id = $1', [id])).rows[0]?.payload ?? undefined;
 }
 
-/** A run that no agent has ends here. One that an agent may have is marked, for its worker to stop. */
-export function cancelRun(db: Database, automationId: string, id: string): Promise<void> {
-  return transaction(db, async (tx) => {
-    await tx.query('select from automations where id = $1 for no key update', [automationId]);
-    const { rows } = await tx.query(
-      'update runs set cancel_requested = true where id = $1 and finished_at is null returning status, sent_by',
-      [id],
-    );
-    const [run] = rows;
-    if (!run || run.sent_by) return;
-    await tx.query("update runs set status = 'cancelled', finished_at = now() where id = $1", [id]);
-    await (run.status === 'queued'
-      ? tx.query('update automations set waiting = waiting - 1 where id = $1', [automationId])
-      : tx.query('delete from run_slots where run_id = $1', [id]));
-  });
+/**
+ * Cancels one run, or all that have not ended. A run that no agent has ends here. Those that an agent may have are
+ * marked, and are `stopping` until their workers stop them.
+ */
+export async function cancelRuns(
+  tx: Queryable,
+  automationId: string,
+  id?: string,
+): Promise<{ ended: number; stopping: string[] }> {
+  await lockQueue(tx, automationId);
+  const { rows } = await tx.query(
+    `update runs set cancel_requested = true
+     where automation_id = $1 ${id ? 'and id = $2' : ''} and finished_at is null returning id, status, sent_by`,
+    id ? [automationId, id] : [automationId],
+  );
+  const ended = rows.filter((run) => !run.sent_by).map((run) => run.id);
+  const queued = rows.filter((run) => run.status === 'queued').length;
+  await tx.query("update runs set status = 'cancelled', finished_at = now() where id = any($1)", [ended]);
+  await tx.query('update automations set waiting = waiting - $2 where id = $1', [automationId, queued]);
+  await tx.query('delete from run_slots where run_id = any($1)', [ended]);
+  return { ended: ended.length, stopping: rows.filter((run) => run.sent_by).map((run) => run.id) };
+}
+
+export async function cancelRun(db: Database, automationId: string, id: string): Promise<void> {
+  await transaction(db, (tx) => cancelRuns(tx, automationId, id));
 }

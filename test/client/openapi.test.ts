@@ -99,9 +99,20 @@ describe('the OpenAPI document', () => {
     for (const name of ['finish', 'getEpisode', 'episodeTrajectory', 'listEpisodes', 'deleteEpisode'])
       await call(name, { id: rollout.id });
     await call('listTasks');
-    await call('checkTask', { body: { task: 'idle' } });
+    await call('checkTask', { id: 'made', body: { task: 'idle' } });
     await call('remove', { body: { ids: ['noon'] } });
     for (const name of ['clearClock', 'reset', 'clear', 'deleteEnv']) await call(name);
+
+    const { evaluation } = await call('createEvaluation', { body: { agent: 'works', env: 'made' } });
+    await cue.waitForEvaluation(evaluation.id);
+    for (const name of [
+      'listEvaluations',
+      'getEvaluation',
+      'evaluationResults',
+      'cancelEvaluation',
+      'deleteEvaluation',
+    ])
+      await call(name, { id: evaluation.id });
 
     await call('createAccount', { body: { name: 'team' } });
     await call('rotateAccountToken', { name: 'team' });

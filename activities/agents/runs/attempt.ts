@@ -1,5 +1,6 @@
 import { AGENT_DEFAULTS, type Agents } from '../../../api/automations/agents.ts';
 import type { RunError } from '../../../api/automations/views.ts';
+import { Refusal } from '../../../lib/issues.ts';
 import {
   type HeldRun,
   type Hold,
@@ -13,7 +14,8 @@ import type { Agent, AgentCall, AgentResult, StopReason } from '../agent.ts';
 import { AgentError, toAgentError } from '../errors.ts';
 import { linkTo } from '../index.ts';
 import type { Backstage } from '../sandbox/backstage.ts';
-import { type Rollout, type RunEnvs, withReport } from './rollouts.ts';
+import { type AgentEnd, withGrade } from './grades.ts';
+import { type Rollout, type RunEnvs, rolloutRequestOf, withReport } from './rollouts.ts';
 import { buildTask } from './task.ts';
 
 export interface AttemptTools {
@@ -44,6 +46,7 @@ export class Attempt {
   /** Whether the agent may have the task, from this attempt or an earlier one. */
   private sent: boolean;
   private resumable = false;
+  private agentEnd: AgentEnd = 'cut-off';
   private rollout: RunRollout | null;
   private timer?: NodeJS.Timeout;
 
@@ -61,8 +64,18 @@ export class Attempt {
     if (this.run.cancelRequested) stop.abort('cancelled' satisfies StopReason);
     const configured = Object.hasOwn(agents(), this.run.agent) ? agents()[this.run.agent] : undefined;
     const end = configured ? await this.reach({ ...AGENT_DEFAULTS, ...configured }) : this.withoutAgent();
-    if ('why' in end || end.status === 'cancelled' || !this.sent || this.rollout === null) return end;
-    return withReport(end, envs, this.rollout, shutdown);
+    if ('why' in end || this.rollout === null) return end;
+    if (this.rollout.task) return this.grade(end, this.rollout);
+    return end.status === 'cancelled' || !this.sent ? end : withReport(end, envs, this.rollout, shutdown);
+  }
+
+  private grade(end: Outcome, rollout: RunRollout): Promise<Outcome | Postponed> {
+    const { envs, shutdown } = this.tools;
+    return withGrade(end, this.agentEnd, envs.admin, rollout, shutdown).catch((error) => {
+      if (shutdown.aborted) return { why: 'the worker shut down', unsent: !this.sent };
+      if (this.agentEnd !== 'ended') return end;
+      return { ...end, ...failed('rollout-failed', `could not finish the rollout: ${error.message}`) };
+    });
   }
 
   private reach(agent: Agent): Promise<Outcome | Postponed> {
@@ -90,12 +103,14 @@ export class Attempt {
     if (env !== null) {
       if (!(await persist(() => envs.exists(env)))) return failed('rollout-failed', `there is no env '${env}'`);
       try {
-        rollout = await envs.createRollout(env, id);
+        rollout = await envs.createRollout(env, id, rolloutRequestOf(this.run, agent));
       } catch (error) {
         const outcome = failed('rollout-failed', `could not create a rollout: ${(error as Error).message}`);
-        return this.retryOr(outcome, agent, 'could not create a rollout');
+        const isTaskWrong = this.run.task !== null && error instanceof Refusal && [400, 404].includes(error.status);
+        return isTaskWrong ? outcome : this.retryOr(outcome, agent, 'could not create a rollout');
       }
     }
+    this.rollout = rollout ? { id: rollout.id, shared: rollout.shared ?? [], task: this.run.task } : null;
     const task = buildTask({ ...this.run, rollout }, agent.maxTaskChars);
     if (task === undefined) {
       return failed(
@@ -104,7 +119,6 @@ export class Attempt {
       );
     }
     stop.signal.throwIfAborted();
-    this.rollout = rollout ? { id: rollout.id, shared: rollout.shared ?? [] } : null;
     if (!(await persist(() => markSent(db, this.hold, this.rollout)))) {
       return { why: 'the run was cancelled or passed to another worker', unsent: true };
     }
@@ -120,7 +134,7 @@ export class Attempt {
     }
     this.sent = true;
     this.resumable = link.resume !== undefined;
-    return outcomeOf(await link.start(task, this.call(agent.timeoutSeconds)));
+    return this.outcomeOf(await link.start(task, this.call(agent.timeoutSeconds)));
   }
 
   private async resume(agent: Agent): Promise<Outcome | Postponed> {
@@ -133,7 +147,7 @@ export class Attempt {
     if (!link.resume) return unknown('a worker stopped during the run');
     this.resumable = true;
     // Even past its time the task gets a look, since it may have ended while no worker followed it.
-    return outcomeOf(await link.resume(this.run.agentTaskId, this.call(Math.max(secondsLeft, 5))));
+    return this.outcomeOf(await link.resume(this.run.agentTaskId, this.call(Math.max(secondsLeft, 5))));
   }
 
   private call(seconds: number): AgentCall {
@@ -150,16 +164,26 @@ export class Attempt {
   private explain(error: unknown, agent: Agent): Outcome | Postponed {
     const reason: StopReason | undefined = this.tools.stop.signal.reason;
     if (reason === 'cancelled') return { status: 'cancelled' };
-    if (reason === 'timeout') return failed('agent-timeout', `the agent took over ${agent.timeoutSeconds} seconds`);
+    if (reason === 'timeout') {
+      this.agentEnd = 'ended';
+      return failed('agent-timeout', `the agent took over ${agent.timeoutSeconds} seconds`);
+    }
     if (reason === 'shutdown') {
       const why = 'the worker shut down';
       return this.sent && !this.resumable ? unknown(`${why} during the run`) : { why, unsent: !this.sent };
     }
     const { delivery, message } = toAgentError(error);
-    if (delivery === 'refused') return failed('agent-failed', message);
+    if (delivery === 'refused') {
+      this.agentEnd = 'refused';
+      return failed('agent-failed', message);
+    }
     // Only the agent's own link, and only of this attempt's call, can tell that the task did not arrive.
-    const isUnsent = error instanceof AgentError && delivery === 'not-sent' && this.run.secondsSinceSent === null;
-    if (this.sent && !isUnsent) return unknown(message);
+    const isOfOwnCall = error instanceof AgentError && this.run.secondsSinceSent === null;
+    if (this.sent && !(isOfOwnCall && delivery === 'not-sent')) {
+      // An agent that is a server crashes by dropping the connection.
+      if (isOfOwnCall) this.agentEnd = 'ended';
+      return unknown(message);
+    }
     this.sent = false;
     return this.retryOr(failed('agent-unreachable', message), agent, 'the agent is unreachable or busy');
   }
@@ -167,8 +191,9 @@ export class Attempt {
   private retryOr(outcome: Outcome, agent: Pick<Agent, 'retrySeconds'>, why: string): Outcome | Postponed {
     return this.run.secondsSinceStart < agent.retrySeconds ? { why, unsent: true } : outcome;
   }
-}
 
-function outcomeOf({ text, truncated, failure }: AgentResult): Outcome {
-  return { ...(failure ? failed('agent-failed', failure) : { status: 'succeeded' }), result: text, truncated };
+  private outcomeOf({ text, truncated, failure, refused }: AgentResult): Outcome {
+    this.agentEnd = refused ? 'refused' : 'ended';
+    return { ...(failure ? failed('agent-failed', failure) : { status: 'succeeded' }), result: text, truncated };
+  }
 }

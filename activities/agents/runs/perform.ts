@@ -15,6 +15,7 @@ import {
   renewLease,
   takeRun,
 } from '../../../store/automations/attempts.ts';
+import { finishEvaluationRun } from '../../../store/automations/evaluations.ts';
 import { announceRun, runTopic } from '../../../store/automations/topics.ts';
 import type { Bus } from '../../../store/bus.ts';
 import type { StopReason } from '../agent.ts';
@@ -85,7 +86,9 @@ async function runAttempt(performer: Performer, hold: Hold, run: HeldRun, shutdo
     await persist(() => releaseRun(db, hold, end.unsent));
     throw ApplicationFailure.create({ message: end.why, category: ApplicationFailureCategory.BENIGN });
   }
-  await persist(() => finishRun(db, hold, end));
+  await persist<unknown>(() =>
+    run.evaluation ? finishEvaluationRun(db, run.automationId, hold, end) : finishRun(db, hold, end),
+  );
   announceRun(bus, run);
   performer.finished.inc({ outcome: end.error?.code ?? end.status });
   if (end.error) log.warn({ automationId: run.automationId, runId: run.id, code: end.error.code }, 'A run failed');

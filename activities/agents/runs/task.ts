@@ -33,9 +33,9 @@ function addressesOf({ url, sites }: Rollout): string {
 
 /** Undefined if even an empty body would leave the task over `maxChars`. */
 export function buildTask({ prompt, cause, payload, rollout }: TaskParts, maxChars: number): string | undefined {
-  const head = [prompt, rollout && addressesOf(rollout), `This automation is running because ${CAUSES[cause]}.`]
-    .filter(Boolean)
-    .join('\n\n');
+  // A task reads the same however its run began, unless a caller's text follows.
+  const why = rollout?.prompt && payload === null ? '' : `This automation is running because ${CAUSES[cause]}.`;
+  const head = [prompt, rollout?.prompt, rollout && addressesOf(rollout), why].filter(Boolean).join('\n\n');
   if (payload === null) return head.length <= maxChars ? head : undefined;
 
   const fenced = (body: string, warning = ''): string =>
