@@ -12,6 +12,9 @@ export interface EvaluationWaitOptions extends WaitOptions {
 }
 
 const PAUSE_MS = 500;
+const LONGEST_PAUSE_MS = 10_000;
+/** A large evaluation is slow to count, and its runs need the database more than its progress does. */
+const PAUSE_PER_READ = 5;
 
 export async function waitForEvaluation(
   transport: Transport,
@@ -20,8 +23,11 @@ export async function waitForEvaluation(
 ): Promise<EvaluationResults> {
   const deadline = Date.now() + timeoutSeconds * 1000;
   for (let isFirst = true; ; isFirst = false) {
+    let pause = PAUSE_MS;
     try {
+      const askedAt = Date.now();
       const { evaluation } = await transport.call('getEvaluation', { ...options, id });
+      pause = Math.max(pause, Math.min((Date.now() - askedAt) * PAUSE_PER_READ, LONGEST_PAUSE_MS));
       onProgress?.(evaluation);
       if (evaluation.finishedAt || Date.now() >= deadline)
         return await transport.call('evaluationResults', { ...options, id });
@@ -30,6 +36,6 @@ export async function waitForEvaluation(
       if (!isOutage(error) || isFirst || Date.now() >= deadline) throw error;
       onOutage?.(error);
     }
-    await sleep(PAUSE_MS, undefined, { signal: options.signal });
+    await sleep(Math.max(Math.min(pause, deadline - Date.now()), 0), undefined, { signal: options.signal });
   }
 }
