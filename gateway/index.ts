@@ -23,6 +23,8 @@ export interface GatewayOptions extends ListenOptions, AddressOptions {
   /** Postgres is this process's child, so its restart does not mean that the gateway served without it. */
   diesWithPostgres?: boolean;
   bufferLimits?: typeof BUFFER_LIMITS;
+  /** As `mount`, from the moment that the port opens. */
+  mounted?: Middleware;
 }
 
 export interface Gateway {
@@ -68,7 +70,7 @@ export async function startGateway(services: GatewayServices, options: GatewayOp
     writeQueue: new WriteQueue(services, recorder, barriers, options.writeWaitMs),
   };
   const proxy = new SiteProxy();
-  let mounted: Middleware = (_, next) => next();
+  let mounted: Middleware = options.mounted ?? ((_, next) => next());
   const control = controlRoutes(gateway, (ctx, next) => mounted(ctx, next));
 
   await envs.start();

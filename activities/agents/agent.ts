@@ -8,6 +8,8 @@ export interface AgentResult {
   truncated: boolean;
   /** Set if the agent says that it failed. */
   failure?: string;
+  /** The failure is that it turned the task down. */
+  refused?: boolean;
 }
 
 /** The reason of a call's signal. At `shutdown`, work that another worker can follow is left running. */

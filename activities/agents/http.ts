@@ -19,6 +19,6 @@ export const httpLink = (url: string, agent: Agent): AgentLink => ({
     if (status < 300) return output.read();
     const error = statusError(status, 'retry-after' in headers);
     if (error.delivery === 'not-sent') throw error;
-    return { ...output.read(), failure: error.message };
+    return { ...output.read(), failure: error.message, ...(error.delivery === 'refused' && { refused: true }) };
   },
 });
