@@ -131,6 +131,7 @@ export const envDetail = envSummary.extend({
   visit: byName(text).describe(
     "Each site's address for the operator's browser. It works while the env has rollouts too",
   ),
+  openenv_url: text.optional().describe("Where trainers play the env's tasks. It holds a secret. A rollout has none"),
   triggers: z.array(text),
   expires_at: textOrNull,
   warnings: z.array(text).optional(),

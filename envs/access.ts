@@ -100,6 +100,15 @@ export class Access {
     return Boolean(given) && this.isSigned(given as string, 'pass', env.ref, '');
   }
 
+  /** Lets a trainer play an env's tasks, and nothing else. Its clients send no headers, so this goes in the address. */
+  openEnvKey(env: Env): string {
+    return this.sign('openenv', env.ref, '');
+  }
+
+  isOpenEnvKey(given: string, env: Env): boolean {
+    return !env.setup.rollout && this.isSigned(given, 'openenv', env.ref, '');
+  }
+
   /** Says which rollout a browser has been in, without giving its id away. */
   browserTag(env: Env): string {
     const tag = this.sign('browser', env.ref, '').slice(0, 16);

@@ -37,6 +37,9 @@ export async function describe(admin: Admin, env: Env): Promise<EnvDetail> {
     roles: env.setup.roles ?? {},
     executor_roles: executorRoles(env.live.config),
     visit: Object.fromEntries(Object.entries(summary.sites).map(([app, url]) => [app, url + pass])),
+    openenv_url: env.setup.rollout
+      ? undefined
+      : `${admin.addresses.publicUrl}/openenv/${env.id}/${admin.access.openEnvKey(env)}`,
     triggers: triggers.map(({ spec }) => spec.id),
     expires_at: expiresAt?.toISOString() ?? null,
   };

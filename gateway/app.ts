@@ -55,7 +55,12 @@ export function controlRoutes(gateway: GatewayContext, mounted: Middleware): Mid
   };
 }
 
-export function createListener(gateway: GatewayContext, proxy: SiteProxy, control: Middleware): RequestListener {
+export function createListener(
+  gateway: GatewayContext,
+  proxy: SiteProxy,
+  control: Middleware,
+  openEnv: Middleware,
+): RequestListener {
   const { addresses, log } = gateway;
   const app = new Koa();
   // Koa reports clients that left here; our own failures never reach it.
@@ -63,7 +68,7 @@ export function createListener(gateway: GatewayContext, proxy: SiteProxy, contro
   app.use(async (ctx, next) => {
     try {
       const { envId, site } = addresses.parse(ctx.url, ctx.req.headers.host);
-      if (!site) return await control(ctx, next);
+      if (!site) return await (ctx.url.startsWith('/openenv/') ? openEnv : control)(ctx, next);
       // The stages relay a site's answer as a raw stream.
       ctx.respond = false;
       ctx.state = { envId, address: site };

@@ -15,6 +15,8 @@ import { type BUFFER_LIMITS, Recorder } from './barrier/recorder.ts';
 import { WriteQueue } from './barrier/write-queue.ts';
 import { EnvCache } from './cache/cache.ts';
 import type { GatewayContext } from './context.ts';
+import { openEnvRoutes } from './openenv/routes.ts';
+import { type SESSION_LIMITS, Sessions } from './openenv/sessions.ts';
 import { startSweeper } from './sweeper.ts';
 
 export interface GatewayOptions extends ListenOptions, AddressOptions {
@@ -23,6 +25,7 @@ export interface GatewayOptions extends ListenOptions, AddressOptions {
   /** Postgres is this process's child, so its restart does not mean that the gateway served without it. */
   diesWithPostgres?: boolean;
   bufferLimits?: typeof BUFFER_LIMITS;
+  openEnvLimits?: Partial<typeof SESSION_LIMITS>;
 }
 
 export interface Gateway {
@@ -70,15 +73,16 @@ export async function startGateway(services: GatewayServices, options: GatewayOp
   const proxy = new SiteProxy();
   let mounted: Middleware = (_, next) => next();
   const control = controlRoutes(gateway, (ctx, next) => mounted(ctx, next));
+  const sessions = new Sessions(gateway, options.openEnvLimits);
+  const onRequest = createListener(gateway, proxy, control, openEnvRoutes(gateway, sessions));
 
   await envs.start();
-  const listener = await listen(options, createListener(gateway, proxy, control), { takesWebSockets: true }).catch(
-    async (error) => {
-      await envs.stop(true);
-      throw error;
-    },
-  );
+  const listener = await listen(options, onRequest, { takesWebSockets: true }).catch(async (error) => {
+    await envs.stop(true);
+    throw error;
+  });
   gateway.addresses.listeningAt(listener.url);
+  sessions.gatewayUrl = listener.url;
   envs.place = `${hostname()} ${listener.url}`;
   await envs.sync().catch(() => {});
   const stopSweeper = startSweeper(gateway);
@@ -94,6 +98,7 @@ export async function startGateway(services: GatewayServices, options: GatewayOp
     },
     async stop() {
       stopSweeper();
+      await within(DRAIN_MS, sessions.stop());
       envs.changes.emit(EnvCache.STOPPING);
       await envs.handOver();
       await listener.close(DRAIN_MS);

@@ -1,5 +1,6 @@
 // Plays a solution's steps through the gateway, as an agent would.
 
+import type { CookieJar } from 'tough-cookie';
 import type { Env } from '../../api/env.ts';
 import type { SettleReport } from '../../api/shapes.ts';
 import type { Admin } from '../../envs/admin.ts';
@@ -9,6 +10,7 @@ import { settle } from '../../envs/settle.ts';
 import { causeOf } from '../../lib/cause.ts';
 import { createHttpClient, type HttpClient } from '../../lib/http.ts';
 import { isObject } from '../../lib/issues.ts';
+import { speltJson } from '../../lib/python.ts';
 import type { Start } from '../../store/envs/tasks.ts';
 import type { SolutionStep } from '../../tasks/schema.ts';
 import { jsonOrText } from '../../triggers/paths.ts';
@@ -48,19 +50,39 @@ export async function withScratchRollout<T>(
   }
 }
 
+/** Visits a site through the gateway. `base` is the rollout's address. */
+export function browserAt(http: HttpClient, base: string, app: string, jar: CookieJar, timeoutMs: number): Browser {
+  const { origin, pathname: basePath } = new URL(`${base}/website/${app}`);
+  const send: Browser['site']['send'] = ({ method, path, headers = {}, body }) =>
+    http.send(origin, path, { method, headers, body, timeoutMs });
+  return new Browser({ origin, basePath, send }, jar);
+}
+
+/** Lists or calls tools through the gateway. */
+export async function postStep(
+  http: HttpClient,
+  base: string,
+  step: object,
+  timeoutMs: number,
+): Promise<{ status: number; result: unknown }> {
+  const { status, body } = await http.send(base, '/step', {
+    method: 'POST',
+    headers: {},
+    body: speltJson(step),
+    timeoutMs,
+  });
+  return { status, result: jsonOrText(body.toString()) };
+}
+
 /** Gives how the step was refused, if it was. */
-async function playStep(http: HttpClient, base: string, jar: Awaited<ReturnType<typeof newJar>>, step: CallStep) {
+async function playStep(http: HttpClient, base: string, jar: CookieJar, step: CallStep) {
   if (step.type === 'tool') {
-    const body = JSON.stringify({ action: 'call_tool', tool_name: step.tool, arguments: render(step.args ?? {}, {}) });
-    const { status, body: answer } = await http.send(base, '/step', { method: 'POST', headers: {}, body, timeoutMs });
-    const result = jsonOrText(answer.toString());
+    const call = { action: 'call_tool', tool_name: step.tool, arguments: render(step.args ?? {}, {}) };
+    const { status, result } = await postStep(http, base, call, timeoutMs);
     if (status >= 400) return `HTTP ${status}`;
     return isObject(result) && result.isError ? 'a tool error' : undefined;
   }
-  const { origin, pathname: basePath } = new URL(`${base}/website/${step.app}`);
-  const send: Browser['site']['send'] = ({ method, path, headers = {}, body }) =>
-    http.send(origin, path, { method, headers, body, timeoutMs });
-  const browser = new Browser({ origin, basePath, send }, jar);
+  const browser = browserAt(http, base, step.app, jar, timeoutMs);
   const call = { method: step.method, ...renderRequest(step, {}), caller: { forWorld: false }, timeoutMs };
   const { status } = await browser.send(await requestFor(browser, call, await fetchFormPage(browser, call), true));
   return status >= 400 ? `HTTP ${status}` : undefined;
