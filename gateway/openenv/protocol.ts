@@ -66,8 +66,11 @@ export async function withArguments<Args>(
   return run(args);
 }
 
-export const jsonSchemaOf = (schema: z.ZodType): Record<string, unknown> =>
-  z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' });
+/** Models read these, and have no use for the note keys that our documents allow. */
+export function jsonSchemaOf(schema: z.ZodType): Record<string, unknown> {
+  const { patternProperties: _notes, ...described } = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' });
+  return described;
+}
 
 export const resetRequest = nullsDropped(
   document({

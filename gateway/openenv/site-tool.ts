@@ -28,7 +28,7 @@ export const siteRequest = (sites: string[]) =>
   document({
     site: z.enum(sites, `must be one of ${sites.join(', ')}`).describe('Which website'),
     method: z.enum(['GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE']).default('GET').describe('The HTTP method'),
-    path: z.string().startsWith('/', 'must start with /').describe("From the site's root, with the query"),
+    path: z.string().regex(/^\//, 'must start with /').describe("From the site's root, with the query"),
     body: z.unknown().optional().describe('Sent as JSON'),
     form: z
       .record(z.string(), z.unknown())
