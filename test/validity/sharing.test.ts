@@ -109,6 +109,8 @@ describe('a site that keeps copies by a query parameter', () => {
         ['/', '/act', '/go'].map((path) => `${path}?sid=${sid}`),
       );
       assert.deepEqual((await rollout.post('/reset')).not_restored, []);
+      // The reset reads the site's state for the episode that it keeps.
+      site.requests.length = 0;
     }
   });
 });
