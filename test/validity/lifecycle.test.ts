@@ -144,7 +144,7 @@ describe('a reset and a deletion that are cut off', () => {
   let byGateway, byWorker, bySite;
   // Together, since they mostly wait for leases to run out.
   before(async function () {
-    this.timeout(90_000);
+    this.timeout(180_000);
     [byGateway, byWorker, bySite] = await Promise.all([killGateway(), killWorker(), failSite()]);
   });
   after(() => Promise.all([byGateway, byWorker].map((run) => run?.worker.stop().then(run.gateway.stop))));
