@@ -60,8 +60,8 @@ describe("an evaluation's statistics", () => {
 
 describe('running agents on tasks', function () {
   this.timeout(180_000);
-  // It breaks, and so makes the episode invalid, if the answer says so.
-  const GRADER = `process.exit(JSON.parse(require('node:fs').readFileSync(0, 'utf8')).answer === 'break' ? 2 : 0)`;
+  // It breaks if the answer says so, and also with no answer: one that only the agent breaks would give a failure.
+  const GRADER = `process.exit((JSON.parse(require('node:fs').readFileSync(0, 'utf8')).answer || 'break') === 'break' ? 2 : 0)`;
   let up, cue, agent, behave, options;
   const cli = (...args) => stagecue(args, options);
   const write = async ({ task }, text = /Write (\w+)/.exec(task)[1]) => {
