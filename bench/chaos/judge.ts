@@ -15,7 +15,7 @@ export const PROMISES = {
   nothingLost: 'every fire landed before its env settled, or the report names a cause',
   barrier: 'every barrier released after its actions, or the report names a cause',
   served: 'no request failed unless its own gateway was killed or its site cut it',
-  marked: 'no env is valid whose site cut a request',
+  marked: 'no env is valid whose site left a request unanswered',
   notBlamed: 'no env blames its honest agent',
 };
 
@@ -142,8 +142,12 @@ function* failures({ episode, world, faults }: Case): Generator<Breach> {
   }
 }
 
+/** A read that is cut on a kept connection is sent again, as a browser would. If that is answered, nothing went wrong. */
 function* marks({ episode: { requests, report }, world }: Case): Generator<Breach> {
-  const cut = requests.filter(({ id }) => world.requests.cut.has(id));
-  if (report?.valid && cut.length > 0) yield ['marked', `the site cut ${cut.map(({ id }) => id)}`];
+  const wasMended = ({ id, trigger, status }: AgentRequest): boolean =>
+    trigger === 'plain' && status === 200 && world.requests.answered.has(id);
+  const cut = requests.filter((request) => world.requests.cut.has(request.id) && !wasMended(request));
+  if (report?.valid && cut.length > 0)
+    yield ['marked', `the site cut ${cut.map(({ id, status }) => `${id} (${status})`)}`];
   for (const { cause, detail } of report?.problems ?? []) if (cause === 'agent') yield ['notBlamed', detail];
 }
