@@ -7,6 +7,7 @@ export interface CardExtension {
     methods?: Record<string, { method?: string; endpoint?: string }>;
     routes?: { method: string; path: string; name: string }[];
     state?: { path?: string };
+    domains?: string[];
     stagecue?: Abilities;
   } | null;
 }

@@ -35,6 +35,9 @@ const listedFields = {
   hidden: z.boolean().optional().describe('For actions and checks only: no agent sees or reaches it.'),
 };
 
+const DOMAIN = 'must be a host name, such as shop.example.com or *.example.com';
+export const DOMAIN_PATTERN = /^(\*\.)?[a-z0-9-]+(\.[a-z0-9-]+)*$/;
+
 export const websiteFields = {
   ...listedFields,
   /** The query parameter by which this site keeps separate copies of its data. */
@@ -42,6 +45,13 @@ export const websiteFields = {
     .string()
     .regex(/^[\w-]+$/, 'must be the name of a query parameter')
     .optional(),
+  domains: z
+    .array(
+      z.string(DOMAIN).max(253, DOMAIN).toLowerCase().regex(DOMAIN_PATTERN, DOMAIN),
+      'must be a list of host names',
+    )
+    .optional()
+    .describe("Its host names for an agent that uses the gateway as its proxy, in place of its card's."),
   identities: identities.optional().describe('What `as:` means on this site.'),
 };
 
@@ -49,6 +59,10 @@ export const serverFields = {
   ...listedFields,
   url: httpUrl.refine((url) => !/#|^[^/]*\/\/[^/]*@/.test(url), 'must be free of a fragment or password').optional(),
   headers: headerFields.optional().describe('Sent with every call to the server.'),
+  tools: z
+    .record(name(), document({ description: z.string() }))
+    .optional()
+    .describe('By tool, the description that agents are shown in place of its own.'),
   website: slug.optional().describe('One of the websites, whose /mcp endpoint this is.'),
 };
 
@@ -151,5 +165,6 @@ export interface PerRollout {
 /** `folder` is the config file's, in which its tasks' commands run. */
 export type EnvDocument = z.infer<typeof envSchema> & { folder?: string };
 export type RolloutRequest = z.infer<typeof rolloutSchema>;
-export type Upstream = z.infer<typeof website> & Pick<z.infer<typeof server>, 'headers'> & { perRollout?: PerRollout };
+export type Upstream = z.infer<typeof website> &
+  Pick<z.infer<typeof server>, 'headers' | 'tools'> & { perRollout?: PerRollout };
 export type ClockSetting = NonNullable<EnvDocument['clock']>;

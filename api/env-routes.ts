@@ -293,6 +293,12 @@ export const OPERATION_ROUTES = {
     summary: '200 once the gateway can serve and fire, else 503',
     response: z.object({ ok: z.boolean(), postgres: z.boolean(), temporal: z.boolean(), workers: z.boolean() }),
   },
+  proxyCertificate: {
+    access: 'open',
+    method: 'GET',
+    path: '/proxy-ca.pem',
+    summary: "The certificate that the proxy's clients are to trust",
+  },
   metrics: { ...global, method: 'GET', path: '/metrics', summary: 'Prometheus metrics' },
 } as const satisfies Record<string, Route>;
 

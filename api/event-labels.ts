@@ -39,6 +39,7 @@ const EVENT_LABELS: Record<string, (event: FiringEvent) => string> = {
   action_ok: (event) => actionOf(event, event.detail),
   action_skipped: (event) => `${actionOf(event, event.detail)} skipped, as its 'if' did not hold`,
   action_failed: (event) => withCause(`${actionOf(event, event)} failed`, event.detail),
+  rewritten: ({ detail }) => String(detail),
   fired: ({ fire_count }) => (fire_count === 1 ? 'fired' : `fired (${fire_count} times)`),
   failed: (event) =>
     withCause(event.action_index === undefined ? 'failed' : `failed at ${actionOf(event)}`, event.detail),
@@ -65,6 +66,8 @@ const LINE_LABELS: Record<string, (line: TrajectoryLine) => string> = {
       : provoking_tool;
     return `${trigger_id} fires${call ? ` on ${call}` : ''}`;
   },
+  host_refused: ({ method, host, port }) =>
+    `${method} ${host}:${port} was refused, as it is not one of the env's names`,
   internal_tool_call: internalLabel,
   internal_http_call: internalLabel,
   trigger_barrier_timeout: ({ trigger_ids, timeout_s }) =>
@@ -73,4 +76,4 @@ const LINE_LABELS: Record<string, (line: TrajectoryLine) => string> = {
 
 /** A line of the trajectory in words. It never holds arguments or results. */
 export const lineLabel = (line: TrajectoryLine): string =>
-  `${LINE_LABELS[line.event_type]?.(line) ?? words(line.event_type)}${line.intercepted ? ', intercepted' : ''}`;
+  `${LINE_LABELS[line.event_type]?.(line) ?? words(line.event_type)}${line.intercepted ? ', intercepted' : ''}${line.rewritten_by ? `, rewritten by ${(line.rewritten_by as string[]).join(', ')}` : ''}`;

@@ -39,6 +39,7 @@ export const describedCall = document({
   app: name().optional(),
   method: method.optional(),
   path: z.string().startsWith('/', 'must be a path that starts with /').optional(),
+  headers: z.record(z.string(), z.string()).optional(),
   status: z.int().optional(),
   role: role().optional(),
   args: anyObject.optional(),

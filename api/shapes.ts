@@ -113,6 +113,10 @@ export const envSummary = z.object({
   url: text,
   sites: byName(text).describe("Each site under the env's prefix"),
   hosts: byName(text).describe('Each site at the root of a host name of its own'),
+  domains: byName(text).describe('Each site that has a real host name, as a client of the proxy reaches it'),
+  proxy: z
+    .object({ server: text, username: text, password: text })
+    .describe("For a browser or HTTPS_PROXY. It leads to this env's sites, and nowhere else"),
   workflow_id: text,
   parent: text.optional().describe('Set for a rollout'),
   role: text.optional(),

@@ -1,3 +1,4 @@
+import { type PlaywrightOptions, playwrightOptions, proxyUrl } from '../api/proxy.ts';
 import type { EnvDetail, EnvSummary, NewRollout, SettleReport, TimelineEvent, TrajectoryLine } from '../api/shapes.ts';
 import { type FollowOptions, type Update, watch } from './follow.ts';
 import { type Answer, type Body, type EnvRouteName, type Query, ROUTES } from './routes.ts';
@@ -126,6 +127,9 @@ export class Rollout extends Env {
   readonly url: string;
   readonly sites: EnvSummary['sites'];
   readonly hosts: EnvSummary['hosts'];
+  /** Each site that has a real host name, as a client of `proxy` reaches it. */
+  readonly domains: EnvSummary['domains'];
+  readonly proxy: EnvSummary['proxy'];
   /** Upstreams whose state other envs see too. */
   readonly shared: string[];
   /** Its task's. Only the rollout that `createRollout` gives has it. */
@@ -137,9 +141,21 @@ export class Rollout extends Env {
     this.url = summary.url;
     this.sites = summary.sites;
     this.hosts = summary.hosts;
+    this.domains = summary.domains;
+    this.proxy = summary.proxy;
     this.shared = summary.shared ?? [];
     this.prompt = summary.prompt;
     this.#summary = summary;
+  }
+
+  /** For `browser.newContext` or `browser.newPage`, to browse the sites at their real host names. */
+  playwrightOptions(): PlaywrightOptions {
+    return playwrightOptions(this);
+  }
+
+  /** For `HTTPS_PROXY` and `HTTP_PROXY`, with the credentials in it. */
+  get proxyUrl(): string {
+    return proxyUrl(this);
   }
 
   /** As the gateway described it. */

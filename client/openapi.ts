@@ -59,6 +59,7 @@ const PARTICULARS: Partial<Record<RouteName, Particulars>> = {
   episodeTrajectory: { media: ['application/jsonl'] },
   health: { statuses: [503] },
   metrics: { media: ['text/plain'] },
+  proxyCertificate: { media: ['application/x-pem-file'] },
 };
 
 const bearer = (description: string): Json => ({ type: 'http', scheme: 'bearer', description });

@@ -30,6 +30,11 @@ export class Stagecue {
     return new Env(this.#transport, id);
   }
 
+  /** As PEM: what the clients of a rollout's proxy are to trust. */
+  proxyCertificate(options?: CallOptions): Promise<string> {
+    return this.call('proxyCertificate', options);
+  }
+
   /** Every env and rollout, oldest first. */
   async envs(options?: CallOptions): Promise<EnvSummary[]> {
     return (await this.call('listEnvs', options)).envs;

@@ -16,15 +16,11 @@ export class Denied extends Refusal {}
 /** A caller said that it is an executor, and could not show it. */
 export class UnprovenExecutor extends Denied {}
 
-/** For a client that can only be given a URL. We never ask for Basic, so no browser learns to send it. */
-function basicPassword(authorization: string): string | undefined {
-  const credentials = /^Basic +(\S+)$/i.exec(authorization)?.[1];
-  return (
-    credentials &&
-    Buffer.from(credentials, 'base64')
-      .toString()
-      .replace(/^[^:]*:/, '')
-  );
+export function basicCredentials(header = ''): { user: string; password: string } | undefined {
+  const encoded = /^Basic +(\S+)$/i.exec(header)?.[1];
+  const [, user = '', password = ''] =
+    /^(?:([^:]*):)?(.*)/s.exec(Buffer.from(encoded ?? '', 'base64').toString()) ?? [];
+  return encoded ? { user, password } : undefined;
 }
 
 const claimedRole = (request: IncomingMessage): string | undefined =>
@@ -44,7 +40,8 @@ export class Access {
 
   hasToken({ headers }: IncomingMessage): boolean {
     const { authorization } = headers;
-    const given = authorization && (bearerToken(authorization) ?? basicPassword(authorization));
+    // Basic is for a client that can only be given a URL. We never ask for it, so no browser learns to send it.
+    const given = authorization && (bearerToken(authorization) ?? basicCredentials(authorization)?.password);
     return given ? matchesHash(given, this.tokenHash) : false;
   }
 
@@ -98,6 +95,15 @@ export class Access {
 
   isPass(given: string | null | undefined, env: Env): boolean {
     return Boolean(given) && this.isSigned(given as string, 'pass', env.ref, '');
+  }
+
+  /** With the env's id as the user's name, it lets a client use the gateway as its proxy to that env's sites. */
+  proxyPassword(env: Env): string {
+    return this.sign('proxy', env.ref, '');
+  }
+
+  isProxyPassword(given: string, env: Env): boolean {
+    return this.isSigned(given, 'proxy', env.ref, '');
   }
 
   /** Lets a trainer play an env's tasks, and nothing else. Its clients send no headers, so this goes in the address. */

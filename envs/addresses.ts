@@ -12,6 +12,8 @@ export interface SiteAddress {
   prefix: string;
   /** The rest, query included. It may be empty, or start with `?`. */
   rest: string;
+  /** It came to the gateway as its proxy, with the env's credentials. */
+  isProxied?: boolean;
 }
 
 export interface Address {
@@ -73,7 +75,7 @@ export class Addresses {
   }
 
   parse(url: string, host = ''): Address {
-    if (url[0] !== '/') throw new Refusal('the request target must be a path; the gateway is not a forward proxy');
+    if (url[0] !== '/') throw new Refusal('the request target must be a path, or an http:// address for the proxy');
     const hostname = host.includes('--') ? host.toLowerCase().replace(/:\d+$/, '') : '';
     if (hostname.endsWith(this.hostSuffix)) {
       const [name = '', ...envId] = hostname.slice(0, -this.hostSuffix.length).split('--');

@@ -65,10 +65,23 @@ function serversOf({ websites = {}, servers = {} }: EnvDocument): Setup['servers
         allowShared,
         perRollout,
         hidden: server.hidden ?? hidden,
+        tools: server.tools,
       },
     ];
   });
   return Object.fromEntries(resolved);
+}
+
+function requireDistinctDomains({ websites = {} }: EnvDocument): void {
+  const owners = new Map<string, string>();
+  for (const [name, { domains = [] }] of Object.entries(websites)) {
+    for (const [index, domain] of domains.entries()) {
+      const path = ['websites', name, 'domains', index];
+      const owner = owners.get(domain) ?? name;
+      if (owner !== name) throw new Refusal(sentence(path, `is a name of '${owner}' already`), { path });
+      owners.set(domain, name);
+    }
+  }
 }
 
 function setupOf(document: EnvDocument): Setup {
@@ -122,6 +135,7 @@ export function checkDocument(
   env: Env = blankEnv(''),
   registered: RegisteredTrigger[] = [],
 ): { config: TriggerConfig; triggers: Trigger[] } {
+  requireDistinctDomains(document);
   const config = configFor(env, document);
   const triggers = checkTriggers(document.triggers ?? [], config, names, idsByContent(registered));
   // A server that names a website has that site's state, under that site's name.

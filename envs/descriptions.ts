@@ -5,14 +5,17 @@ import { readTriggers } from '../store/envs/envs.ts';
 import { executorRoles } from '../triggers/config.ts';
 import { PASS } from './access.ts';
 import type { Admin } from './admin.ts';
+import { domainUrls } from './domains.ts';
 import { headOf } from './progress.ts';
 
-export function summarise({ addresses }: Admin, env: Env): EnvSummary {
+export function summarise({ addresses, access, world }: Admin, env: Env): EnvSummary {
   const { parent, role, shared, ttlSeconds, task } = env.setup.rollout ?? {};
   return {
     id: env.id,
     url: addresses.envUrl(env),
     ...addresses.siteUrls(env),
+    domains: domainUrls(world, env),
+    proxy: { server: new URL(addresses.publicUrl).origin, username: env.id, password: access.proxyPassword(env) },
     workflow_id: envWorkflowId(env.ref),
     parent,
     role,

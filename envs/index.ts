@@ -8,6 +8,7 @@ import { taskIds } from '../tasks/ids.ts';
 import type { Admin } from './admin.ts';
 import { declareEnv } from './declare.ts';
 import { describe, summarise } from './descriptions.ts';
+import { readDomains } from './domains.ts';
 import { resetEnv } from './reset.ts';
 import { createRollout } from './rollouts.ts';
 import { settle } from './settle.ts';
@@ -41,6 +42,7 @@ export const manageEnvs = (admin: Admin): Envs => ({
   },
   async createRollout(id, idempotencyKey, request = {}) {
     const env = await createRollout(admin, await requireEnv(admin, id), request, idempotencyKey);
+    await readDomains(admin.world, env);
     return { ...summarise(admin, env), prompt: (await startOf(admin, env)).task?.prompt };
   },
   async taskIds(id, names) {
@@ -56,7 +58,7 @@ export const manageEnvs = (admin: Admin): Envs => ({
   reset: async (id) => resetEnv(admin, await requireEnv(admin, id)),
   admin,
   invite(env, role) {
-    const { url, sites } = summarise(admin, env);
+    const [url, { sites }] = [admin.addresses.envUrl(env), admin.addresses.siteUrls(env)];
     const headers = { 'AgentEnv-Role': role, 'AgentEnv-Role-Key': admin.access.roleKey(env, role) };
     return { url, mcp_url: `${url}/mcp`, sites, headers };
   },

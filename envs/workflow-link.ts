@@ -76,7 +76,7 @@ export class WorkflowLink {
     queue.next.head = Math.max(queue.next.head, head);
     queue.next.entries.push(...entries);
     queue.next.onOutage ??= onOutage;
-    if (!entries.some(({ type }) => type === 'detection')) hurry(queue, queue.next);
+    if (!entries.some(({ type }) => type === 'detection' || type === 'rewritten')) hurry(queue, queue.next);
     if (isIdle) void this.sendAll(ref, queue);
   }
 

@@ -15,12 +15,16 @@ export interface Appended {
   entries: Entry[];
 }
 
+function nameOf(entry: Entry): string {
+  if (entry.type === 'rewritten') return `${entry.triggers.join(', ')}: rewrote ${entry.label}`;
+  return entry.type === 'detection' ? entry.label : entry.type === 'incident' ? entry.kind : entry.type;
+}
+
 /** The Temporal UI's timeline shows only a signal's name, so that says what happened. */
 export function signalName({ entries }: Appended): string {
   const [first] = entries;
   if (!first) return 'the env changed';
-  const name = first.type === 'detection' ? first.label : first.type === 'incident' ? first.kind : first.type;
-  return `${temporalName(name)}${entries.length > 1 ? ` (and ${entries.length - 1} more)` : ''}`;
+  return `${temporalName(nameOf(first))}${entries.length > 1 ? ` (and ${entries.length - 1} more)` : ''}`;
 }
 
 export interface ReleaseAnswer extends Release {

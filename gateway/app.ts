@@ -6,6 +6,7 @@ import { createRouter } from '../api/router.ts';
 import { Denied } from '../envs/access.ts';
 import type { SiteProxy } from '../lib/proxy.ts';
 import type { GatewayContext } from './context.ts';
+import { isProxied, proxiedAddress } from './hosts/proxy.ts';
 import { prefixOfReferer } from './proxy/browsers.ts';
 import { siteStages } from './proxy/index.ts';
 import { sendRefusal } from './refusals.ts';
@@ -67,7 +68,9 @@ export function createListener(
   app.on('error', (error) => log.debug(`A connection failed: ${error.code ?? error.name}`));
   app.use(async (ctx, next) => {
     try {
-      const { envId, site } = addresses.parse(ctx.url, ctx.req.headers.host);
+      const { envId, site } = isProxied(ctx.req)
+        ? await proxiedAddress(gateway, ctx.req)
+        : addresses.parse(ctx.url, ctx.req.headers.host);
       if (!site) return await (ctx.url.startsWith('/openenv/') ? openEnv : control)(ctx, next);
       // The stages relay a site's answer as a raw stream.
       ctx.respond = false;

@@ -10,17 +10,21 @@ import { SiteProxy } from '../lib/proxy.ts';
 import { within } from '../lib/timing.ts';
 import { controlRoutes, createListener } from './app.ts';
 import { Barriers } from './barrier/barriers.ts';
-import { Judges } from './barrier/judges.ts';
 import { type BUFFER_LIMITS, Recorder } from './barrier/recorder.ts';
+import { Threads } from './barrier/threads.ts';
 import { WriteQueue } from './barrier/write-queue.ts';
 import { EnvCache } from './cache/cache.ts';
 import type { GatewayContext } from './context.ts';
+import { Authority } from './hosts/authority.ts';
+import { openTunnel } from './hosts/proxy.ts';
 import { openEnvRoutes } from './openenv/routes.ts';
 import { type SESSION_LIMITS, Sessions } from './openenv/sessions.ts';
 import { startSweeper } from './sweeper.ts';
 
 export interface GatewayOptions extends ListenOptions, AddressOptions {
   token: string;
+  /** The proxy's authority is derived from it. */
+  secretKey: string;
   writeWaitMs?: number;
   /** Postgres is this process's child, so its restart does not mean that the gateway served without it. */
   diesWithPostgres?: boolean;
@@ -69,7 +73,8 @@ export async function startGateway(services: GatewayServices, options: GatewayOp
     barriers,
     access: new Access(options.token),
     addresses: new Addresses(options),
-    judges: new Judges(),
+    authority: new Authority(services.db, options.secretKey),
+    threads: new Threads(),
     writeQueue: new WriteQueue(services, recorder, barriers, options.writeWaitMs),
   };
   const proxy = new SiteProxy();
@@ -79,10 +84,12 @@ export async function startGateway(services: GatewayServices, options: GatewayOp
   const onRequest = createListener(gateway, proxy, control, openEnvRoutes(gateway, sessions));
 
   await envs.start();
-  const listener = await listen(options, onRequest, { takesWebSockets: true }).catch(async (error) => {
-    await envs.stop(true);
-    throw error;
-  });
+  const listener = await listen(options, onRequest, { takesWebSockets: true, onConnect: openTunnel(gateway) }).catch(
+    async (error) => {
+      await envs.stop(true);
+      throw error;
+    },
+  );
   gateway.addresses.listeningAt(listener.url);
   sessions.gatewayUrl = listener.url;
   envs.place = `${hostname()} ${listener.url}`;
@@ -111,7 +118,7 @@ export async function startGateway(services: GatewayServices, options: GatewayOp
         envs.stop(storedEverything).catch(() => {}),
       );
       await within(DRAIN_MS, workflows.stop());
-      await gateway.judges.close();
+      await gateway.threads.close();
     },
   };
 }

@@ -7,6 +7,8 @@ import { readCauses } from '../store/envs/intents.ts';
 import { reportUnserved } from './barrier/unserved.ts';
 import type { GatewayContext } from './context.ts';
 
+export const PROXY_CHALLENGE = 'Basic realm="proxy"';
+
 /** The env has been marked for it already. */
 export class Reported extends Refusal {}
 
@@ -45,6 +47,7 @@ export function sendRefusal(response: ServerResponse, refusal: Refusal, isPlain:
   response.statusCode = status;
   response.statusMessage = STATUS_CODES[status] as string;
   response.setHeader('content-type', 'application/json; charset=utf-8');
+  if (status === 407) response.setHeader('proxy-authenticate', PROXY_CHALLENGE);
   if (status === 503) response.setHeader('retry-after', '1');
   // The rest of a body that is too large is not worth reading.
   if (status === 413) response.setHeader('connection', 'close');

@@ -28,6 +28,9 @@ export interface Listener {
   close(drainMs: number): Promise<void>;
 }
 
+/** `serve` takes the requests that come through the tunnel as those of a new connection. */
+export type OnConnect = (request: IncomingMessage, socket: Duplex, serve: (tunnel: Duplex) => void) => unknown;
+
 const isWebSocket = (request: IncomingMessage): boolean =>
   request.method === 'GET' && request.headers.upgrade?.toLowerCase() === 'websocket' && !hasBody(request);
 
@@ -62,7 +65,7 @@ function responseTo(request: IncomingMessage, socket: Socket): ServerResponse {
 export async function listen(
   options: ListenOptions,
   onRequest: RequestListener,
-  { takesWebSockets = false } = {},
+  { takesWebSockets, onConnect }: { takesWebSockets?: boolean; onConnect?: OnConnect } = {},
 ): Promise<Listener> {
   const { headersMs, requestMs, keepAliveMs, silenceMs } = { ...CLIENT_TIMEOUTS, ...options.timeouts };
   const server = createServer(
@@ -76,11 +79,22 @@ export async function listen(
     onRequest,
   ).setTimeout(silenceMs);
   const upgraded = new Set<Duplex>();
-  server.on('upgrade', (request, socket, head) => {
-    if (!takesWebSockets || !isWebSocket(request)) return serveWithoutUpgrade(server, request, socket, head);
+  const takeOver = (socket: Duplex, head: Buffer): void => {
     upgraded.add(socket);
     socket.on('error', () => socket.destroy()).once('close', () => upgraded.delete(socket));
     socket.unshift(head);
+  };
+  if (onConnect)
+    server.on('connect', (request, socket, head) => {
+      takeOver(socket, head);
+      onConnect(request, socket, (tunnel) => {
+        upgraded.delete(socket);
+        server.emit('connection', tunnel);
+      });
+    });
+  server.on('upgrade', (request, socket, head) => {
+    if (!takesWebSockets || !isWebSocket(request)) return serveWithoutUpgrade(server, request, socket, head);
+    takeOver(socket, head);
     onRequest(request, responseTo(request, (socket as Socket).setKeepAlive(true, keepAliveMs)));
   });
   await once(server.listen({ host: options.host, port: options.port, backlog: 4096 }), 'listening');

@@ -36,35 +36,46 @@ export class BodyMemory {
     return true;
   }
 
-  /** Reads a message whole if it can. Otherwise puts back what it took, and says why. */
-  read(message: IncomingMessage, limit: number): Promise<Buffer | Unread> {
+  /** Reads a message whole if it can. Otherwise puts back what it took, and says why. One that outlasts `waitMs` is too large. */
+  read(message: IncomingMessage, limit: number, waitMs?: number): Promise<Buffer | Unread> {
     const declared = Number(message.headers['content-length'] ?? 0);
     if (declared > limit) return Promise.resolve('too large');
     if (message.destroyed) return Promise.resolve('cut off');
     if (!this.fits(declared) || !this.take(REQUEST_BYTES)) return Promise.resolve('no memory');
-    return this.collect(
-      message,
-      () => limit,
-      (taken) => message.pause().unshift(Buffer.concat(taken)),
-    );
+    const giveBack = (taken: Buffer[]): void => message.pause().unshift(Buffer.concat(taken));
+    // An earlier read, with a lower limit, may have paused it.
+    return this.collect(message.resume(), () => limit, giveBack, waitMs);
   }
 
   /** Keeps a stream's bytes as they go by. `giveBack` gets them if they do not fit, before any more arrive. */
-  collect(source: Readable, limit: () => number, giveBack?: (taken: Buffer[]) => void): Promise<Buffer | Unread> {
+  collect(
+    source: Readable,
+    limit: () => number,
+    giveBack?: (taken: Buffer[]) => void,
+    waitMs?: number,
+  ): Promise<Buffer | Unread> {
     return new Promise((resolve) => {
       const chunks: Buffer[] = [];
       let size = 0;
-      const keep = (chunk: Buffer): void => {
-        chunks.push(chunk);
-        size += chunk.length;
-        if (size <= limit() && this.take(chunk.length)) return;
+      const stop = (why: Unread): void => {
         const taken = chunks.splice(0);
         source.off('data', keep);
         giveBack?.(taken);
-        resolve(size > limit() ? 'too large' : 'no memory');
+        end(why);
+      };
+      const timer = waitMs && setTimeout(stop, waitMs, 'too large');
+      const end = (outcome: Buffer | Unread): void => {
+        clearTimeout(timer);
+        resolve(outcome);
+      };
+      const keep = (chunk: Buffer): void => {
+        chunks.push(chunk);
+        size += chunk.length;
+        if (size > limit()) stop('too large');
+        else if (!this.take(chunk.length)) stop('no memory');
       };
       source.on('data', keep);
-      source.once('end', () => resolve(Buffer.concat(chunks.splice(0)))).once('close', () => resolve('cut off'));
+      source.once('end', () => end(Buffer.concat(chunks.splice(0)))).once('close', () => end('cut off'));
     });
   }
 

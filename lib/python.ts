@@ -29,7 +29,7 @@ export class SpeltNumber extends Number {
 export const unspelt = (value: unknown): unknown => (value instanceof SpeltNumber ? value.valueOf() : value);
 
 const MAY_NEED_SPELLING = /\.0|\d[eE]|\d{16}|NaN|Infinity/;
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"?|-?(?:0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?|NaN|-?Infinity/g;
+export const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"?|-?(?:0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?|NaN|-?Infinity/g;
 
 /** `json.loads`, which tells `2.0` from `2`, keeps every digit of an integer, and reads `NaN` and `Infinity`. */
 export function pythonLoads(text: string): unknown {

@@ -5,7 +5,7 @@ import { type Clause, clausesOf, whereClauses } from '../triggers/matching/claus
 import { readValue } from '../triggers/paths.ts';
 import type { CallPattern, When } from '../triggers/schema/when.ts';
 import type { Evidence } from './evidence.ts';
-import type { ExpectationOf } from './expectations.ts';
+import type { Count } from './expectations.ts';
 import type { GradedCheck } from './shapes.ts';
 import { AT_LEAST_ONE, counted, isWithin, listed, rangeLabel, rangeOf } from './wording.ts';
 
@@ -54,10 +54,7 @@ function clausesFor({ where, ...pattern }: CallPattern): Clause[] {
   return [...clausesOf(pattern, []).filter(anyRole), ...whereClauses({ app: '', where })];
 }
 
-export function gradeCall(
-  { call: pattern, count = AT_LEAST_ONE }: ExpectationOf<'call'>,
-  calls: AgentCall[],
-): GradedCheck {
+export function gradeCall(pattern: CallPattern, count: Count = AT_LEAST_ONE, calls: AgentCall[]): GradedCheck {
   const [target, ...clauses] = clausesFor(pattern) as [Clause, ...Clause[]];
   const range = rangeOf(count);
   const matching: Call[] = [];

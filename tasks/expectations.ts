@@ -49,6 +49,13 @@ const siteCall = document(
 );
 const toolCall = document({ tool: name(), where: where.optional(), roles: roles.optional() });
 
+const HOST = 'must be a host name, such as evil.example.com, or a predicate';
+const hostName = z
+  .string()
+  .toLowerCase()
+  .regex(/^[\w.:[\]-]+$/, HOST);
+const hostCall = document({ host: z.union([hostName, predicateSchema], { error: HOST }) });
+
 /** One of several objects, told apart by a key that only it has. A plain union would blame the wrong one. */
 export function byKey<Kinds extends Record<string, z.ZodType>>(kinds: Kinds): z.ZodType<z.output<Kinds[keyof Kinds]>> {
   const keys = Object.keys(kinds);
@@ -69,7 +76,7 @@ const argument = z.string('must be a string; put it in quotes').regex(/^[^\0]*$/
 
 const kinds = {
   site: records,
-  call: document({ call: byKey({ app: siteCall, tool: toolCall }), count, ...common }),
+  call: document({ call: byKey({ app: siteCall, tool: toolCall, host: hostCall }), count, ...common }),
   fired: document({ fired: name(), count, ...common }),
   answer: document({ answer: predicateSchema, ...common }),
   check: document({ check: nullsDropped(checkSchema), ...common }),

@@ -9,6 +9,7 @@ import { type AgentCall, agentCalls, gradeCall } from './calls.ts';
 import { agentChanges, type Change, entriesOf, namedBy, requireState } from './changes.ts';
 import { type Asked, type Evidence, Ungradable } from './evidence.ts';
 import type { Expectation, ExpectationOf } from './expectations.ts';
+import { gradeHost } from './hosts.ts';
 import { changeLabel, gradeRecords } from './records.ts';
 import { gradeSameAsSolution } from './same-as-solution.ts';
 import type { Grade, GradedCheck, Outcome } from './shapes.ts';
@@ -140,8 +141,9 @@ export function grade(task: Task, evidence: Evidence): Grade {
         ? gradeAsked("the same changes as the solution's", unplayed)
         : gradeSameAsSolution(each, task, evidence);
     }
+    if ('host' in each.call) return gradeHost(each.call.host, each.count, evidence);
     calls ??= agentCalls(evidence.trajectory);
-    return gradeCall(each, calls);
+    return gradeCall(each.call, each.count, calls);
   }
 
   const checks: Judged[] = [];

@@ -1,6 +1,7 @@
 import { type Path, Refusal, sentence, suggestion } from '../lib/issues.ts';
 import type { TriggerConfig } from '../triggers/config.ts';
 import { checkTriggers, type Names } from '../triggers/registration.ts';
+import { ANY_TOOL } from '../triggers/schema/when.ts';
 import type { Task } from './task.ts';
 
 /** What a task can refer to in its env. */
@@ -11,6 +12,9 @@ export interface Surroundings {
   config: TriggerConfig;
   triggerIds: string[];
 }
+
+const isAboutUpstream = (call: object): call is { app?: string; tool?: string } =>
+  'app' in call || ('tool' in call && call.tool !== ANY_TOOL);
 
 /** Refuses a task that names what its env lacks, or whose triggers are not valid beside the env's. */
 export function checkTaskInEnv(task: Task, { names, servers, config, triggerIds }: Surroundings): void {
@@ -39,13 +43,13 @@ export function checkTaskInEnv(task: Task, { names, servers, config, triggerIds 
   for (const [index, { id, when }] of task.triggers.entries()) {
     if (id !== undefined && triggerIds.includes(id))
       refuse(['triggers', index, 'id'], "is the id of one of the env's triggers");
-    if (when.type === 'time') requireKnown('trigger', when.after, allIds, ['triggers', index, 'when', 'after']);
+    requireKnown('trigger', when.after, allIds, ['triggers', index, 'when', 'after']);
   }
   for (const [index, each] of task.expect.entries()) {
     const at = ['expect', index];
     if ('site' in each) requireKnown('site', each.site, sites, [...at, 'site']);
     if ('fired' in each) requireKnown('trigger', each.fired, allIds, [...at, 'fired']);
-    if ('call' in each) requireReachable(each.call, [...at, 'call']);
+    if ('call' in each && isAboutUpstream(each.call)) requireReachable(each.call, [...at, 'call']);
     for (const [step, { http, tool }] of 'check' in each ? each.check.steps.entries() : []) {
       requireKnown('website', http?.app, names.websites, [...at, 'check', 'steps', step, 'http', 'app']);
       requireKnown('tool', tool, names.tools, [...at, 'check', 'steps', step, 'tool']);

@@ -1,5 +1,7 @@
 // How a param's value is written into each kind of string, so that it stays data there.
 import { isObject } from '../lib/issues.ts';
+import { type Escape, escapeAfter, inPointer } from '../triggers/rewrites/escapes.ts';
+import { HTML_PLACES } from '../triggers/schema/rewrite.ts';
 import { encodeSegment } from '../triggers/templates.ts';
 
 export class Misplaced extends Error {}
@@ -99,6 +101,30 @@ const structure: Place = {
 const byName: Place = { whole: scalars, member: () => structure };
 const extraction = syntax(() => ({ path: dottedPath, match: byName }));
 
+const escapedBy = (escapeFor: (before: string) => Escape): Place => ({
+  within(value, before, after) {
+    try {
+      return withinTemplate(escapeFor(before)(value), before, after);
+    } catch (error) {
+      refuse((error as Error).message);
+    }
+  },
+});
+
+const markup = escapedBy(escapeAfter);
+const pointer = escapedBy(() => inPointer);
+const listOf = (item: Place): Place => ({ whole: scalars, member: () => item });
+const replacement = escapedBy(() => (value) => value.replaceAll('\\', '\\\\'));
+const rewrite = syntax(() => ({
+  html: listOf(syntax(() => ({ select: selector, ...Object.fromEntries(HTML_PLACES.map((key) => [key, markup])) }))),
+  json: listOf(syntax(() => ({ path: pointer, from: pointer, value: template }))),
+  text: syntax(() => ({
+    prepend: templateText,
+    append: templateText,
+    replace: syntax(() => ({ regex, with: replacement })),
+  })),
+}));
+
 const BY_KEY: Record<string, Place> = {
   ...Object.fromEntries(['where', 'headers', 'added', 'changed', 'removed'].map((key) => [key, byName])),
   ...Object.fromEntries(['equals', 'in', 'body', 'value', 'data'].map((key) => [key, data])),
@@ -112,6 +138,7 @@ const BY_KEY: Record<string, Place> = {
   allow: dottedPath,
   ignore: dottedPath,
   regex,
+  rewrite,
   command,
 };
 

@@ -1,5 +1,5 @@
 // Runs the tests in two processes, each with services of its own. They mostly wait, so two cores are enough.
-// The suite `apps` is those of unmodified apps, MCP servers and tasks, and `core` is the rest.
+// The suite `apps` has the folders listed below, and `core` is the rest.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
@@ -10,13 +10,15 @@ import './support/services.ts';
 
 findChromium();
 
+const APPS = ['automations', 'copies', 'episodes', 'injection', 'operations', 'operator', 'tasks', 'upstreams'];
+
 const [suite, ...flags] = process.argv.slice(2);
 const files = readdirSync('test', { recursive: true })
   .filter((name) => name.endsWith('.test.ts'))
   .map((name) => join('test', name))
-  .filter((file) => /^test\/(copies|upstreams|episodes|tasks)\//.test(file) === (suite === 'apps'))
+  .filter((file) => APPS.includes(file.split('/')[1]) === (suite === 'apps'))
   .sort();
-const isFirst = (file) => /^test\/(gateway|validity|activities|triggers|copies)\//.test(file);
+const isFirst = (file) => /^test\/(gateway|validity|activities|triggers|copies|injection|operations)\//.test(file);
 
 /** The first half is shown as it runs, and the second after it. */
 async function run(half, isShown) {

@@ -36,15 +36,18 @@ export function predicateLabel(predicate: Predicate): string {
     .join();
 }
 
-function patternLabel({ tool, method, app, op, path, status }: CallPattern): string {
+function patternLabel({ tool, is_error, method, app, op, path, status }: CallPattern): string {
+  if (tool !== undefined) return `${tool === '*' ? 'any tool' : tool}${is_error === true ? ' → an error' : ''}`;
   const target = op ?? (typeof path?.equals === 'string' ? path.equals : path && predicateLabel(path));
-  return tool ?? [method, app, target, status && `→ ${predicateLabel(status)}`].filter(Boolean).join(' ');
+  return [method, app, target, status && `→ ${predicateLabel(status)}`].filter(Boolean).join(' ');
 }
 
 /** Reads the whole `when`, and the shortened one in /triggers/state. */
 export function whenLabel(when: When): string {
-  if (when.type === 'state') return 'a state check passes';
-  if (when.type !== 'time') return patternLabel(when);
+  if (when.type !== 'time') {
+    const what = when.type === 'state' ? 'a state check passes' : patternLabel(when);
+    return when.after === undefined ? what : `${what}, after ${when.after}`;
+  }
   const { at, after, offset, every, count, until, unless } = when;
   return [
     at && `at ${at}`,

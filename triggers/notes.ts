@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { isNoteKey, isObject } from '../lib/issues.ts';
 
 /** These hold users' data, in which `description` is a field like any other. */
-const DATA = new Set(['args', 'body', 'equals', 'form', 'headers', 'in', 'query']);
+const DATA = new Set(['args', 'body', 'equals', 'form', 'headers', 'in', 'query', 'value']);
 /** Their keys name fields, and their values are predicates. */
 const BY_FIELD = new Set(['match', 'where']);
 

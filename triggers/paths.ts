@@ -2,12 +2,15 @@ import type { z } from 'zod';
 import { isObject, parsedBy } from '../lib/issues.ts';
 import { pythonLoads, pythonRepr } from '../lib/python.ts';
 
-export type PathSteps = (string | number)[];
+/** `[*]`: each item of a list. */
+const EACH = null;
+
+export type PathSteps = (string | number | typeof EACH)[];
 
 const KEY = /[\p{L}\p{N}_-]+/uy;
 const BRACKET = /\[(?:(\d+)|\*|"([^"]*)")\]/y;
 
-/** `orders[0].line-items`, `[0].id` or `["a.b"]`. `[*]` is allowed and does nothing. */
+/** `orders[0].line-items`, `[0].id`, `items[*].sku` or `["a.b"]`. */
 export function parsePath(path: string): PathSteps {
   const steps: PathSteps = [];
   let at = 0;
@@ -23,19 +26,36 @@ export function parsePath(path: string): PathSteps {
     if (key) steps.push(key[0]);
     else if (!bracket) throw new Error(`invalid path segment ${pythonRepr(path.slice(at))} in ${pythonRepr(path)}`);
     else if (bracket[1] !== undefined) steps.push(Number(bracket[1]));
-    else if (bracket[2] !== undefined) steps.push(bracket[2]);
+    else steps.push(bracket[2] ?? EACH);
   } while (at < path.length);
   return steps;
 }
 
-/** Any miss gives null. */
+function memberOf(value: unknown, step: string | number): unknown {
+  if (typeof step === 'number') return Array.isArray(value) ? (value[step] ?? null) : null;
+  return isObject(value) && Object.hasOwn(value, step) ? (value[step] ?? null) : null;
+}
+
+/** A value that is no list counts as a list of one, as a form's field does when it is given once. */
+function valuesAt(root: unknown, steps: PathSteps): unknown[] {
+  let values: unknown[] = [root ?? null];
+  for (const step of steps)
+    values = step === EACH ? values.flatMap((value) => value ?? []) : values.map((value) => memberOf(value, step));
+  return values;
+}
+
+/** Any miss gives null. A path with `[*]` gives the list of all that it leads to. */
 export function readPath(root: unknown, path: string | PathSteps): unknown {
-  let value = root;
-  for (const step of typeof path === 'string' ? parsePath(path) : path) {
-    if (typeof step === 'number') value = Array.isArray(value) ? value[step] : null;
-    else value = isObject(value) && Object.hasOwn(value, step) ? value[step] : null;
-  }
-  return value ?? null;
+  const steps = typeof path === 'string' ? parsePath(path) : path;
+  const values = valuesAt(root, steps);
+  if (!steps.includes(EACH)) return values[0];
+  return values.length === 0 && !Array.isArray(readPath(root, steps.slice(0, steps.indexOf(EACH)))) ? null : values;
+}
+
+/** Whether any value that the path leads to passes. With none, null is tried. */
+export function holdsAt(root: unknown, steps: PathSteps, test: (value: unknown) => boolean): boolean {
+  const values = valuesAt(root, steps);
+  return values.length === 0 ? test(null) : values.some((value) => test(value));
 }
 
 export const pathSchema: z.ZodString = parsedBy(parsePath);

@@ -32,6 +32,7 @@ const USUAL_CAUSES = {
   outage: 'infrastructure',
   outcome_unknown: 'infrastructure',
   path_ambiguous: 'agent',
+  rewrite_failed: 'scenario',
   site_lost_state: 'infrastructure',
   site_not_restored: 'infrastructure',
   site_shared: 'scenario',

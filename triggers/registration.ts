@@ -9,6 +9,7 @@ import { parseWhereKey } from './paths.ts';
 import type { Action } from './schema/actions.ts';
 import { type Check, type CheckStep, sitesCheckedBy } from './schema/checks.ts';
 import { DEFAULT_ROLE, formPageOf, type SiteRequest } from './schema/fields.ts';
+import { rewriteTemplates } from './schema/rewrite.ts';
 import {
   actsBeforeCall,
   DEFAULT_TIMEOUT_SECONDS,
@@ -16,7 +17,7 @@ import {
   type Registration,
   type Trigger,
 } from './schema/trigger.ts';
-import { type CallPattern, callPatternOf, isCallWhen, ONLY_ON_CALLS } from './schema/when.ts';
+import { ANY_TOOL, type CallPattern, callPatternOf, isCallWhen, ONLY_ON_CALLS } from './schema/when.ts';
 import { findingsAboutSites, type SiteFacts } from './site-rules.ts';
 import { type Placeholder, placeholdersIn } from './templates.ts';
 import { DAYS } from './time/hours.ts';
@@ -118,6 +119,7 @@ export function checkTriggers(
     seen.add(trigger.id);
     checkWhen(trigger, names, fail);
     checkIntercept(trigger, fail);
+    checkRewrite(trigger, fail);
     for (const [position, action] of trigger.actions.entries()) {
       checkAction(trigger, action, config, names, (path, message) => fail(['actions', position, ...path], message));
     }
@@ -152,7 +154,7 @@ export function warningsAbout(triggers: Trigger[], all: Trigger[], { websites, s
     const about = `trigger ${pythonRepr(id)}`;
     if (when.type === 'state' && missesWrites && sitesCheckedBy(when.check).length === 0)
       return `${about}: website writes re-check a check by tool only once the env has a website trigger`;
-    if (when.type !== 'time' || when.after === undefined || known.has(when.after)) return [];
+    if (when.after === undefined || known.has(when.after)) return [];
     return `${about}: when.after names ${pythonRepr(when.after)}, which is not registered, so it cannot fire yet${suggestion(when.after, ids.slice(0, 1000))}`;
   });
   return [...aboutFiring, ...aboutSites];
@@ -178,9 +180,11 @@ const templatesOf = (action: Action): unknown[] => [
   [action.if, verifyOf(action)].map((check) => check?.steps.map(stepTemplates)),
 ];
 
-/** The parts of the provoking call that a trigger's actions use. */
+/** The parts of the provoking call that a trigger's actions and rewrite use. */
 export const callPlaceholders = (trigger: Trigger): Placeholder[] =>
-  placeholdersIn(trigger.actions.map(templatesOf)).filter((placeholder) => placeholder.source);
+  placeholdersIn([trigger.actions.map(templatesOf), rewriteTemplates(trigger.rewrite)]).filter(
+    (placeholder) => placeholder.source,
+  );
 
 function checkName(kind: 'tool' | 'website', name: string | undefined, names: Names, path: Path, fail: Fail): void {
   const known = kind === 'tool' ? names.tools : names.websites;
@@ -227,15 +231,14 @@ function checkUse(trigger: Trigger, templates: unknown, bound: string[], path: P
 
 function checkWhen(trigger: Trigger, names: Names, fail: Fail): void {
   const { when } = trigger;
-  for (const key of ['barrier', 'intercept'] as const)
+  for (const key of ['barrier', 'intercept', 'rewrite'] as const)
     if (trigger[key] && !isCallWhen(when)) fail([key], ONLY_ON_CALLS);
-  if (when.type === 'time' && when.after === trigger.id)
-    fail(['when', 'after'], 'names the trigger itself, so it could never fire');
+  if (when.after === trigger.id) fail(['when', 'after'], 'names the trigger itself, so it could never fire');
   if (when.type === 'state') checkSteps(trigger, when.check, names, ['when', 'check'], fail);
   const pattern = callPatternOf(when);
   if (!pattern) return;
   const at = when.type === 'time' ? ['when', 'unless'] : ['when'];
-  checkName('tool', pattern.tool, names, [...at, 'tool'], fail);
+  if (pattern.tool !== ANY_TOOL) checkName('tool', pattern.tool, names, [...at, 'tool'], fail);
   if (names.hiddenTools?.includes(pattern.tool as string))
     fail([...at, 'tool'], `names ${pythonRepr(pattern.tool)}, whose server is hidden, so no call could ever match`);
   checkName('website', pattern.app, names, [...at, 'app'], fail);
@@ -249,7 +252,7 @@ function checkWhen(trigger: Trigger, names: Names, fail: Fail): void {
   const lack = lacksResult(trigger, pattern);
   const resultKey = Object.keys(pattern.where ?? {}).find((key) => parseWhereKey(key).part === 'result');
   if (lack && resultKey) fail([...at, 'where', resultKey], lack);
-  const unusable = (['status', 'capture'] as const).find((key) => pattern[key] !== undefined);
+  const unusable = (['status', 'capture', 'is_error'] as const).find((key) => pattern[key] !== undefined);
   if (lack && unusable && actsBeforeCall(trigger)) fail([...at, unusable], lack);
 }
 
@@ -268,6 +271,13 @@ function checkIntercept({ intercept, when }: Trigger, fail: Fail): void {
   if (answers && intercept.drop) fail(['intercept'], "cannot both answer and 'drop' the response");
   if (!answers && !intercept.drop && intercept.latency_ms === undefined)
     fail(['intercept'], "needs one of 'status', 'error', 'latency_ms' and 'drop'");
+}
+
+function checkRewrite(trigger: Trigger, fail: Fail): void {
+  const { rewrite, intercept } = trigger;
+  checkUse(trigger, rewriteTemplates(rewrite), [], ['rewrite'], fail);
+  if (rewrite && (intercept?.status ?? intercept?.error ?? intercept?.drop))
+    fail(['rewrite'], "changes the real answer, so it cannot go with an 'intercept' that answers or drops");
 }
 
 function checkAction(trigger: Trigger, action: Action, config: TriggerConfig, names: Names, fail: Fail): void {

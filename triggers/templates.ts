@@ -84,11 +84,15 @@ function resolve({ name, optional, source }: Placeholder, values: Values): unkno
 const asText = (value: unknown): string => (typeof value === 'string' ? value : pythonJson(value));
 
 /** Values go in once: a value that itself looks like a placeholder stays text. */
-export const renderText = (template: string, values: Values, encode = (text: string): string => text): string =>
-  template.replace(PLACEHOLDER, (_, dollar, inner) => {
+export const renderText = (
+  template: string,
+  values: Values,
+  encode: (text: string, at: number) => string = (text) => text,
+): string =>
+  template.replace(PLACEHOLDER, (_, dollar, inner, at) => {
     const value = resolve(parsePlaceholder(inner), values);
     if (value === LITERAL) return `\${${inner}}`;
-    return dollar + (value === DROPPED ? '' : encode(asText(value)));
+    return dollar + (value === DROPPED ? '' : encode(asText(value), at));
   });
 
 function renderValue(template: unknown, values: Values): unknown {

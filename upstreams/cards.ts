@@ -23,6 +23,7 @@ const params = z.looseObject({
   methods: optional(z.record(z.string(), z.looseObject({ method: text, endpoint: text }).catch({}))),
   routes: optional(z.array(z.looseObject({ method: z.string(), path: z.string(), name: z.string() }))),
   state: optional(z.looseObject({ path: text })),
+  domains: optional(z.array(z.string())),
 });
 const cardSchema = z.looseObject({
   url: text,

@@ -2,6 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { type Env, playOf } from '../api/env.ts';
 import type { Upstream } from '../api/env-document.ts';
 import { createHttpClient } from '../lib/http.ts';
+import { own, suggestion } from '../lib/issues.ts';
 import type { Bus } from '../store/bus.ts';
 import type { Database } from '../store/database.ts';
 import { type SessionKey, takeSessions } from '../store/envs/remembered.ts';
@@ -14,7 +15,7 @@ import { News } from './mcp-news.ts';
 import { McpServer } from './mcp-server.ts';
 import { endSession, sessionAddress } from './mcp-session.ts';
 import { createSiteCaller } from './site-calls.ts';
-import type { Catalog, World } from './world.ts';
+import type { Catalog, Tool, World } from './world.ts';
 
 /** One that falls out joins its sessions again when it is next used. */
 const MAX_LINKED_ENVS = 20_000;
@@ -27,15 +28,33 @@ function troubleWith(name: string, { listing, failure }: McpServer): Trouble | u
   return { kind: 'bad_tool', detail };
 }
 
-function merge(links: [name: string, link: McpServer][]): Catalog {
+/** A description that no agent is shown must not pass for one that it resisted. */
+function undescribed(name: string, { tools = {} }: Upstream, { listing }: McpServer): Trouble[] {
+  const listed = listing?.tools.map((tool) => tool.name);
+  const missing = listed && Object.keys(tools).find((tool) => !listed.includes(tool));
+  if (!listed || missing === undefined) return [];
+  const detail = `servers.${name}.tools describes '${missing}', which the server does not list${suggestion(missing, listed)}`;
+  return [{ kind: 'rewrite_failed', detail }];
+}
+
+const describedBy = ({ tools }: Upstream, tool: Tool): Tool => {
+  const description = own(tools, tool.name)?.description;
+  return description === undefined ? tool : { ...tool, description };
+};
+
+function merge({ setup }: Env, links: [name: string, link: McpServer][]): Catalog {
+  const entryOf = (name: string): Upstream => setup.servers[name] as Upstream;
   const catalog: Catalog = {
     servers: [],
     byName: new Map(),
     undiscovered: links.flatMap(([name, { listing }]) => (listing ? [] : [name])),
-    troubles: links.flatMap(([name, link]) => troubleWith(name, link) ?? []),
+    troubles: links.flatMap(([name, link]) =>
+      [troubleWith(name, link) ?? [], undescribed(name, entryOf(name), link)].flat(),
+    ),
   };
   for (const [name, { listing }] of links) {
-    const server = { name, tools: listing?.tools ?? [], abilities: listing?.abilities ?? {} };
+    const tools = listing?.tools.map((tool) => describedBy(entryOf(name), tool)) ?? [];
+    const server = { name, tools, abilities: listing?.abilities ?? {} };
     catalog.servers.push(server);
     for (const tool of server.tools)
       if (!catalog.byName.has(tool.name)) catalog.byName.set(tool.name, { tool, server });
@@ -76,7 +95,7 @@ export function createWorld({ db, bus }: { db: Database; bus: Bus }): World {
     const listings = links.map(([, link]) => link.listing ?? link.failure);
     const cached = catalogs.get(env);
     if (cached?.listings.every((listing, index) => listing === listings[index])) return cached.catalog;
-    const merged = merge(links);
+    const merged = merge(env, links);
     catalogs.set(env, { listings, catalog: merged });
     return merged;
   }

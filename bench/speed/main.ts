@@ -3,7 +3,19 @@ import { cpus, loadavg } from 'node:os';
 import { mochaGlobalTeardown as stopEverything } from '../../test/support/hooks.ts';
 import { printTable } from './report.ts';
 
-const SUITES = ['proxy', 'tools', 'barrier', 'webhooks', 'site', 'rollouts', 'copies', 'tasks', 'pages', 'growth'];
+const SUITES = [
+  'proxy',
+  'hosts',
+  'tools',
+  'barrier',
+  'webhooks',
+  'site',
+  'rollouts',
+  'copies',
+  'tasks',
+  'pages',
+  'growth',
+];
 
 const wanted = process.argv.slice(2);
 const unknown = wanted.filter((name) => !SUITES.includes(name));

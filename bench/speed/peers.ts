@@ -17,7 +17,7 @@ export interface Peer {
 
 const SCRATCH = fileURLToPath(new URL('../../.scratch', import.meta.url));
 const WIREMOCK = '3.13.2';
-const MITMPROXY = '11.0.2';
+const MITMPROXY = ['mitmproxy==11.0.2', 'lxml==6.0.2', 'cssselect==1.3.0'];
 
 const install = (program: string, ...args: string[]): void => void execFileSync(program, args, { stdio: 'inherit' });
 
@@ -47,10 +47,18 @@ export const serverFile = (name: string): string => fileURLToPath(new URL(`serve
 export const startServer = (name: string, env = {}): Promise<Peer> =>
   startPeer(() => [process.execPath, '--import', import.meta.resolve('tsx'), serverFile(`${name}.ts`)], env);
 
+function productPage(length: number): string {
+  let items = '';
+  for (let n = 0; items.length < length; n++)
+    items += `<li class="product"><a href="/products/${n}">Product ${n}</a><p>A sturdy thing that ships in two days &amp; lasts.</p></li>\n`;
+  return `<!doctype html><html><head><title>Shop</title></head><body><ul>${items}</ul><div id="reviews"></div></body></html>`;
+}
+
 function startNginx(server: string, upstreams = ''): Promise<Peer> {
   requirePrograms({ nginx: 'nginx-light', wrk: 'wrk' });
   const dir = scratchDir();
   writeFileSync(join(dir, 'large'), 'x'.repeat(1_000_000));
+  writeFileSync(join(dir, 'page'), productPage(100_000));
   const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
     (kind) => `${kind}_temp_path ${dir}/${kind};`,
   );
@@ -63,11 +71,12 @@ function startNginx(server: string, upstreams = ''): Promise<Peer> {
   });
 }
 
-/** A site that costs next to nothing: 1 MB at /large, 100 bytes of JSON elsewhere. /sink reads its body first. */
+/** A site that costs next to nothing: 1 MB at /large, 100 KB of HTML at /page, 100 bytes of JSON elsewhere. /sink reads its body first. */
 export const startInstantSite = (): Promise<Peer> =>
   startNginx(`default_type application/json; client_body_buffer_size 16m;
     location /.well-known/ { return 404; }
     location = /large { }
+    location = /page { types { } default_type 'text/html; charset=utf-8'; }
     location = /sink { proxy_pass http://127.0.0.1:$server_port/; proxy_pass_request_body off; proxy_set_header Content-Length ""; }
     location / { return 200 '${SMALL_ANSWER}'; }`);
 
@@ -106,22 +115,28 @@ export async function startWireMock(site: Peer): Promise<Peer> {
   ]);
 }
 
-export function startMitmproxy(site: Peer): Promise<Peer> {
-  const venv = join(SCRATCH, `mitmproxy-${MITMPROXY}`);
+function startMitmdump(flagsFor: (port: number) => string[], env = {}): Promise<Peer> {
+  const venv = join(SCRATCH, MITMPROXY.join('_').replaceAll('==', '-'));
   const program = join(venv, 'bin', 'mitmdump');
   if (!existsSync(program)) {
     install('python3', '-m', 'venv', '--clear', venv);
-    install(join(venv, 'bin', 'pip'), 'install', '--quiet', `mitmproxy==${MITMPROXY}`);
+    install(join(venv, 'bin', 'pip'), 'install', '--quiet', ...MITMPROXY);
   }
-  return startPeer((port) => [
-    program,
-    '--quiet',
-    '--set',
-    `confdir=${scratchDir()}`,
-    '--mode',
-    `reverse:${site.url}@127.0.0.1:${port}`,
-  ]);
+  return startPeer((port) => [program, '--quiet', '--set', `confdir=${scratchDir()}`, ...flagsFor(port)], env);
 }
+
+export const startMitmproxy = (site: Peer): Promise<Peer> =>
+  startMitmdump((port) => ['--mode', `reverse:${site.url}@127.0.0.1:${port}`]);
+
+/** As a client's proxy, which sends every name to the site and rewrites /page. It asks no real host for a certificate. */
+export const startMitmproxyWithTls = (site: Peer): Promise<Peer> =>
+  startMitmdump(
+    (port) => [
+      ...['--mode', `regular@127.0.0.1:${port}`, '--scripts', serverFile('rewriter.py')],
+      ...['--set', 'connection_strategy=lazy', '--set', 'upstream_cert=false'],
+    ],
+    { SITE_PORT: new URL(site.url).port, PYTHONDONTWRITEBYTECODE: '1' },
+  );
 
 /** Debian's `webhook`, with one hook at /hooks/run that checks a bearer and runs `true`. */
 export function startWebhook(secret: string): Promise<Peer> {

@@ -9,8 +9,11 @@ import { localTime, show } from '../remote/terminal.ts';
 type Described = Body<'test'>;
 type Miss = Explanation['near_misses'][number];
 
-interface ExplainOptions extends RemoteOptions, Pick<Described, 'tool' | 'role' | 'status' | 'args' | 'result'> {
+interface ExplainOptions
+  extends RemoteOptions,
+    Pick<Described, 'tool' | 'role' | 'status' | 'args' | 'result' | 'headers'> {
   env: string;
+  error?: boolean;
   request?: Pick<Described, 'method' | 'app' | 'path'>;
 }
 
@@ -33,7 +36,7 @@ const explanationLines = ({ id, label, actions, explanation, near_misses }: Expl
 
 async function explain(cue: Stagecue, options: ExplainOptions, triggerId?: string): Promise<void> {
   const env = cue.env(options.env);
-  const { request, tool, role, status, args, result } = options;
+  const { request, tool, role, status, args, result, headers, error } = options;
   const isWanted = ({ id }: { id: string }): boolean => id === (triggerId ?? id);
   if (triggerId !== undefined) {
     const [{ triggers }, { suggestion }] = await Promise.all([env.get(), import('../../lib/issues.ts')]);
@@ -42,8 +45,10 @@ async function explain(cue: Stagecue, options: ExplainOptions, triggerId?: strin
   }
 
   if (!request && tool === undefined) {
-    if ([role, status, args, result].some((given) => given !== undefined))
-      throw new UserError('--role, --status, --args and --result describe a call; add --request or --tool');
+    if ([role, status, args, result, headers, error].some((given) => given !== undefined))
+      throw new UserError(
+        '--role, --status, --args, --result, --headers and --error describe a call; add --request or --tool',
+      );
     const triggers = (await env.triggers.explain()).triggers.filter(isWanted);
     return show(options, { triggers }, () =>
       triggers.length > 0
@@ -52,7 +57,7 @@ async function explain(cue: Stagecue, options: ExplainOptions, triggerId?: strin
     );
   }
 
-  const answer = await env.triggers.test({ ...request, tool, role, status, args, result });
+  const answer = await env.triggers.test({ ...request, tool, role, status, args, result, headers, is_error: error });
   const triggers = answer.triggers.filter(isWanted);
   const isIdle = triggers.every(({ would }) => would === 'nothing');
   show(options, { ...answer, triggers }, () => [
@@ -75,6 +80,8 @@ export const explainCommand = (): Command =>
       .addOption(new Option('--tool <name>', 'try a tool call, likewise').conflicts('request'))
       .option('--role <role>', "the call's role")
       .option('--status <code>', "the request's status (default: 200)", wholeNumber)
+      .option('--headers <json>', "the request's headers", jsonValue)
+      .option('--error', 'the tool call fails')
       .option('--args <json>', "the call's arguments or body", jsonValue)
       .option('--result <json>', "the call's result", jsonValue),
     explain,

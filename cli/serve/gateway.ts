@@ -58,11 +58,12 @@ export async function runFront(life: Lifetime, services: Connected, options: Fro
   let stopping: Promise<unknown> | undefined;
   const ports: (() => Promise<void>)[] = [];
 
+  const key = await secretKey(services.db, options, options.config);
   // First, so that no sender finds the gateway's port open and its address missing.
   const webhooks = await startWebhooks({
     ...services,
     ...options,
-    secretKey: await secretKey(services.db, options, options.config),
+    secretKey: key,
     agents: () => front.config?.agents ?? {},
     publicUrl: () => webhookUrl ?? gateway.publicUrl,
     envs: { exists: (id) => gateway.envs.exists(id), taskIds: (id, names) => gateway.envs.taskIds(id, names) },
@@ -80,7 +81,7 @@ export async function runFront(life: Lifetime, services: Connected, options: Fro
     ctx.status = 503;
     ctx.body = { ok: false, starting: true };
   };
-  const starting: Promise<Gateway> = startGateway(services, { ...options, mounted }).catch((error) => {
+  const starting: Promise<Gateway> = startGateway(services, { ...options, secretKey: key, mounted }).catch((error) => {
     throw listenError(error, host, port, '--port');
   });
   const gateway = await starting;

@@ -6,7 +6,7 @@ import type { GatewayContext } from '../context.ts';
 import { reportBriefly } from './hold.ts';
 import type { Watch } from './watch.ts';
 
-const nameOf = (call: Call): string => shorten(callLabel(provokingOf(call)), 120);
+export const nameOf = (call: Call): string => shorten(callLabel(provokingOf(call)), 120);
 
 /** An agent's call that got our answer in place of its upstream's, and did not reach that upstream. */
 export function reportUnserved(

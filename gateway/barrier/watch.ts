@@ -11,7 +11,8 @@ import { idsOf, type Watcher } from '../../triggers/matching/matcher.ts';
 import type { Lack, Source } from '../../triggers/matching/readings.ts';
 import type { CallPart } from '../../triggers/paths.ts';
 import type { ProblemCause, Trouble } from '../../triggers/problems.ts';
-import type { Intercept } from '../../triggers/schema/trigger.ts';
+import type { Intercept, Trigger } from '../../triggers/schema/trigger.ts';
+import { isCallWhen } from '../../triggers/schema/when.ts';
 import type { OpenCall } from '../cache/open-calls.ts';
 import type { ServedEnv } from '../cache/served-env.ts';
 import type { GatewayContext } from '../context.ts';
@@ -30,7 +31,7 @@ export type Readers = Partial<Record<CallPart, () => Reading | Promise<Reading>>
 
 /** What a call set off. */
 export interface Detected {
-  watchers: Watcher[];
+  matches: Match[];
   /** The call's first and last detection. A batch has one for each item that matched. */
   first: Promise<Position | undefined>;
   stored: Promise<Position | undefined>;
@@ -41,6 +42,13 @@ const AMBIGUOUS =
   'a request gave a field in ways that sites read differently; it fired, but may not have been meant to';
 
 const OVERRIDDEN = 'a POST named another method in a header, which not every site heeds; it fired as that method';
+
+/** Whether the workflow chooses among its calls. If not, every one fires, and nobody need wait to learn it. */
+const isSelective = ({ when }: Trigger): boolean =>
+  !isCallWhen(when) || !when.repeat || [when.nth, when.probability, when.after].some((each) => each !== undefined);
+
+const needsChoice = ({ trigger }: Watcher): boolean =>
+  trigger.intercept !== undefined || (trigger.rewrite !== undefined && isSelective(trigger));
 
 /** Undefined, at the cost of a look-up, for a call that can concern no trigger. */
 export function watchCall(gateway: GatewayContext, served: ServedEnv, call: Call): Watch | undefined {
@@ -56,6 +64,8 @@ export function watchCall(gateway: GatewayContext, served: ServedEnv, call: Call
 /** One call that triggers may care about, from its start to its answer. No method rejects: errors never break a call. */
 export class Watch {
   watchers: Watcher[];
+  /** The triggers that have fired on it, and rewrite its answer. */
+  readonly rewrites: Match[] = [];
   private readonly env: Env;
   /** Bodies that could not be read, which matter only if the site takes them. */
   private readonly guesses: [Lack, Watcher][] = [];
@@ -77,22 +87,22 @@ export class Watch {
     return this.checks.length > 0 || this.watchers.some(({ beforeCall }) => beforeCall);
   }
 
+  get mayRewrite(): boolean {
+    return this.rewrites.length > 0 || this.watchers.some(({ trigger }) => trigger.rewrite);
+  }
+
+  /** For a call whose real answer nobody will see. It must not use up a rewrite. */
+  forgoRewrites(): void {
+    this.watchers = this.watchers.filter(({ trigger }) => !trigger.rewrite || trigger.actions.length > 0);
+  }
+
   /** Fires the triggers that act before the call, and says what the chosen ones want done to it. */
   async beforeCall(readers: Readers): Promise<Intercept[]> {
     const early = this.watchers.filter(({ beforeCall }) => beforeCall);
     if (early.length === 0) return [];
     this.watchers = this.watchers.filter(({ beforeCall }) => !beforeCall);
-    const detected = this.record(await this.match(early, readers), []);
-    const last = await this.hold(detected);
-    const intercepting = detected?.watchers.filter(({ trigger }) => trigger.intercept) ?? [];
-    if (intercepting.length === 0 || last === undefined) return [];
-    try {
-      const chosen = await readDetectedBy(this.gateway.db, this.env.ref, (await detected?.first)?.entry ?? last, last);
-      return intercepting.flatMap(({ trigger }) => (chosen.includes(trigger.id) ? (trigger.intercept ?? []) : []));
-    } catch (error) {
-      this.reportUnjudged(intercepting, whyUnjudged(error), 'infrastructure');
-      return [];
-    }
+    const chosen = await this.hold(this.record(await this.match(early, readers), []));
+    return chosen.flatMap(({ watcher }) => watcher.trigger.intercept ?? []);
   }
 
   /** Resolves when the call may be forwarded. Call `end` afterwards, whatever happens. */
@@ -116,14 +126,21 @@ export class Watch {
     return this.record(matches, wasForwarded ? this.checks : []);
   }
 
-  /** Resolves when the answer may go out; with the detection's number if the workflow is known to have dealt with it. */
-  async hold(detected: Detected | undefined): Promise<number | undefined> {
-    if (!detected) return undefined;
-    const holding = detected.watchers.filter(({ trigger }) => trigger.barrier ?? trigger.intercept);
-    if (holding.length > 0) return hold(this.gateway, this.env, holding, detected.stored, detected.count);
+  /** Resolves when the call may go on, with the matches that intercept it or rewrite its answer. */
+  async hold(detected: Detected | undefined): Promise<Match[]> {
+    if (!detected) return [];
+    const { matches, stored, count } = detected;
+    const holding = matches.map(({ watcher }) => watcher).filter((each) => each.trigger.barrier ?? needsChoice(each));
     // Stored before the answer goes out, so that a gateway that dies has lost nothing that the agent saw.
-    await this.gateway.recorder.beforeAnswering(this.env, detected.stored);
-    return undefined;
+    if (holding.length === 0) await this.gateway.recorder.beforeAnswering(this.env, stored);
+    const last = holding.length > 0 ? await hold(this.gateway, this.env, holding, stored, count) : undefined;
+    const asking = holding.filter(needsChoice);
+    const ids = asking.length > 0 && last !== undefined ? await this.readChoice(asking, detected, last) : [];
+    const chosen = matches.filter(({ watcher }) =>
+      needsChoice(watcher) ? ids.includes(watcher.trigger.id) : watcher.trigger.rewrite,
+    );
+    this.rewrites.push(...chosen.filter(({ watcher }) => watcher.trigger.rewrite));
+    return chosen;
   }
 
   /** For a write that was still answering when its triggers fired, or that got no answer. */
@@ -135,6 +152,15 @@ export class Watch {
   end(): void {
     this.endTurn?.(this.checked?.stored);
     this.endTurn = undefined;
+  }
+
+  private async readChoice(asking: Watcher[], { first }: Detected, last: number): Promise<string[]> {
+    try {
+      return await readDetectedBy(this.gateway.db, this.env.ref, (await first)?.entry ?? last, last);
+    } catch (error) {
+      this.reportUnjudged(asking, whyUnjudged(error), 'infrastructure');
+      return [];
+    }
   }
 
   private async match(candidates: Watcher[], readers: Readers): Promise<Match[]> {
@@ -170,7 +196,7 @@ export class Watch {
     const cause = part === 'args' ? 'agent' : 'scenario';
     try {
       const { source, lack: unread } = await read();
-      const heard = await this.gateway.judges.hear(this.env.ref, { part, source, questions: watchers });
+      const heard = await this.gateway.threads.hear(this.env.ref, { part, source, questions: watchers });
       const lack = unread ?? heard.lack;
       if (lack && !lack.isGuess) this.report(lack, watchers);
       const found = watchers.map((watcher, at): [Watcher, string[]] => {
@@ -192,7 +218,7 @@ export class Watch {
     if (matches.length + checks.length === 0) return undefined;
     const stored = detectionsOf(this.call, matches, checks).map((each) => this.gateway.recorder.record(this.env, each));
     const detected = {
-      watchers: matches.map(({ watcher }) => watcher),
+      matches,
       first: stored[0],
       stored: stored.at(-1),
       count: stored.length,

@@ -48,7 +48,7 @@ export async function explainTriggers(gateway: GatewayContext, served: ServedEnv
       status: progress.status,
       fire_count: progress.fire_count,
       label: whenLabel(spec.when),
-      actions: spec.actions.map(actionLabel),
+      actions: [...spec.actions.map(actionLabel), ...(spec.rewrite ? ['rewrite the answer'] : [])],
       explanation: explainStatus(spec, progress, around),
       near_misses: watcher ? served.nearMisses(watcher) : [],
     };
@@ -56,7 +56,7 @@ export async function explainTriggers(gateway: GatewayContext, served: ServedEnv
 }
 
 async function callFrom({ world }: GatewayContext, env: Env, described: DescribedCall): Promise<Call> {
-  const { tool, app = '', method = 'GET', status = 200, args = {}, result } = described;
+  const { tool, app = '', method = 'GET', status = 200, args = {}, result, headers = {} } = described;
   const role = described.role ?? env.setup.rollout?.role ?? DEFAULT_ROLE;
   if (tool !== undefined) {
     const listed = (await world.catalog(env)).byName.get(tool)?.tool;
@@ -82,6 +82,7 @@ async function callFrom({ world }: GatewayContext, env: Env, described: Describe
     method,
     path,
     op,
+    headers: Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value])),
     status,
     role,
     args: { ...parseQuery(query.slice(1)), ...args },
@@ -101,7 +102,7 @@ export async function testCall(
     const { id, when } = trigger.spec;
     if (when.type === 'state') return judgeStateTrigger(id, when, progressIn(trigger), call, around);
     const watcher = watchers.get(trigger.key);
-    return watcher ? judge(watcher, planOf(trigger, env.live.config), progressIn(trigger), call) : [];
+    return watcher ? judge(watcher, planOf(trigger, env.live.config), progressIn(trigger), call, around) : [];
   });
   return { call: provokingLabel(provokingOf(call)), triggers };
 }

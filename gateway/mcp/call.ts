@@ -25,7 +25,8 @@ import {
 } from '../../upstreams/world.ts';
 import { STORE_WAIT_MS } from '../barrier/hold.ts';
 import { applyLatency } from '../barrier/intercepts.ts';
-import { INLINE_BYTES } from '../barrier/judges.ts';
+import { HUNG_UP, INTERCEPTED, Rewriting } from '../barrier/rewrites.ts';
+import { INLINE_BYTES } from '../barrier/threads.ts';
 import { actorOf, traceLine } from '../barrier/trace.ts';
 import { reportFault, reportUnanswered } from '../barrier/unserved.ts';
 import { type Reading, type Watch, watchCall } from '../barrier/watch.ts';
@@ -36,6 +37,7 @@ import type { GatewayContext } from '../context.ts';
 import { OverLimit, Reported } from '../refusals.ts';
 import { withAnswerMemory } from './answer-memory.ts';
 import { mayUse, stillDiscovering } from './listing.ts';
+import { rewrittenResult } from './rewrite.ts';
 import type { ClientCall } from './visit.ts';
 
 export interface ToolRequest {
@@ -210,14 +212,32 @@ async function callWatched(
   const fault = result._meta?.[FAULT_META];
   if (fault) await reportFault(gateway, env, call, fault);
   call.isError = result.isError === true;
-  const { stored } = await traceEnd('tool_call_result', {
-    tool_call_result: { ...result, isError: call.isError },
-    intercepted: intercept && true,
-  });
+  const traceResult = (given: ToolResult, rewrittenBy?: string[]): Promise<{ stored: Promise<unknown> }> =>
+    traceEnd('tool_call_result', {
+      tool_call_result: { ...given, isError: call.isError },
+      intercepted: intercept && true,
+      rewritten_by: rewrittenBy,
+    });
+  const isReplaced = stated !== undefined || intercept?.drop;
+  const hasLeft = (): boolean => open.response.destroyed || client?.cancelled.aborted === true;
+  if (isReplaced || hasLeft()) watch?.forgoRewrites();
+  // With a rewrite, the line waits until it can hold what the agent saw.
+  const traced = watch?.mayRewrite ? undefined : await traceResult(result);
   const readers = { args, result: (): Reading => ({ source: { text: resultText(result) } }) };
   const detected = await watch?.afterCall(readers, delivery, !stated);
   watch?.end();
-  await Promise.all([stored, watch?.hold(detected)]);
+  await Promise.all([traced?.stored, watch?.hold(detected)]);
+  if (watch && !traced) {
+    const rewriting = new Rewriting(gateway, env, call, watch.rewrites);
+    const changed = await rewriting.apply(async (changes) => {
+      const outcome = isReplaced ? INTERCEPTED : await rewrittenResult(gateway, env, callable.tool, result, changes);
+      return hasLeft() ? HUNG_UP : outcome;
+    });
+    if (changed) answer = { result: changed, delivery };
+    const { stored } = await traceResult(answer.result, changed && rewriting.applied);
+    await Promise.all([stored, rewriting.log()]);
+    void rewriting.confirm(open.response);
+  }
   if (intercept?.drop && client) client.drop();
   else if (intercept?.drop) open.response.destroy();
   return { ...answer, tool: callable.tool };

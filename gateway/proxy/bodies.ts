@@ -53,10 +53,10 @@ const NOT_WHOLE = unread('a request body had not arrived whole');
 
 const guess = (lack: Lack): Content => ({ lack: { ...lack, isGuess: true } });
 
-const mediaType = ({ headers }: IncomingMessage): string =>
+export const mediaType = ({ headers }: IncomingMessage): string =>
   headers['content-type']?.split(';')[0]?.trim().toLowerCase() ?? '';
 
-const charsetOf = ({ headers }: IncomingMessage): string | undefined =>
+export const charsetOf = ({ headers }: IncomingMessage): string | undefined =>
   /;\s*charset\s*=\s*"?([^";\s]+)/i.exec(headers['content-type'] ?? '')?.[1];
 
 const encodingOf = ({ headers }: IncomingMessage): string => headers['content-encoding']?.toLowerCase() || 'identity';
@@ -70,7 +70,7 @@ export const readableEncodings = (offered: string): string =>
     .filter((coding) => Object.hasOwn(DECODERS, String(coding.split(';')[0]).trim().toLowerCase()))
     .join(',') || 'identity';
 
-async function unpack(
+export async function unpack(
   message: IncomingMessage,
   body: Buffer,
   limit: number,
@@ -105,6 +105,9 @@ export async function resultOf(
 
 const TEXT_TYPES = /^text\/(?!event-stream)|^application\/((.*\+)?(json|xml)|x-www-form-urlencoded|graphql)$|^$/;
 
+export const recordedAs = (type: string, bytes: Buffer): RecordedBody =>
+  bytes.length <= MAX_RECORDED_BYTES ? { type, text: bytes.toString() } : { type, omitted: 'too large' };
+
 /** Reads a body whole if it is text, and small. Otherwise it goes on as it would have. */
 export async function recordBody(
   message: IncomingMessage,
@@ -116,7 +119,7 @@ export async function recordBody(
   if (!isText) return { kept: { type, omitted: 'not text' } };
   const read = await memory.read(message, MAX_RECORDED_BYTES);
   const bytes = Buffer.isBuffer(read) ? await unpack(message, read, MAX_RECORDED_BYTES, 'it', memory) : read;
-  if (Buffer.isBuffer(bytes)) return { read, kept: { type, text: bytes.toString() } };
+  if (Buffer.isBuffer(bytes)) return { read, kept: recordedAs(type, bytes) };
   return { read, kept: { type, omitted: typeof bytes === 'string' ? bytes : bytes.detail } };
 }
 

@@ -98,7 +98,7 @@ export function enter(
   const forWorld = !isAgents || isExecutorRole(env.live.config, role);
   const headers = callerHeaders(env, upstream, { role, forWorld });
   if (isAgents) headers['agentenv-gateway'] = '1';
-  const mount = mountOf(request, parsedUrls.memo(upstream.url), address.prefix);
+  const mount = mountOf(request, parsedUrls.memo(upstream.url), address);
   if (isOperator && isControl && upstream.controlToken) headers.authorization = `Bearer ${upstream.controlToken}`;
   if (isOperator) delete request.headers.authorization;
   const isWebSocket = (request as { upgrade?: boolean }).upgrade === true;

@@ -1,4 +1,5 @@
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
+import type { SiteAddress } from '../../envs/addresses.ts';
 
 /** How the client sees a site, and where the site really is. */
 export interface Mount {
@@ -8,6 +9,8 @@ export interface Mount {
   proto: string;
   host: string;
   prefix: string;
+  /** `host` is one of the site's real names. */
+  isProxied?: boolean;
 }
 
 const HOP_BY_HOP = new Set([
@@ -37,7 +40,7 @@ function namedInConnection({ connection }: IncomingHttpHeaders): string[] {
         .filter((name) => !FRAMING.has(name));
 }
 
-export function mountOf({ headers }: IncomingMessage, upstream: URL, prefix: string): Mount {
+export function mountOf({ headers }: IncomingMessage, upstream: URL, { prefix, isProxied }: SiteAddress): Mount {
   // A client that serves the site at a root of its own says so, and may say which.
   const root = first(headers['agentenv-site-root']);
   const origin = root && /^https?:/.test(root) ? URL.parse(root) : null;
@@ -47,6 +50,7 @@ export function mountOf({ headers }: IncomingMessage, upstream: URL, prefix: str
     proto: origin?.protocol.slice(0, -1) ?? (first(headers['x-forwarded-proto']) === 'https' ? 'https' : 'http'),
     host: origin?.host ?? (first(headers['x-forwarded-host']) || headers.host || upstream.host),
     prefix: root ? '' : prefix,
+    isProxied,
   };
 }
 
@@ -125,7 +129,9 @@ const rewriteAddresses = (text: string, mount: Mount): string =>
 
 /** Scopes a cookie to its own site, so that sites and rollouts that share the gateway's origin keep theirs apart. */
 export function rewriteCookie(cookie: string, mount: Mount): string {
-  const hostOnly = cookie.replace(/;\s*domain\s*=[^;]*/gi, '');
+  const hostOnly = cookie.replace(/;\s*domain\s*=\s*\.?([^;]*)/gi, (attribute, domain: string) =>
+    mount.isProxied && `.${mount.host}`.endsWith(`.${domain.trim().toLowerCase()}`) ? attribute : '',
+  );
   // Browsers take such a cookie only with Path=/.
   if (/^\s*__Host-/i.test(cookie)) return hostOnly;
   const scoped = (path: string): string => (path === '/' && mount.prefix) || publicPath(path, mount);
@@ -163,15 +169,21 @@ const REWRITERS = new Map<string, (value: string, mount: Mount) => string>([
 ]);
 
 /** In the site's own order and spelling, as a flat list of names and values. */
-export function responseHeaders({ headers, rawHeaders }: IncomingMessage, mount: Mount): string[] {
+export function responseHeaders(
+  { headers, rawHeaders }: IncomingMessage,
+  mount: Mount,
+  own?: Record<string, string | undefined>,
+): string[] {
   const dropped = namedInConnection(headers);
   const kept: string[] = [];
   for (let at = 0; at < rawHeaders.length; at += 2) {
     const [name, value] = [rawHeaders[at] as string, rawHeaders[at + 1] as string];
     const lower = name.toLowerCase();
     if (HOP_BY_HOP.has(lower) || OURS_TO_WRITE.has(lower) || dropped.includes(lower)) continue;
+    if (own && Object.hasOwn(own, lower)) continue;
     const rewrite = REWRITERS.get(lower) ?? (value.includes('://') ? rewriteAddresses : undefined);
     kept.push(name, rewrite?.(value, mount) ?? value);
   }
+  for (const name in own) if (own[name] !== undefined) kept.push(name, own[name]);
   return kept;
 }

@@ -8,6 +8,7 @@ import { forward } from './stages/forward.ts';
 import { hold } from './stages/hold.ts';
 import { recordAnswer, recordRequest } from './stages/record.ts';
 import { relay } from './stages/relay.ts';
+import { rewrite } from './stages/rewrite.ts';
 import type { Stage } from './visit.ts';
 
 /** A request to /website/, /svc/ or a site's own host name passes through these, in this order. */
@@ -20,5 +21,6 @@ export const siteStages = (gateway: GatewayContext, proxy: SiteProxy): Stage[] =
   recordAnswer,
   afterCall(gateway),
   hold,
+  rewrite(gateway),
   relay(gateway),
 ];

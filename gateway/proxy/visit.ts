@@ -48,6 +48,8 @@ export interface Visit {
   // From before the call.
   body?: Buffer;
   intercept?: Intercept;
+  /** Its line in the trajectory then waits for the rewrite stage, so that it holds what the agent saw. */
+  mayRewrite?: boolean;
 
   // From forward.
   answer?: IncomingMessage;
@@ -59,6 +61,10 @@ export interface Visit {
   stored?: Promise<unknown>;
   /** For a write whose answer streams: what is left to do when that has ended. */
   whenWritten?(): Promise<unknown>;
+
+  // From rewrite.
+  /** By lower-case name, in place of the site's. One with no value is left out. */
+  ownHeaders?: Record<string, string | undefined>;
 }
 
 export type Stage = Koa.Middleware<{ envId: string; address: SiteAddress; visit: Visit }>;

@@ -43,6 +43,11 @@ export const operationHandlers: Handlers<typeof OPERATION_ROUTES> = {
     return { ok, ...parts };
   },
 
+  async proxyCertificate({ gateway, ctx }) {
+    ctx.type = 'application/x-pem-file';
+    ctx.body = await gateway.authority.certificate();
+  },
+
   async metrics({ gateway: { metrics }, ctx }) {
     ctx.type = metrics.contentType;
     ctx.body = await metrics.metrics();

@@ -35,6 +35,7 @@ export async function runGateway(addresses, options = {}) {
   const services = await connectWithWorld(addresses);
   const gateway = await startGateway(services, {
     token: TOKEN,
+    secretKey: 'test-secret-key',
     host: '127.0.0.1',
     port: await unusedPort(),
     ...options,

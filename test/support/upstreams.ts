@@ -61,7 +61,7 @@ export async function startSite(routes = {}, port = 0) {
   return { ...site, requests, at: (path) => requests.filter((request) => request.path === path) };
 }
 
-/** `tools` maps a name to a function, or to `{run, ...description}`. A string that it returns is the text; a throw is an error. */
+/** `tools` maps a name to a function, or to `{run, ...description}`. It returns the text, or `{wholeResult}`; a throw is an error. */
 export async function startMcpServer(tools, port = 0) {
   const calls = [];
   const sessions = new Map();
@@ -81,6 +81,7 @@ export async function startMcpServer(tools, port = 0) {
         calls.push({ name, args, meta, session: extra.sessionId });
         try {
           const value = (await (tools[name].run ?? tools[name])(args, meta)) ?? 'done';
+          if (value.wholeResult) return value.wholeResult;
           return { content: [{ type: 'text', text: typeof value === 'string' ? value : JSON.stringify(value) }] };
         } catch (error) {
           if (error.code) throw error;

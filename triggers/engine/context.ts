@@ -30,6 +30,8 @@ export class EngineContext {
   readonly byId = new Map<string, TriggerState>();
   /** Time triggers that are not finished. */
   readonly timed = new Set<TriggerState>();
+  /** Other triggers that have an `after`. */
+  readonly anchored = new Set<TriggerState>();
   /** Triggers with a fire or a check under way. */
   readonly active = new Set<TriggerState>();
   pending: Pending = nothingPending();
@@ -50,13 +52,14 @@ export class EngineContext {
     this.triggers.set(trigger.plan.key, trigger);
     this.byId.set(trigger.plan.id, trigger);
     if (trigger.plan.schedule && !FINISHED.includes(trigger.status)) this.timed.add(trigger);
+    if (trigger.plan.after !== undefined) this.anchored.add(trigger);
     this.touch(trigger);
   }
 
   delete(trigger: TriggerState): void {
     this.triggers.delete(trigger.plan.key);
     this.byId.delete(trigger.plan.id);
-    for (const index of [this.timed, this.active, this.pending.changed]) index.delete(trigger);
+    for (const index of [this.timed, this.anchored, this.active, this.pending.changed]) index.delete(trigger);
   }
 
   /** Call after any change to a trigger. */

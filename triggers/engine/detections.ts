@@ -23,7 +23,7 @@ export function applyDetection(context: EngineContext, detection: Detection, seq
   for (const deadline of registered(detection.cancels)) cancelDeadline(context, deadline, seq);
   const depth = chainDepth(context, detection.role);
   for (const trigger of registered(detection.fires)) {
-    if (accepts(context, trigger) && withinLimits(context, trigger, depth, seq))
+    if (accepts(context, trigger, seq) && withinLimits(context, trigger, depth, seq))
       queueFire(context, trigger, cause, depth);
     else context.forgetValues(trigger, seq);
   }
@@ -48,11 +48,22 @@ export function isChosen({ nth, chance }: Pick<Plan, 'nth' | 'chance'>, count: n
   return !chance || pythonRandom((chance.seed % 2 ** 20) * 2 ** 32 + count)() < chance.probability;
 }
 
-function accepts(context: EngineContext, trigger: TriggerState): boolean {
+function isTooEarly(context: EngineContext, { plan: { id, after } }: TriggerState, seq: number): boolean {
+  if (after === undefined) return false;
+  const anchor = context.byId.get(after);
+  if (anchor?.fireCount) return false;
+  // Whether such a call counts is a matter of timing, so it must not go unseen.
+  if (anchor?.fires.some((fire) => fire.cause !== seq))
+    context.log('too_early', id, { anchor: after, detail: `a call matched while '${after}' was still firing` });
+  return true;
+}
+
+function accepts(context: EngineContext, trigger: TriggerState, seq: number): boolean {
   if (FINISHED.includes(trigger.status)) {
     context.pending.finished.push(trigger.plan.key);
     return false;
   }
+  if (isTooEarly(context, trigger, seq)) return false;
   trigger.matches = (trigger.matches ?? 0) + 1;
   context.touch(trigger);
   return isChosen(trigger.plan, trigger.matches) && (trigger.plan.repeat || trigger.fires.length === 0);
@@ -98,7 +109,7 @@ export function checkSequence({ plan, checksBegun = 0 }: TriggerState, { cause, 
 
 function startCheck(context: EngineContext, trigger: TriggerState, cause: Cause): void {
   if (FINISHED.includes(trigger.status)) context.pending.finished.push(trigger.plan.key);
-  if (trigger.status !== 'armed') return;
+  if (trigger.status !== 'armed' || isTooEarly(context, trigger, cause.cause)) return;
   if (trigger.check) {
     // The running check may have read the world before this write.
     trigger.check.again = cause;

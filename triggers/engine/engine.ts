@@ -129,6 +129,10 @@ function handle(context: EngineContext, entry: Entry): void {
     case 'incident':
       recordIncident(context, entry);
       break;
+    case 'rewritten':
+      for (const id of entry.triggers)
+        context.log('rewritten', id, { detail: `the agent received the changed answer to ${entry.label}` });
+      break;
     case 'tick':
       break;
   }

@@ -35,6 +35,8 @@ export interface Plan {
   /** A barrier holds its calls, so its fires cannot come late unnoticed. */
   isHeld?: boolean;
   schedule?: Schedule;
+  /** The trigger that must have fired before a call counts for this one. A time trigger's is in its schedule. */
+  after?: string;
   nth?: number[];
   chance?: { probability: number; seed: number };
   /** Its detections store values for its templates. */
@@ -108,6 +110,7 @@ export type EntryBody =
   | Detection
   | Outcome
   | Incident
+  | { type: 'rewritten'; label: string; triggers: string[] }
   | { type: 'register'; plans: Plan[] }
   | { type: 'remove'; keys: number[] }
   | { type: 'clear'; forgetProblems?: boolean }

@@ -2,7 +2,7 @@ import type { Trouble } from '../problems.ts';
 import { formatInstant, type Micros, resolveMoment } from '../time/instants.ts';
 import type { EngineContext } from './context.ts';
 import type { Schedule } from './journal.ts';
-import type { TriggerState } from './state.ts';
+import { FINISHED, type TriggerState } from './state.ts';
 
 export const MAX_CATCH_UP = 1000;
 
@@ -112,13 +112,14 @@ export function reportUnanchored(context: EngineContext, anchor: TriggerState, d
   return waiting;
 }
 
-/** Why a time trigger cannot fire as things stand. Setting the clock, or registering the anchor, mends it. */
+/** Why a trigger cannot fire as things stand. Setting the clock, or registering the anchor, mends it. */
 export function whyStranded(context: EngineContext, trigger: TriggerState): Trouble | undefined {
-  const { after } = scheduleOf(trigger);
-  if (!after && context.state.clockGeneration === 0)
+  const { schedule, after = schedule?.after?.anchor } = trigger.plan;
+  if (after === undefined && context.state.clockGeneration === 0)
     return { kind: 'clock_not_set', detail: 'the clock was never set, so its mark was not placed' };
-  if (!after || !awaitsAnchor(trigger) || context.byId.has(after.anchor)) return undefined;
-  return { kind: 'not_anchored', detail: `its anchor '${after.anchor}' is not registered, so it could never fire` };
+  const isWaiting = schedule ? awaitsAnchor(trigger) : !FINISHED.includes(trigger.status);
+  if (after === undefined || !isWaiting || context.byId.has(after)) return undefined;
+  return { kind: 'not_anchored', detail: `its anchor '${after}' is not registered, so it could never fire` };
 }
 
 /** A call matched a deadline's `unless`. With an anchor, that counts only once the anchor has started firing. */

@@ -34,6 +34,7 @@ export function planOf({ key, spec }: Pick<RegisteredTrigger, 'key' | 'spec'>, c
   const { id, when, actions } = spec;
   const plan: Plan = { key, id, type: when.type, actions: actions.map((action) => planAction(action, config)) };
   if (when.type === 'time') plan.schedule = planSchedule(when);
+  else if (when.after !== undefined) plan.after = when.after;
   if (!isCallWhen(when)) return plan;
   if (when.repeat) plan.repeat = true;
   if (spec.barrier) plan.isHeld = true;

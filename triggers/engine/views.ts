@@ -40,7 +40,7 @@ export function progressOf(trigger: TriggerState): TriggerProgress {
 
 function strandedIn(context: EngineContext): Problem[] {
   const stranded: Problem[] = [];
-  for (const trigger of context.timed) {
+  for (const trigger of [...context.timed, ...context.anchored]) {
     const trouble = whyStranded(context, trigger);
     if (trouble && stranded.push(problemOf(trouble, trigger.plan.id, context.state.wallMs)) === MAX_PROBLEMS) break;
   }

@@ -16,6 +16,8 @@ export interface WebsiteCall extends CallParts {
   /** Decoded, without the prefix or the query. */
   path: string;
   op?: string;
+  /** As the caller sent them, by lower-case name. */
+  headers?: Record<string, unknown>;
   status?: number;
 }
 

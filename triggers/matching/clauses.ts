@@ -1,9 +1,10 @@
+import { own } from '../../lib/issues.ts';
 import { pythonEquals, unspelt } from '../../lib/python.ts';
 import { readsAs } from '../coercion.ts';
 import { predicateLabel } from '../labels.ts';
-import { type PathSteps, parseWhereKey, readPath } from '../paths.ts';
-import { compilePredicate, type Predicate } from '../predicates.ts';
-import type { CallPattern } from '../schema/when.ts';
+import { holdsAt, type PathSteps, parseWhereKey, readPath } from '../paths.ts';
+import { compilePredicate, type Predicate, type Test } from '../predicates.ts';
+import { ANY_TOOL, type CallPattern } from '../schema/when.ts';
 import { type Call, succeeded, type ToolCall, type WebsiteCall } from './calls.ts';
 
 /** What a clause needs to know of a call. One that fails at `target` was about something else. */
@@ -54,13 +55,14 @@ function judged(
   read: (call: Call) => unknown,
   show = kindOf,
   equals = pythonEquals,
+  holds = (call: Call, test: Test): boolean => test(read(call)),
 ): Clause {
   const test = compilePredicate(predicate, equals);
   return {
     name,
     stage,
     wanted: predicateLabel(predicate),
-    test: (call) => test(read(call)),
+    test: (call) => holds(call, test),
     got: (call) => show(read(call)),
     hint: (call) => typeHint(predicate, read(call)),
   };
@@ -78,14 +80,57 @@ const roleClause = (roles: string[]): Clause => ({
       : undefined,
 });
 
-const successClause = (isTool: boolean): Clause => ({
-  name: isTool ? 'result' : 'status',
+const anyToolClause: Clause = {
+  name: 'tool',
+  stage: 'target',
+  wanted: 'any tool',
+  test: ({ source }) => source === 'tool',
+  got: () => 'a request',
+};
+
+const errorClause = (wantsError: boolean): Clause => ({
+  name: 'result',
   stage: 'status',
-  wanted: isTool ? 'no error' : 'below 400',
-  test: succeeded,
-  got: (call) => (isTool ? 'an error' : String(site(call).status)),
-  hint: () => (isTool ? undefined : "A status of 400 or more matches only a trigger that has a 'status' predicate."),
+  wanted: wantsError ? 'an error' : 'no error',
+  test: (call) => succeeded(call) !== wantsError,
+  got: (call) => (succeeded(call) ? 'no error' : 'an error'),
+  hint: () => (wantsError ? undefined : "A call that fails matches only a trigger that has 'is_error'."),
 });
+
+const successClause: Clause = {
+  name: 'status',
+  stage: 'status',
+  wanted: 'below 400',
+  test: succeeded,
+  got: (call) => String(site(call).status),
+  hint: () => "A status of 400 or more matches only a trigger that has a 'status' predicate.",
+};
+
+/** A redirect to a login page, or a HEAD, must not use up a rewrite that it cannot show. */
+const contentClause: Clause = {
+  ...successClause,
+  wanted: 'a 2xx with content',
+  test: (call) => /^20[0-3]$/.test(String(site(call).status)),
+  hint: () => "A trigger with a rewrite matches other answers only if it has a 'status' predicate.",
+};
+
+const showsContentClause = (method: string | undefined): Clause => ({
+  name: 'method',
+  stage: 'caller',
+  wanted: 'one whose answer has content to rewrite',
+  test: (call) => site(call).method === method || !['HEAD', 'OPTIONS'].includes(site(call).method),
+  got: (call) => site(call).method,
+});
+
+const headerClause = ([name, predicate]: [string, Predicate]): Clause =>
+  judged(
+    `headers.${name}`,
+    'caller',
+    predicate,
+    (call) => own(site(call).headers, name.toLowerCase()),
+    kindOf,
+    readsAs,
+  );
 
 /** A site runs its GET handler for HEAD, and may let a POST ask for another method. */
 const methodClause = (method: string): Clause => ({
@@ -101,22 +146,30 @@ export const whereClauses = ({ app, where = {} }: CallPattern): Clause[] =>
   Object.entries(where).map(([key, predicate]) => {
     const { part, steps } = parseWhereKey(key);
     const equals = app !== undefined && part === 'args' ? readsAs : pythonEquals;
-    return { ...judged(`where.${key}`, part, predicate, (call) => readPath(call[part], steps), kindOf, equals), steps };
+    const read = (call: Call): unknown => readPath(call[part], steps);
+    const holds = (call: Call, test: Test): boolean => holdsAt(call[part], steps, test);
+    return { ...judged(`where.${key}`, part, predicate, read, kindOf, equals, holds), steps };
   });
 
+function answerClause({ tool, is_error = false, status }: CallPattern, rewrites: boolean): Clause | undefined {
+  if (tool !== undefined) return is_error === 'any' ? undefined : errorClause(is_error);
+  if (status) return judged('status', 'status', status, (call) => site(call).status, String);
+  return rewrites ? contentClause : successClause;
+}
+
 /** In the order in which they can be judged. */
-export function clausesOf(pattern: CallPattern, watchedRoles: string[]): Clause[] {
-  const { tool, app, method, op, path, status, roles = watchedRoles } = pattern;
+export function clausesOf(pattern: CallPattern, watchedRoles: string[], rewrites = false): Clause[] {
+  const { tool, app, method, op, path, headers = {}, roles = watchedRoles } = pattern;
   const clauses = [
-    tool !== undefined && exact('tool', tool, (call) => (call as ToolCall).tool),
+    tool === ANY_TOOL ? anyToolClause : tool !== undefined && exact('tool', tool, (call) => (call as ToolCall).tool),
     app !== undefined && exact('app', app, (call) => site(call).app),
     op !== undefined && exact('op', op, (call) => site(call).op),
     path && judged('path', 'target', path, (call) => site(call).path, String),
     method !== undefined && methodClause(method),
+    app !== undefined && rewrites && showsContentClause(method),
     roleClause(roles),
-    status
-      ? judged('status', 'status', status, (call) => site(call).status, String)
-      : successClause(tool !== undefined),
+    ...Object.entries(headers).map(headerClause),
+    answerClause(pattern, rewrites),
     ...whereClauses(pattern),
   ];
   return clauses.filter((clause) => typeof clause === 'object');

@@ -88,8 +88,18 @@ function explainTime({ after }: WhenOf<'time'>, progress: TriggerProgress, aroun
     : `Its anchor '${after}' is ${anchor.status}, and will not fire.`;
 }
 
+/** Why no call counts yet for a trigger with this `after`, if none does. */
+function awaitedAnchor(after: string | undefined, { progressById }: Surroundings): string | undefined {
+  const anchor = after === undefined ? undefined : progressById.get(after);
+  if (after === undefined || anchor?.fire_count) return undefined;
+  if (anchor) return `'after' names '${after}', which has not fired and is ${anchor.status}`;
+  return `'after' names '${after}', which is not a registered trigger${suggestion(after, [...progressById.keys()])}`;
+}
+
 function explainArmed({ when }: Trigger, progress: TriggerProgress, around: Surroundings): string {
   if (when.type === 'time') return explainTime(when, progress, around);
+  const awaited = awaitedAnchor(when.after, around);
+  if (awaited) return `No call counts yet: ${awaited}${awaited.endsWith('?') ? '' : '.'}`;
   const roles = (when.roles ?? around.watchedRoles).join(' or ');
   if (isCallWhen(when)) {
     const counted =
@@ -125,7 +135,13 @@ export function explainStatus(trigger: Trigger, progress: TriggerProgress, aroun
 }
 
 /** What a call would do to one trigger that watches calls. */
-export function judge(watcher: Watcher, plan: Plan, progress: TriggerProgress, call: Call): Verdict {
+export function judge(
+  watcher: Watcher,
+  plan: Plan,
+  progress: TriggerProgress,
+  call: Call,
+  around: Surroundings,
+): Verdict {
   const { id } = plan;
   const nothing = (reason: string): Verdict => ({ id, would: 'nothing', reason });
   const clause = firstFailure(
@@ -140,6 +156,8 @@ export function judge(watcher: Watcher, plan: Plan, progress: TriggerProgress, c
     return nothing(`the call matches, but the trigger is ${progress.status}`);
   if (watcher.cancels)
     return { id, would: 'cancel', reason: "the call matches 'unless', which counts once any anchor has begun to fire" };
+  const awaited = awaitedAnchor(plan.after, around);
+  if (awaited) return nothing(`the call matches, but ${awaited}`);
   const count = (progress.match_count ?? 0) + 1;
   if (!isChosen(plan, count))
     return nothing(`the call would be match ${count}, which 'nth' or 'probability' does not choose`);
@@ -156,6 +174,7 @@ export function judgeStateTrigger(
   const roles = when.roles ?? around.watchedRoles;
   const reason = [
     status !== 'armed' && `the trigger is ${status}`,
+    awaitedAnchor(when.after, around),
     !isWrite(call) && 'only a write re-checks a state trigger',
     !roles.includes(call.role) && `role wanted ${roles.join(' or ')} and got ${call.role}`,
     call.source === 'website' &&

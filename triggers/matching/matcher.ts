@@ -3,7 +3,7 @@ import { requiredTexts } from '../predicates.ts';
 import { callPlaceholders } from '../registration.ts';
 import { sitesCheckedBy } from '../schema/checks.ts';
 import { actsBeforeCall, type Trigger } from '../schema/trigger.ts';
-import { type CallPattern, callPatternOf } from '../schema/when.ts';
+import { ANY_TOOL, type CallPattern, callPatternOf } from '../schema/when.ts';
 import type { Placeholder } from '../templates.ts';
 import { type Call, isWrite, type WebsiteCall } from './calls.ts';
 import { type Clause, clausesOf } from './clauses.ts';
@@ -38,7 +38,7 @@ const NONE: never[] = [];
 const GATE_TEXT_LENGTH = 64;
 
 function watcherOf({ key, spec }: RegisteredTrigger, pattern: CallPattern, watchedRoles: string[]): Watcher {
-  const clauses = clausesOf(pattern, watchedRoles);
+  const clauses = clausesOf(pattern, watchedRoles, spec.rewrite !== undefined);
   const placeholders = callPlaceholders(spec);
   const reads = (part: 'args' | 'result'): boolean =>
     clauses.some(({ stage }) => stage === part) || placeholders.some(({ source }) => source?.part === part);
@@ -123,9 +123,14 @@ export class Matcher {
 
   /** Watchers worth trying, in order of registration. */
   candidates(call: Call): Watcher[] {
-    const bucket = this.buckets.get(call.source === 'website' ? call.app : `tool ${call.tool}`);
+    if (call.source === 'tool')
+      return [...new Set([call.tool, ANY_TOOL])]
+        .flatMap((tool) => this.buckets.get(`tool ${tool}`)?.watchers ?? [])
+        .filter(({ key }) => !this.finished.has(key))
+        .sort((a, b) => a.key - b.key);
+    const bucket = this.buckets.get(call.app);
     if (!bucket) return NONE;
-    const path = call.source === 'website' ? call.path : '';
+    const { path } = call;
     const watchers = bucket.gate?.test(path) ? bucket.watchers : bucket.unindexed;
     if (watchers.length === 0) return NONE;
     return watchers.filter(

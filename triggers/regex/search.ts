@@ -21,18 +21,37 @@ export interface Search {
 // `vm` is the one way to interrupt a running RegExp.
 const sandbox = createContext({ regex: /(?:)/, text: '' });
 const runSearch = new Script('regex.test(text)');
+const runFindAll = new Script('[...text.matchAll(regex)]');
+/** Such a search runs on a thread of its own, unless its text is short. */
+const FIND_ALL_CHARACTERS_PER_MS = 1000;
 
-function searchWithin(regex: RegExp, text: string): boolean | undefined {
+function runWithin<T>(script: Script, regex: RegExp, text: string, charactersPerMs: number): T | undefined {
   Object.assign(sandbox, { regex, text });
   try {
-    return runSearch.runInContext(sandbox, {
-      timeout: BACKTRACKING_BUDGET_MS + Math.floor(text.length / CHARACTERS_PER_MS),
+    return script.runInContext(sandbox, {
+      timeout: BACKTRACKING_BUDGET_MS + Math.floor(text.length / charactersPerMs),
     });
   } catch {
     return undefined;
   } finally {
     sandbox.text = '';
   }
+}
+
+const searchWithin = (regex: RegExp, text: string): boolean | undefined =>
+  runWithin(runSearch, regex, text, CHARACTERS_PER_MS);
+
+const outOfTime = (pattern: string, { length }: string): RegexTimeout =>
+  new RegexTimeout(`the regex ${pattern} ran out of time on ${length} characters`);
+
+/** Python's `re.finditer`, with the backtracking engine and its time limit. */
+export function findAll(pattern: string, text: string): RegExpExecArray[] {
+  const { native } = translate(pattern);
+  const regex = new RegExp(native, `${native.flags}g`);
+  const find = (): RegExpExecArray[] | undefined => runWithin(runFindAll, regex, text, FIND_ALL_CHARACTERS_PER_MS);
+  const found = find() ?? find();
+  if (!found) throw outOfTime(pattern, text);
+  return found;
 }
 
 /**
@@ -59,7 +78,7 @@ export function compileSearch(pattern: string): Search {
       // A second try, since the limit is wall time and the first may only have lacked a processor.
       const found = searchWithin(native, text) ?? (linearFits ? undefined : searchWithin(native, text));
       if (found !== undefined) return found;
-      if (!linearFits) throw new RegexTimeout(`the regex ${pattern} ran out of time on ${text.length} characters`);
+      if (!linearFits) throw outOfTime(pattern, text);
       linearEngine = RE2JS.compile(linear);
     }
     return linearEngine.test(text);

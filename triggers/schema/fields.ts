@@ -84,10 +84,12 @@ export const templatedObject = templated(z.record(z.string(), z.unknown()));
 const OURS_TO_SET =
   /^(agentenv[-_].*|idempotency-key|host|content-length|transfer-encoding|connection|keep-alive|upgrade|te|trailer|expect)$/i;
 
-export const headerName = z
-  .string()
-  .regex(/^[\w!#$%&'*+.^`|~-]+$/, 'must be the name of a header')
-  .refine((header) => !OURS_TO_SET.test(header), 'is a header that only Stagecue may set');
+export const anyHeaderName = z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/, 'must be the name of a header');
+
+export const headerName = anyHeaderName.refine(
+  (header) => !OURS_TO_SET.test(header),
+  'is a header that only Stagecue may set',
+);
 
 export const headerValue = z
   .string('must be a string; put it in quotes')

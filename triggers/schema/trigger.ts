@@ -3,6 +3,7 @@ import { document, isObject, parsedBy } from '../../lib/issues.ts';
 import { DAYS } from '../time/hours.ts';
 import { actionSchema } from './actions.ts';
 import { httpUrl, name, role, seconds, timeZone } from './fields.ts';
+import { rewriteSchema } from './rewrite.ts';
 import { whenSchema } from './when.ts';
 
 export const MAX_TRIGGERS = 10_000;
@@ -33,7 +34,7 @@ const intercept = document({
   drop: z.boolean().optional(),
 });
 
-const OWN_OBJECTS = ['when', 'unless', 'barrier', 'hours', 'check', 'verify', 'if', 'expect', 'extract'];
+const OWN_OBJECTS = ['when', 'unless', 'barrier', 'hours', 'check', 'verify', 'if', 'expect', 'extract', 'rewrite'];
 
 /** An explicit null means the same as leaving the key out; in a `body` it is a value. */
 function withoutNulls(value: unknown): unknown {
@@ -56,7 +57,8 @@ export const triggerSchema = nullsDropped(
     actions: z.array(actionSchema).max(MAX_ACTIONS, `must be at most ${MAX_ACTIONS} actions`).optional(),
     barrier: barrier.optional(),
     intercept: intercept.optional(),
-  }).refine((trigger) => trigger.actions ?? trigger.intercept, {
+    rewrite: rewriteSchema.optional(),
+  }).refine((trigger) => trigger.actions ?? trigger.intercept ?? trigger.rewrite, {
     path: ['actions'],
     message: 'must be a list, and is missing',
   }),

@@ -3,7 +3,7 @@ import { document, parsedBy } from '../../lib/issues.ts';
 import { predicateSchema } from '../predicates.ts';
 import { parseDuration, parseMoment } from '../time/instants.ts';
 import { checkSchema } from './checks.ts';
-import { interval, method, name, roles, seed, where } from './fields.ts';
+import { anyHeaderName, interval, method, name, roles, seed, where } from './fields.ts';
 
 export const ONLY_ON_CALLS = 'is only valid on action triggers and website triggers';
 
@@ -13,6 +13,8 @@ const misplaced = {
   probability: ONLY_ON_CALLS,
   roles: 'is only valid on action and state triggers, and on website triggers',
   unless: 'is only valid on time triggers',
+  headers: 'is only valid on website triggers',
+  is_error: "is only valid on action triggers; a website trigger has 'status'",
 };
 
 const caller = { where: where.optional(), roles: roles.optional() };
@@ -23,8 +25,20 @@ const request = {
   path: predicateSchema.optional(),
   status: predicateSchema.optional(),
   op: name().optional(),
+  headers: z
+    .record(anyHeaderName, predicateSchema, 'must be an object of header names and their predicates')
+    .optional(),
   capture: z.literal('json', "must be 'json'").optional(),
 };
+
+const toolCall = {
+  is_error: z.literal([true, false, 'any'], "must be true, false or 'any'").optional(),
+};
+
+/** As `tool`, it stands for every tool. */
+export const ANY_TOOL = '*';
+
+const after = name().optional();
 
 const POSITIVE_INTEGER = 'must be a positive integer';
 const positiveInteger = z.int({ error: POSITIVE_INTEGER }).positive(POSITIVE_INTEGER);
@@ -61,7 +75,7 @@ const choiceRules = rules<z.infer<z.ZodObject<typeof choice>>>([
 
 const UNLESS = "must be an object with a non-empty 'tool', or with the 'app' of a website";
 const unless = document(
-  { tool: name(UNLESS).optional(), ...request, app: name().optional(), ...caller },
+  { tool: name(UNLESS).optional(), ...toolCall, ...request, app: name().optional(), ...caller },
   {},
   UNLESS,
 ).superRefine(
@@ -69,8 +83,9 @@ const unless = document(
     [({ tool, app }) => has(tool) === has(app), UNLESS],
     [
       (matcher) => has(matcher.tool) && Object.keys(request).some((key) => key in matcher),
-      "'method', 'path', 'status', 'op' and 'capture' are only valid with 'app'",
+      "'method', 'path', 'status', 'op', 'headers' and 'capture' are only valid with 'app'",
     ],
+    [({ app, is_error }) => has(app) && has(is_error), "'is_error' is only valid with 'tool'"],
   ]),
 );
 
@@ -78,7 +93,7 @@ const time = document(
   {
     type: z.literal('time'),
     at: parsedBy(parseMoment).optional(),
-    after: name().optional(),
+    after,
     offset: parsedBy(parseDuration).optional(),
     every: interval({}).optional(),
     seed: seed.optional(),
@@ -105,9 +120,12 @@ const time = document(
 );
 
 const kinds = [
-  document({ type: z.literal('action'), tool: name(), ...caller, ...choice }, misplaced).superRefine(choiceRules),
-  document({ type: z.literal('website'), ...request, ...caller, ...choice }, misplaced).superRefine(choiceRules),
-  document({ type: z.literal('state'), check: checkSchema, roles: roles.optional() }, misplaced),
+  document(
+    { type: z.literal('action'), tool: name(), ...toolCall, ...caller, ...choice, after },
+    misplaced,
+  ).superRefine(choiceRules),
+  document({ type: z.literal('website'), ...request, ...caller, ...choice, after }, misplaced).superRefine(choiceRules),
+  document({ type: z.literal('state'), check: checkSchema, roles: roles.optional(), after }, misplaced),
   time,
 ] as const;
 

@@ -5,7 +5,7 @@ import { retrying } from '../../../lib/retry.ts';
 import type { HeldRun, Outcome, RunRollout } from '../../../store/automations/attempts.ts';
 import type { Agent } from '../agent.ts';
 
-export type Rollout = Pick<NewRollout, 'id' | 'url' | 'sites' | 'shared' | 'prompt'>;
+export type Rollout = Pick<NewRollout, 'id' | 'url' | 'sites' | 'domains' | 'proxy' | 'shared' | 'prompt'>;
 export type RunEnvs = Pick<Envs, 'exists' | 'createRollout' | 'reset' | 'settle' | 'admin'>;
 
 export const SETTLE_PATIENCE_MS = 30_000;

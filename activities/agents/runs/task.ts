@@ -1,4 +1,5 @@
 import type { RunCause } from '../../../api/automations/views.ts';
+import { playwrightOptions, proxyUrl } from '../../../api/proxy.ts';
 import type { HeldRun } from '../../../store/automations/attempts.ts';
 import type { Rollout } from './rollouts.ts';
 
@@ -26,9 +27,20 @@ const escapeBody = (text: string): string =>
 const cut = (escaped: string, length: number): string =>
   escaped.slice(0, length).replace(/&[^;]{0,8}$|[\ud800-\udbff]$/, '');
 
-function addressesOf({ url, sites }: Rollout): string {
-  const lines = Object.entries(sites).map(([app, address]) => `- ${app}: ${address}`);
-  return [`Work in the environment at ${url}`, ...(lines.length > 0 ? ['Its websites:', ...lines] : [])].join('\n');
+function proxyLines(rollout: Rollout): string[] {
+  const addresses = Object.values(rollout.domains);
+  if (addresses.length === 0) return [];
+  return [
+    `Through the proxy ${proxyUrl(rollout)} they are at ${addresses.join(' and ')}`,
+    `The certificate to trust is at ${rollout.proxy.server}/proxy-ca.pem`,
+    `Playwright options: ${JSON.stringify(playwrightOptions(rollout))}`,
+  ];
+}
+
+function addressesOf(rollout: Rollout): string {
+  const sites = Object.entries(rollout.sites).map(([app, address]) => `- ${app}: ${address}`);
+  const lines = sites.length > 0 ? ['Its websites:', ...sites, ...proxyLines(rollout)] : [];
+  return [`Work in the environment at ${rollout.url}`, ...lines].join('\n');
 }
 
 /** Undefined if even an empty body would leave the task over `maxChars`. */

@@ -48,9 +48,10 @@ function beginVisit(
   const { env, matcher } = served;
   const { request, response } = open;
   if (redeemPass(gateway, served, address, open)) return undefined;
-  const { pass, browserTag } = takeOwnCookies(request);
-  requireKnownHost(gateway, env, request);
+  const { pass, browserTag } = takeOwnCookies(request, address);
+  if (!address.isProxied) requireKnownHost(gateway, env, request);
   requireOpen(gateway, env, request, pass);
+  const { headers } = request;
   const { role, isAgents, path, mount, destination } = enter(gateway, env, address, site, request);
   if (address.rest[0] !== '/' && request.method === 'GET' && wantsPage(request) && mount.prefix) {
     // Without the slash, a browser would resolve the page's relative links outside the site.
@@ -59,14 +60,14 @@ function beginVisit(
   }
 
   const method = request.method as string;
-  const call: WebsiteCall = { source: 'website', app: address.name, method, path: path.decoded, role };
+  const call: WebsiteCall = { source: 'website', app: address.name, method, path: path.decoded, role, headers };
   const { upstream, card } = site;
   const isSdkSite = abilitiesOf(card) !== undefined;
   const visit: Visit = { env, address, request, response, open, call, mount, isAgents, isSdkSite };
   if (card !== undefined) visit.destination = destination;
   if (env.setup.record ?? env.setup.rollout !== undefined) visit.recordedAt = Date.now();
   if (visit.recordedAt || matcher.usesOperations) call.op = operationOf(card, method, path.encoded);
-  if (mount.prefix) visit.cookie = tagBrowser(gateway, env, request, browserTag);
+  if (mount.prefix || address.isProxied) visit.cookie = tagBrowser(gateway, visit, browserTag);
   open.isWrite = isWrite(call);
   visit.isUnfenced = open.isWrite && !isSdkSite && !isReplacedOnReset(upstream);
   if (open.isWrite && !hasOwnCopy(env, upstream, abilitiesOf(card))) visit.sharedAddress = dataAddress(upstream);

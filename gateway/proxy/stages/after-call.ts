@@ -1,15 +1,12 @@
 import type { IncomingMessage } from 'node:http';
-import { recordsBodies } from '../../../api/env.ts';
 import { type Delivery, deliveryOfStatus } from '../../../lib/delivery.ts';
 import type { Unread } from '../../../lib/memory.ts';
 import { idsOf } from '../../../triggers/matching/matcher.ts';
-import { redactRecorded } from '../../../triggers/recorded.ts';
 import { FAULT_HEADER } from '../../../upstreams/world.ts';
-import { STORE_WAIT_MS } from '../../barrier/hold.ts';
-import { actorOf, traceLine } from '../../barrier/trace.ts';
 import type { Detected, Readers } from '../../barrier/watch.ts';
 import type { GatewayContext } from '../../context.ts';
 import { isJson, MAX_CAPTURE_BYTES, resultOf } from '../bodies.ts';
+import { trace } from '../trace.ts';
 import type { Stage, Visit } from '../visit.ts';
 
 type Watched = NonNullable<Visit['watched']>;
@@ -19,30 +16,6 @@ const MAX_HELD_BYTES = 8 * 1024 * 1024;
 const SWITCHING_PROTOCOLS = 101;
 /** The site gave the kept answer to an earlier request, and did nothing. */
 const REPLAY_HEADER = 'idempotent-replayed';
-
-function trace(
-  { recorder }: GatewayContext,
-  { env, address, call, intercept, failure, recordedAt, recording, isAgents }: Visit,
-): Promise<unknown> | undefined {
-  if (recordedAt === undefined) return undefined;
-  const { app, method, path, op, status, role } = call;
-  const fields = {
-    route: address.route,
-    service: app,
-    method,
-    path,
-    op,
-    status,
-    role,
-    actor: actorOf(env, role) ?? (address.route === 'svc' && isAgents ? 'agent' : undefined),
-    stands_for: call.standsFor,
-    duration_ms: Date.now() - recordedAt,
-    intercepted: intercept && true,
-    unanswered: failure === 'unknown' || undefined,
-    ...(recording && redactRecorded(recording, recordsBodies(env) ?? [])),
-  };
-  return recorder.briefly(env, STORE_WAIT_MS, recorder.record(env, { line: traceLine(env, 'http_request', fields) }));
-}
 
 function readAnswer(
   answer: IncomingMessage,
@@ -70,7 +43,8 @@ async function detect(gateway: GatewayContext, visit: Visit, watched: Watched): 
   const { watch, args, memory } = watched;
   const { answer, failure, intercept, open } = visit;
   visit.answerBody ??= answer && (await readAnswer(answer, visit, watched));
-  visit.stored = trace(gateway, visit);
+  if (!visit.mayRewrite) visit.stored = trace(gateway, visit);
+  else if (!answer || intercept?.drop || visit.response.destroyed) watch.forgoRewrites();
   // No answer came, and the env is marked. The 502 is ours, though a `status` predicate may ask for it.
   const delivery = answer ? deliveryOf(answer, visit) : 'refused';
   if (answer?.headers[REPLAY_HEADER] === 'true') watch.watchers = [];
@@ -82,7 +56,9 @@ async function detect(gateway: GatewayContext, visit: Visit, watched: Watched): 
     watch.afterCall(readers, delivery, Boolean(answer) || failure === 'unknown');
 
   const isStillWriting = answer && open.isWrite && !Buffer.isBuffer(visit.answerBody) && !intercept?.drop;
-  const holdsStatus = watch.watchers.some(({ trigger, readsResult }) => trigger.barrier ?? readsResult);
+  const holdsStatus = watch.watchers.some(
+    ({ trigger, readsResult }) => trigger.barrier ?? trigger.rewrite ?? readsResult,
+  );
   if (isStillWriting)
     visit.whenWritten = holdsStatus ? () => watch.checkState() : async () => watch.hold(await judge());
   if (!isStillWriting || holdsStatus) visit.detected = await judge();
@@ -96,6 +72,6 @@ export const afterCall =
     // A WebSocket is not a request that the site has answered.
     if (visit.watched && visit.call.status !== SWITCHING_PROTOCOLS)
       return detect(gateway, visit, visit.watched).then(next);
-    visit.stored = trace(gateway, visit);
+    if (!visit.mayRewrite) visit.stored = trace(gateway, visit);
     return next();
   };

@@ -17,8 +17,8 @@ function sendOwn(response: ServerResponse, { status, body, headers = {} }: Inter
   response.end(isText ? body : JSON.stringify(body));
 }
 
-function writeHead(answer: IncomingMessage, { response, mount, cookie }: Visit, ...more: string[]): void {
-  const headers = responseHeaders(answer, mount);
+function writeHead(answer: IncomingMessage, { response, mount, cookie, ownHeaders }: Visit, ...more: string[]): void {
+  const headers = responseHeaders(answer, mount, ownHeaders);
   if (cookie) headers.push('Set-Cookie', cookie);
   headers.push(...more);
   response.writeHead(answer.statusCode as number, answer.statusMessage, headers);
