@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { parse } from 'yaml';
 import { loadConfig } from '../../cli/config/load.ts';
 import { folderWith, ROOT } from '../cli/support.ts';
+import { findChromium } from '../support/browser.ts';
 import { launch, MAIN, run, start } from '../support/processes.ts';
 import { send } from '../support/stack.ts';
 
@@ -73,6 +74,7 @@ describe("the docs' examples, run against the demo", function () {
     });
     mkdirSync(join(cwd, 'node_modules'));
     symlinkSync(ROOT, join(cwd, 'node_modules/stagecue'));
+    symlinkSync(join(ROOT, 'node_modules/playwright-core'), join(cwd, 'node_modules/playwright-core'));
     symlinkSync(MAIN, join(cwd, 'stagecue'));
     up = await start(['up'], { cwd });
     env = {
@@ -108,6 +110,11 @@ describe("the docs' examples, run against the demo", function () {
     assert.match(printed, /stays.*succeeded Scripted agent/s);
     assert.equal(await shell(blocks('docs/client.md', 'sh')[0]), '');
     assert.equal(JSON.parse(readFileSync(join(up.cwd, 'report.json'), 'utf8')).valid, true);
+  });
+
+  it('real host names', async () => {
+    const script = nodeOn('hosts.mjs', blocks('docs/hosts.md', 'ts')[0]);
+    assert.equal(await succeeds(script, { CHROMIUM: findChromium() }), 'https://wayside.test/\n');
   });
 
   it('a site, and its check', async () => {

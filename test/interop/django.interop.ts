@@ -1,12 +1,14 @@
 // Django's admin, as `startproject` makes it, in Chromium.
 import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
 import { request } from 'node:http';
 import { join } from 'node:path';
 import getPort from 'get-port';
+import { playwrightOptions, proxyUrl } from '../../api/proxy.ts';
 import { newPage } from '../support/browser.ts';
 import { launch, run } from '../support/processes.ts';
 import { scratchDir } from '../support/services.ts';
-import { newEnv, troubles } from '../support/stack.ts';
+import { newEnv, send, troubles } from '../support/stack.ts';
 import { serve, startSite } from '../support/upstreams.ts';
 import { eventually } from '../support/wait.ts';
 import { act, check, LANDED } from '../upstreams/tracker.ts';
@@ -64,8 +66,8 @@ async function submit(page, button) {
   return (await answered).status();
 }
 
-async function logIn(root) {
-  const page = await newPage();
+async function logIn(root, options?) {
+  const page = await newPage(options);
   await page.goto(`${root}admin/`);
   await page.getByLabel('Username').fill('ada');
   await page.getByLabel('Password').fill(PASSWORD);
@@ -136,6 +138,46 @@ describe("Django's admin", () => {
       assert.deepEqual(await troubles(rollout), []);
     });
   }
+
+  describe('at a real host name', () => {
+    const ROOT = 'https://office.example.com/';
+    async function rolloutWithNotice() {
+      const when = { type: 'website', app: 'office', path: { equals: '/admin/' }, repeat: true };
+      const rewrite = { html: [{ select: '#content', prepend: '<p role=alert>Café closed</p>' }] };
+      const websites = { office: { url: django.url, domains: ['office.example.com'] } };
+      const rollout = await (await newEnv({ websites, triggers: [{ id: 'notice', when, rewrite }] })).rollout();
+      const check = async () => {
+        assert.deepEqual(await troubles(rollout), []);
+        assert.deepEqual(await rollout.kinds('notice'), ['added', 'detected', 'fired', 'rewritten']);
+      };
+      return { ...rollout.created, check };
+    }
+
+    it('is logged in to in Chromium, and shows a rewrite', async () => {
+      const rollout = await rolloutWithNotice();
+      const page = await logIn(ROOT, playwrightOptions(rollout));
+      assert.equal(await page.getByRole('alert').innerText(), 'Café closed');
+      await page.close();
+      await rollout.check();
+    });
+
+    it("is logged in to with Python's requests, which checks the certificate", async () => {
+      const rollout = await rolloutWithNotice();
+      const trusted = join(scratchDir(), 'ca.pem');
+      writeFileSync(trusted, (await send(`${rollout.proxy.server}/proxy-ca.pem`)).body);
+      const script = `
+import requests
+session = requests.Session()
+login = session.get('${ROOT}admin/')
+form = {'username': 'ada', 'password': '${PASSWORD}', 'csrfmiddlewaretoken': session.cookies['csrftoken']}
+page = session.post(login.url, form, headers={'Referer': login.url})
+print(page.url, 'Caf\\xe9 closed' in page.text)`;
+      const env = { https_proxy: proxyUrl(rollout), no_proxy: '', REQUESTS_CA_BUNDLE: trusted };
+      const { stdout, stderr } = await run([join(pythonBin(), 'python'), '-c', script], { env });
+      assert.equal(stdout, `${ROOT}admin/ True\n`, stderr);
+      await rollout.check();
+    });
+  });
 
   describe('with an editor who signs in', () => {
     const rolloutWith = async (password, url = django.url) => {

@@ -9,6 +9,7 @@ const PACKAGES = [
   // The framework's gateway imports the Postgres driver even when it has no database.
   'psycopg2-binary~=2.9',
   'django==5.2.20',
+  'requests~=2.32',
 ];
 const VENV = fileURLToPath(new URL('../../.scratch/python', import.meta.url));
 

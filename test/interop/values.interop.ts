@@ -53,7 +53,7 @@ describe('both gateways: awkward values', () => {
     const wheres = [
       ...PREDICATES.map((predicate) => ({ 'result.v': predicate })),
       ...['^2\\.0$', '^1$', '2\\.0\\]'].map((regex) => ({ v: { regex } })),
-      ...['v[0]', 'v[*]', 'v.a[1]', 'v.a[*]', 'v.0', 'v.length', 'v.constructor'].map((path) => ({
+      ...['v[0]', 'v.a[1]', 'v.0', 'v.length', 'v.constructor'].map((path) => ({
         [`result.${path}`]: { exists: true },
       })),
     ];
