@@ -56,6 +56,7 @@ describe('who may do what', () => {
       '/clock/time',
       '/healthz',
       '/mcp',
+      '/proxy-ca.pem',
       '/step',
     ]);
     const { status, body } = await send(`${env.url}/anything`);
