@@ -34,9 +34,10 @@ export async function catchUp({ db, workflows }: Admin, env: Env): Promise<boole
 }
 
 /** The env's head once no action or check is running or due; undefined at the deadline. */
-export const awaitIdle = ({ db, bus }: Admin, env: Env, deadline: number): Promise<Head | undefined> =>
+export const awaitIdle = ({ db, bus, workflows }: Admin, env: Env, deadline: number): Promise<Head | undefined> =>
   waitFor(bus, progressTopic(env.ref), deadline, async () => {
     const head = await headOf(db, env);
+    workflows.startIfNew(env.ref, head);
     const isTimerDue = (head.summary?.wakeAtMs ?? Number.POSITIVE_INFINITY) <= Date.now();
     return head.applied >= head.head && !head.summary?.busy && !isTimerDue ? head : undefined;
   });

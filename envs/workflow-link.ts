@@ -3,7 +3,7 @@ import type { WorkflowStartOptions } from '@temporalio/client';
 import { LRUCache } from 'lru-cache';
 import { envWorkflowId } from '../api/env.ts';
 import { within } from '../lib/timing.ts';
-import { readHead } from '../store/envs/logs.ts';
+import { type Head, readHead } from '../store/envs/logs.ts';
 import { openedTopic, progressTopic, waitFor } from '../store/envs/topics.ts';
 import type { Release } from '../triggers/engine/state.ts';
 import type { GatewayServices } from './services.ts';
@@ -113,16 +113,25 @@ export class WorkflowLink {
   /** Whether the workflow's commits reach entry `seq` before the deadline. */
   caughtUp(ref: string, seq: number, deadline: number): Promise<boolean> {
     const { db, bus } = this.services;
-    return waitFor(bus, progressTopic(ref), deadline, async () => ((await readHead(db, ref))?.applied ?? seq) >= seq);
+    return waitFor(bus, progressTopic(ref), deadline, async () => {
+      const head = await readHead(db, ref);
+      if (head) this.startIfNew(ref, head);
+      return (head?.applied ?? seq) >= seq;
+    });
   }
 
-  /** For a deleted env: the workflow looks at its journal, finds it gone, and ends. */
+  /** For whoever waits on a rollout whose workflow nobody has needed yet. */
+  startIfNew(ref: string, { head, applied }: Pick<Head, 'head' | 'applied'>): void {
+    if (applied === 0 && head > 0 && !this.hasTold(ref, 1)) this.signal(ref, { head, entries: [] });
+  }
+
+  /** For a deleted env: its workflow ends. */
   async dismiss(ref: string): Promise<void> {
     const { temporal } = this.services;
     const handle = temporal.workflow.getHandle(envWorkflowId(ref));
     await temporal
       .withDeadline(Date.now() + GIVE_UP_MS, () =>
-        handle.signal('the env was deleted', { head: Number.MAX_SAFE_INTEGER, entries: [] }),
+        handle.signal('the env was deleted', { head: Number.MAX_SAFE_INTEGER, entries: [], isDeleted: true }),
       )
       .catch((error) => {
         if (error.name !== 'WorkflowNotFoundError') throw error;

@@ -13,6 +13,8 @@ export interface Appended {
   head: number;
   /** Some of the newest, to save the workflow a read. They hold ids and labels, never values. */
   entries: Entry[];
+  /** The journal is gone, so there is no need to look. */
+  isDeleted?: boolean;
 }
 
 function nameOf(entry: Entry): string {

@@ -65,7 +65,8 @@ export class EnvDriver {
     return this.historyLength >= EVENTS_AT_MOST || this.isTooLarge;
   }
 
-  hear({ head, entries }: Appended): void {
+  hear({ head, entries, isDeleted }: Appended): void {
+    if (isDeleted) this.isGone = true;
     this.head = Math.max(this.head, head);
     for (const entry of entries) if (entry.seq > this.engine.applied) this.heard.set(entry.seq, entry);
   }

@@ -136,5 +136,12 @@ export const residentMb = (pid: number): number =>
 
 export function cpuSeconds(pid: number): number {
   const fields = String(readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ').at(-1)).split(' ');
-  return (Number(fields[11]) + Number(fields[12])) / 100;
+  // Its own, and those of its children that have ended.
+  return fields.slice(11, 15).reduce((sum, ticks) => sum + Number(ticks), 0) / 100;
 }
+
+/** Postgres has a process for each connection. */
+export const familyCpuSeconds = (pid: number): number =>
+  [pid, ...readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').split(' ').filter(Boolean).map(Number)]
+    .map(cpuSeconds)
+    .reduce((sum, seconds) => sum + seconds);

@@ -4,34 +4,42 @@ import { join } from 'node:path';
 import { startPostgres } from '../../cli/embedded/postgres.ts';
 import { startTemporal } from '../../cli/embedded/temporal.ts';
 import { atExit } from '../../test/support/hooks.ts';
-import { start, variablesFor } from '../../test/support/processes.ts';
+import { MAIN, start, variablesFor } from '../../test/support/processes.ts';
 import { scratchDir } from '../../test/support/services.ts';
 import { asOperator, newEnv, TOKEN } from '../../test/support/stack.ts';
 import { startServer } from './peers.ts';
 
 /** `stagecue up`, as built, on a new Postgres and Temporal server, started as it would start its own. */
-export async function startOurs(config = {}) {
+export async function startOurs(config = {}, main = MAIN) {
   const cwd = scratchDir();
   const [temporal, postgres] = await Promise.all([startTemporal(cwd, console.log), startPostgres(cwd)]);
   for (const { stop } of [temporal, postgres]) atExit(stop);
   const addresses = { temporal: temporal.address, database: { url: postgres.url } };
   writeFileSync(join(cwd, 'stagecue.json'), JSON.stringify(config));
-  const up = await start(['up', 'stagecue.json'], { cwd, env: { ...variablesFor(addresses), STAGECUE_TOKEN: TOKEN } });
+  const up = await start(['up', 'stagecue.json'], {
+    cwd,
+    main,
+    env: { ...variablesFor(addresses), STAGECUE_TOKEN: TOKEN },
+  });
   async function api(method: string, path: string, body?: object) {
     const answer = await asOperator(up.url + path, method, body);
     assert.ok(answer.status < 300, JSON.stringify(answer.body));
     return answer.body;
   }
+  const pidOf = (name: string): number => Number.parseInt(readFileSync(join(cwd, 'run', `${name}.pid`), 'utf8'), 10);
   return {
     url: up.url as string,
     pid: up.pid as number,
-    temporalPid: Number.parseInt(readFileSync(join(cwd, 'run', 'temporal.pid'), 'utf8'), 10),
+    temporalPid: pidOf('temporal'),
+    postgresPid: pidOf('postgres'),
     addresses,
     api,
     newEnv: (document: object) => newEnv(document, up.url),
     stop: () => up.stop().then(() => Promise.all([temporal.stop(), postgres.stop()])),
   };
 }
+
+export type Ours = Awaited<ReturnType<typeof startOurs>>;
 
 /** The least that Temporal can do for each job: see servers/floor.ts. */
 export const startFloor = (temporalAddress: string, siteUrl: string) =>

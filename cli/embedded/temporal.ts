@@ -67,6 +67,8 @@ async function startServer(
   const child = await startChild(dataDir, {
     name: 'temporal',
     command: [program, 'server', 'start-dev', ...flags.flat()],
+    // Go's default collects the server's small heap so often that it takes a good part of its time.
+    options: { env: { GOGC: '400', GOMEMLIMIT: '2GiB', ...process.env } },
     // Everything is in SQLite's log already, and a graceful stop takes seconds.
     stopSignal: 'SIGKILL',
     // The UI that answers must be this server's.

@@ -6,11 +6,8 @@ import type { Trouble } from '../../triggers/problems.ts';
 import { DEFAULT_BARRIER_SECONDS } from '../../triggers/schema/trigger.ts';
 import { formatWallTime } from '../../triggers/time/instants.ts';
 import type { GatewayContext } from '../context.ts';
-import type { Recorder } from './recorder.ts';
+import { type Recorder, STORE_WAIT_MS } from './recorder.ts';
 import { traceLine } from './trace.ts';
-
-/** The most that an answer waits for its detection or log line to be stored. */
-export const STORE_WAIT_MS = 500;
 
 /** Marks the env before the answer goes out, unless Postgres is slow. */
 export const reportBriefly = (recorder: Recorder, env: Env, trouble: Trouble, triggers?: string[]): Promise<unknown> =>
@@ -44,7 +41,7 @@ export async function hold(
       released,
       trigger_ids: idsOf(watchers).sort(),
     };
-    void recorder.record(env, { hold: [seq, span] });
+    void recorder.recordSoon(env, { hold: [seq, span] });
   }
   if (released) return seq;
 

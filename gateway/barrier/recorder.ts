@@ -15,9 +15,11 @@ import {
   type Serialised,
   serialise,
 } from '../../store/envs/journal.ts';
+import { FLUSH_WANTED } from '../../store/envs/topics.ts';
 import type { Entry, Stamped } from '../../triggers/engine/journal.ts';
 import type { Trouble } from '../../triggers/problems.ts';
 import { EnvCache } from '../cache/cache.ts';
+import { Gathering } from './gathering.ts';
 
 /** What one gateway keeps in memory while Postgres is down. */
 export const BUFFER_LIMITS = { items: 50_000, characters: 128 * 1024 * 1024 };
@@ -31,6 +33,9 @@ const STRAY_WRITE: Trouble = {
   kind: 'site_not_restored',
   detail: 'an upstream was still at a write from before the reset, which may land after it; reset again',
 };
+/** The most that an answer waits for its detection or log line to be stored. */
+export const STORE_WAIT_MS = 500;
+const BACKLOG_ITEMS = 2000;
 const BATCH_CHARACTERS = 8 * 1024 * 1024;
 const RETRY_MS = 200;
 /** A query that Postgres refuses may only have lost a deadlock. */
@@ -61,6 +66,7 @@ export class Recorder {
   private readonly held = { items: 0, characters: 0 };
   /** Envs that are being marked for something that Postgres refused. */
   private readonly refused = new Set<string>();
+  private readonly gathering: Gathering;
   private isStopped = false;
   private lastAnswerAt = 0;
   private readonly entries: Counter<'kind'>;
@@ -74,6 +80,8 @@ export class Recorder {
     services.db.on('release', (error) => {
       if (!error) this.lastAnswerAt = Date.now();
     });
+    this.gathering = new Gathering(envs, (env, recording) => this.record(env, recording));
+    services.bus.subscribe(FLUSH_WANTED, (ref) => this.gathering.release(ref));
     envs.changes.on(EnvCache.STRAY_WRITE, (env) => this.report(env, STRAY_WRITE));
     const registers = [services.metrics];
     const help = 'Detections and incidents seen by this gateway';
@@ -88,6 +96,7 @@ export class Recorder {
 
   /** Resolves once it is stored, however long that takes; with undefined if it never will be. */
   record(env: Env, recording: Recording): Promise<Position | undefined> {
+    this.gathering.release(env.ref);
     if (this.envs.isOver(env)) return Promise.resolve(undefined);
     const item = serialise(recording);
     const size = sizeOf(item);
@@ -106,6 +115,19 @@ export class Recorder {
     this.held.items++;
     this.held.characters += size;
     return new Promise((resolve) => queue.waiting.push({ item, entry, size, since: Date.now(), resolve }));
+  }
+
+  /** For what no answer need wait for. Behind a backlog it gives something to wait for all the same, to slow its caller. */
+  recordSoon(env: Env, recording: Recording): Promise<unknown> | undefined {
+    if (this.held.items > BACKLOG_ITEMS) return this.briefly(env, STORE_WAIT_MS, this.record(env, recording));
+    this.gathering.add(env, recording);
+    return undefined;
+  }
+
+  /** Stores what this gateway still holds of an env's, so that the operator's next read has it. */
+  catchUp(env: Env): Promise<unknown> | undefined {
+    this.gathering.release(env.ref);
+    return this.queues.has(env.ref) ? this.briefly(env, STORE_WAIT_MS, this.record(env, {})) : undefined;
   }
 
   /** Waits for `stored`, but not once the env's queue has stood still for `ms`: an outage must not slow every request. */
@@ -145,6 +167,7 @@ export class Recorder {
   /** Whether everything was stored in time. */
   async drain(ms: number): Promise<boolean> {
     const deadline = Date.now() + ms;
+    this.gathering.releaseAll();
     while (this.queues.size > 0 && Date.now() < deadline) await sleep(10);
     this.isStopped = true;
     for (const { env, waiting } of this.queues.values()) {

@@ -9,7 +9,8 @@ import type { Change, Rewritten } from '../../triggers/rewrites/texts.ts';
 import type { Rewrite } from '../../triggers/schema/rewrite.ts';
 import type { GatewayContext } from '../context.ts';
 import type { Match } from './detections.ts';
-import { reportBriefly, STORE_WAIT_MS } from './hold.ts';
+import { reportBriefly } from './hold.ts';
+import { STORE_WAIT_MS } from './recorder.ts';
 import { nameOf } from './unserved.ts';
 
 /** Why no rewrite at all can be applied to an answer. */

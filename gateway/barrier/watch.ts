@@ -17,7 +17,8 @@ import type { OpenCall } from '../cache/open-calls.ts';
 import type { ServedEnv } from '../cache/served-env.ts';
 import type { GatewayContext } from '../context.ts';
 import { detectionsOf, type Match } from './detections.ts';
-import { hold, STORE_WAIT_MS } from './hold.ts';
+import { hold } from './hold.ts';
+import { STORE_WAIT_MS } from './recorder.ts';
 import type { EndTurn } from './write-queue.ts';
 
 /** A call's args or result, as far as they could be got. */

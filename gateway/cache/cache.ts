@@ -13,6 +13,7 @@ import {
   type EnvChanges,
   GATEWAY_LEASE_MS,
   readChanges,
+  readGone,
   removeGateway,
   reportGateway,
 } from '../../store/envs/gateways.ts';
@@ -242,7 +243,7 @@ export class EnvCache {
     await this.reportWrites();
     const begun = [...this.begun];
     // The lease first: a writer then either waits for this gateway, or has committed before the read below.
-    await reportGateway(db, {
+    const seenByAll = await reportGateway(db, {
       id: this.id,
       seen: this.seen,
       attending: [...this.tracked.keys()],
@@ -252,12 +253,15 @@ export class EnvCache {
       begun,
     });
     for (const ref of begun) this.begun.delete(ref);
-    bus.publish(GATEWAY_SYNCED);
+    bus.publish(GATEWAY_SYNCED, String(seenByAll));
     const changes = await readChanges(db, this.seen);
     this.trustedUntil = askedAt + GATEWAY_LEASE_MS;
     this.isCutOff = false;
     if (changes.version === this.seen) return;
     this.apply(changes);
+    if (this.byRef.size > (changes.living ?? Number.POSITIVE_INFINITY))
+      this.forget(await readGone(db, [...this.byRef.keys()]));
+    this.seen = changes.version;
     this.sync().catch(() => {});
   }
 
@@ -268,17 +272,20 @@ export class EnvCache {
     this.reportedWrites = new Set(writes.keys());
   }
 
-  private apply({ version, envs, living }: EnvChanges): void {
-    const alive = living && new Set(living);
-    for (const [ref, { env, calls }] of alive ? this.byRef : []) {
-      if (alive?.has(ref)) continue;
-      this.byRef.delete(ref);
-      this.byId.delete(env.id);
+  private forget(refs: string[]): void {
+    for (const served of refs.flatMap((ref) => this.byRef.get(ref) ?? [])) {
+      const { env, calls } = served;
+      this.byRef.delete(env.ref);
+      if (this.byId.get(env.id) === served) this.byId.delete(env.id);
       this.count(env, -1);
       // One that reached a site after the release would bring the env's copy back.
       calls.cutUnsent();
       calls.cutListeners();
     }
+  }
+
+  private apply({ envs, deleted }: EnvChanges): void {
+    this.forget(deleted);
     for (const changed of envs) {
       const served = this.byRef.get(changed.ref) ?? new ServedEnv(changed);
       const before = served.env;
@@ -295,7 +302,6 @@ export class EnvCache {
       served.calls.hasStrayWrite = false;
       this.changes.emit(EnvCache.STRAY_WRITE, changed);
     }
-    this.seen = version;
   }
 
   private count(env: Env, change: 1 | -1): void {

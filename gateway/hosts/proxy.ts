@@ -10,7 +10,7 @@ import { Refusal } from '../../lib/issues.ts';
 import type { OnConnect } from '../../lib/listener.ts';
 import { shorten } from '../../triggers/labels.ts';
 import { DEFAULT_ROLE } from '../../triggers/schema/fields.ts';
-import { STORE_WAIT_MS } from '../barrier/hold.ts';
+import { STORE_WAIT_MS } from '../barrier/recorder.ts';
 import { traceLine } from '../barrier/trace.ts';
 import { reportUnserved } from '../barrier/unserved.ts';
 import type { ServedEnv } from '../cache/served-env.ts';

@@ -23,8 +23,8 @@ import {
   type ToolOutcome,
   type ToolResult,
 } from '../../upstreams/world.ts';
-import { STORE_WAIT_MS } from '../barrier/hold.ts';
 import { applyLatency } from '../barrier/intercepts.ts';
+import { STORE_WAIT_MS } from '../barrier/recorder.ts';
 import { HUNG_UP, INTERCEPTED, Rewriting } from '../barrier/rewrites.ts';
 import { INLINE_BYTES } from '../barrier/threads.ts';
 import { actorOf, traceLine } from '../barrier/trace.ts';

@@ -11,7 +11,7 @@ import { isExecutorRole } from '../../triggers/config.ts';
 import { isAllowed } from '../../triggers/permissions.ts';
 import type { Trouble } from '../../triggers/problems.ts';
 import type { Catalog, Tool } from '../../upstreams/world.ts';
-import { STORE_WAIT_MS } from '../barrier/hold.ts';
+import { STORE_WAIT_MS } from '../barrier/recorder.ts';
 import type { GatewayContext } from '../context.ts';
 import type { Visit } from './visit.ts';
 

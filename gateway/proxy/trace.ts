@@ -1,6 +1,6 @@
 import { recordsBodies } from '../../api/env.ts';
 import { redactRecorded } from '../../triggers/recorded.ts';
-import { STORE_WAIT_MS } from '../barrier/hold.ts';
+import { STORE_WAIT_MS } from '../barrier/recorder.ts';
 import { actorOf, traceLine } from '../barrier/trace.ts';
 import type { GatewayContext } from '../context.ts';
 import type { Visit } from './visit.ts';
@@ -8,7 +8,7 @@ import type { Visit } from './visit.ts';
 /** Writes a request to the trajectory, if it goes there. */
 export function trace(
   { recorder }: GatewayContext,
-  { env, address, mount, call, intercept, failure, recordedAt, recording, isAgents }: Visit,
+  { env, address, mount, open, watched, call, intercept, failure, recordedAt, recording, isAgents }: Visit,
   rewrittenBy: string[] = [],
 ): Promise<unknown> | undefined {
   if (recordedAt === undefined) return undefined;
@@ -30,5 +30,8 @@ export function trace(
     unanswered: failure === 'unknown' || undefined,
     ...(recording && redactRecorded(recording, recordsBodies(env) ?? [])),
   };
-  return recorder.briefly(env, STORE_WAIT_MS, recorder.record(env, { line: traceLine(env, 'http_request', fields) }));
+  const line = traceLine(env, 'http_request', fields);
+  // The order of writes and fires must hold across gateways, so only a plain read's answer goes out before its line.
+  if (!open.isWrite && !watched && !recording) return recorder.recordSoon(env, { line });
+  return recorder.briefly(env, STORE_WAIT_MS, recorder.record(env, { line }));
 }

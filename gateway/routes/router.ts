@@ -75,6 +75,7 @@ async function serveForEnv(gateway: GatewayContext, ctx: RouterContext, route: R
   // The env's sites read its clock.
   if (route.access === 'open' && route.path !== '/clock/time') requireOpen(gateway, served.env, ctx.req);
   if (callsTools) return serveToolCall(gateway, served, ctx, route, handleInEnv);
+  if (route.method === 'GET' && route.access !== 'open') await gateway.recorder.catchUp(served.env);
   served.controlCalls++;
   await handleInEnv({ body }).finally(() => served.controlCalls--);
 }

@@ -4,6 +4,7 @@ import { Refusal } from '../../lib/issues.ts';
 import type { RegisteredTrigger } from '../../triggers/config.ts';
 import type { EntryBody } from '../../triggers/engine/journal.ts';
 import { type Database, type Queryable, transaction } from '../database.ts';
+import { prepared } from '../prepared.ts';
 import { appendBatch, serialise } from './journal.ts';
 import { disownWrites } from './sharing.ts';
 
@@ -28,11 +29,11 @@ export const ENV_COLUMNS = 'ref, id, version, setup, live';
 export const unknownEnv = (id: string): Refusal => new Refusal(`unknown env '${id}'`, { status: 404 });
 
 export async function readEnv(db: Queryable, ref: string): Promise<Env | undefined> {
-  return (await db.query(`select ${ENV_COLUMNS} from envs where ref = $1 and deleted_at is null`, [ref])).rows[0];
+  return (await prepared(db, `select ${ENV_COLUMNS} from envs where ref = $1 and deleted_at is null`, [ref])).rows[0];
 }
 
 export async function findEnv(db: Queryable, id: string): Promise<Env | undefined> {
-  return (await db.query(`select ${ENV_COLUMNS} from envs where id = $1 and deleted_at is null`, [id])).rows[0];
+  return (await prepared(db, `select ${ENV_COLUMNS} from envs where id = $1 and deleted_at is null`, [id])).rows[0];
 }
 
 export async function findRollout(db: Queryable, parent: string, creationKey: string): Promise<Env | undefined> {
@@ -42,20 +43,22 @@ export async function findRollout(db: Queryable, parent: string, creationKey: st
 
 export async function readTriggers(db: Queryable, ref: string, key?: number): Promise<RegisteredTrigger[]> {
   const sql = 'select key, spec, declared from triggers where env = $1 and key between $2 and $3 order by key';
-  return (await db.query(sql, [ref, key ?? 0, key ?? 2 ** 31 - 1])).rows;
+  return (await prepared(db, sql, [ref, key ?? 0, key ?? 2 ** 31 - 1])).rows;
 }
 
 async function write(tx: Queryable, env: Env, change: EnvChange): Promise<Changed> {
   const { setup = env.setup, live = env.live, add = [], remove = [], entries = [], at = Date.now() } = change;
   if (remove.length > 0) {
-    await tx.query(
+    await prepared(
+      tx,
       `with forgotten as (delete from fire_values where env = $1 and key = any($2))
        delete from triggers where env = $1 and key = any($2)`,
       [env.ref, remove],
     );
   }
   if (add.length > 0) {
-    await tx.query(
+    await prepared(
+      tx,
       `insert into triggers (env, key, id, spec, declared)
        select $1, * from unnest($2::integer[], $3::text[], $4::json[], $5::boolean[])
        on conflict (env, key) do update set spec = excluded.spec`,
@@ -71,7 +74,8 @@ async function write(tx: Queryable, env: Env, change: EnvChange): Promise<Change
   const stamped = entries.map((entry) => serialise({ entry: { ...entry, at } }));
   const first = entries.length > 0 ? await appendBatch(tx, env.ref, stamped) : null;
   // Last, since every env's changes queue for this one row.
-  const { rows } = await tx.query(
+  const { rows } = await prepared(
+    tx,
     `with counter as (update env_versions set version = version + 1 returning version)
      update envs set version = counter.version, setup = $2, live = $3,
        triggers_version = case when $4 then counter.version else triggers_version end
@@ -91,7 +95,7 @@ export function changeEnv(
   decide: (env: Env, tx: Queryable) => EnvChange | Promise<EnvChange>,
 ): Promise<Changed> {
   return transaction(db, async (tx) => {
-    await tx.query('select from env_heads where env = $1 for update', [ref]);
+    await prepared(tx, 'select from env_heads where env = $1 for update', [ref]);
     const env = await readEnv(tx, ref);
     if (!env) throw unknownEnv(id);
     return write(tx, env, await decide(env, tx));
@@ -113,7 +117,8 @@ export async function changeRollouts(tx: Queryable, parent: string, change: (set
 
 /** Stores an env that is being made as one that will soon count as deleted, so that a crash leaves nothing behind. */
 export async function reserveEnv(db: Queryable, { ref, id, setup, live }: Env): Promise<void> {
-  await db.query(
+  await prepared(
+    db,
     `insert into envs (ref, id, version, triggers_version, setup, live, deleted_at)
      values ($1, $2, 0, 0, $3, $4, now() + interval '2 min')`,
     [ref, id, JSON.stringify(setup), JSON.stringify(live)],
@@ -135,10 +140,11 @@ const UNIQUE_VIOLATION = '23505';
 export function createEnv(db: Database, env: Env, change: EnvChange, origin?: Origin): Promise<Changed | undefined> {
   return transaction(db, async (tx) => {
     if (origin) {
-      await tx.query('select from env_heads where env = $1 for share', [origin.parent.ref]);
+      await prepared(tx, 'select from env_heads where env = $1 for share', [origin.parent.ref]);
       if (!isDeepStrictEqual((await readEnv(tx, origin.parent.ref))?.setup, origin.parent.setup)) return undefined;
     }
-    const { rowCount } = await tx.query(
+    const { rowCount } = await prepared(
+      tx,
       `with created as (
          update envs set deleted_at = null, created_at = now(), parent = $2, creation_key = $3
          where ref = $1 and deleted_at > now() returning ref)
@@ -155,11 +161,13 @@ export function createEnv(db: Database, env: Env, change: EnvChange, origin?: Or
 export function markDeleted(db: Database, ref: string): Promise<number> {
   return transaction(db, async (tx) => {
     const family = 'select ref from envs where (ref = $1 or parent = $1) and deleted_at is null';
-    await tx.query(`select from env_heads where env in (${family}) order by env <> $1, env for update`, [ref]);
-    const { rows } = await tx.query(
+    await prepared(tx, `select from env_heads where env in (${family}) order by env <> $1, env for update`, [ref]);
+    const { rows } = await prepared(
+      tx,
       `with stopped as (delete from triggers where env in (${family})),
-            hidden as (update envs set deleted_at = now() where ref in (${family}))
-       update env_versions set version = version + 1, last_deletion = version + 1 returning version`,
+            counter as (update env_versions set version = version + 1, last_deletion = version + 1 returning version),
+            hidden as (update envs set deleted_at = now(), version = counter.version from counter where ref in (${family}))
+       select version from counter`,
       [ref],
     );
     return rows[0].version;
@@ -169,7 +177,7 @@ export function markDeleted(db: Database, ref: string): Promise<number> {
 /** The env and its rollouts, as far as they are deleted and still to be cleaned up. */
 export async function readDeleted(db: Queryable, ref: string): Promise<Env[]> {
   const sql = `select ${ENV_COLUMNS} from envs where deleted_at <= now() and (ref = $1 or parent = $1)`;
-  return (await db.query(sql, [ref])).rows;
+  return (await prepared(db, sql, [ref])).rows;
 }
 
 /** A few at a time, since those that have a workflow already are among them. */
@@ -198,15 +206,15 @@ const ENV_TABLES = [
 /** Frees everything but the env's own row. Its workflow ends when it finds the journal gone. */
 export function deleteEnvData(db: Database, ref: string): Promise<void> {
   return transaction(db, async (tx) => {
-    await tx.query('delete from env_heads where env = $1', [ref]);
+    await prepared(tx, 'delete from env_heads where env = $1', [ref]);
     const deletions = ENV_TABLES.map((table) => `${table}_gone as (delete from ${table} where env = $1)`);
-    await tx.query(`with ${deletions.join()} select`, [ref]);
+    await prepared(tx, `with ${deletions.join()} select`, [ref]);
     await disownWrites(tx, ref);
   });
 }
 
 export async function deleteEnvRow(db: Queryable, ref: string): Promise<void> {
-  await db.query('delete from envs where ref = $1', [ref]);
+  await prepared(db, 'delete from envs where ref = $1', [ref]);
 }
 
 export async function keepAlive(db: Queryable, refs: string[]): Promise<void> {

@@ -1,12 +1,13 @@
 import type { Episode, EpisodeFilter, EpisodeSummary } from '../../api/episodes.ts';
 import { type Database, type Queryable, transaction } from '../database.ts';
+import { prepared } from '../prepared.ts';
 
 const KEPT = 'expires_at > now()';
 
 /** Once a rollout is closed, a time with no gateway refuses none of its agent's calls. An earlier one still counts. */
 export async function stopCountingDowntime(tx: Queryable, ref: string): Promise<void> {
   const servedSince = 'select min(serving_since) from gateways where not lost';
-  await tx.query(`delete from begun_rollouts where env = $1 and at >= (${servedSince})`, [ref]);
+  await prepared(tx, `delete from begun_rollouts where env = $1 and at >= (${servedSince})`, [ref]);
 }
 
 /** With its trajectory, or not at all. One that is stored already stays as it is. */
@@ -19,7 +20,8 @@ export function saveEpisode(
 ): Promise<void> {
   const { id, env, task, outcome, labels } = summary;
   return transaction(db, async (tx) => {
-    const { rows } = await tx.query(
+    const { rows } = await prepared(
+      tx,
       `insert into episodes (id, env_id, task, outcome, labels, summary, details, expires_at)
        values ($1, $2, $3, $4, $5, $6, $7, now() + make_interval(secs => $8)) on conflict do nothing returning number`,
       [id, env, task, outcome, ...[labels, summary, details].map((each) => JSON.stringify(each)), retainSeconds],
@@ -27,17 +29,17 @@ export function saveEpisode(
     if (rows.length === 0) return;
     let part = 0;
     for await (const lines of trajectory(tx))
-      await tx.query('insert into episode_lines values ($1, $2, $3)', [rows[0].number, part++, lines]);
+      await prepared(tx, 'insert into episode_lines values ($1, $2, $3)', [rows[0].number, part++, lines]);
   });
 }
 
 export async function readEpisode(db: Queryable, id: string): Promise<Episode | undefined> {
-  const [row] = (await db.query(`select summary, details from episodes where id = $1 and ${KEPT}`, [id])).rows;
+  const [row] = (await prepared(db, `select summary, details from episodes where id = $1 and ${KEPT}`, [id])).rows;
   return row && { ...row.summary, ...row.details };
 }
 
 export async function hasEpisode(db: Queryable, id: string): Promise<boolean> {
-  return Boolean((await db.query(`select from episodes where id = $1 and ${KEPT}`, [id])).rowCount);
+  return Boolean((await prepared(db, `select from episodes where id = $1 and ${KEPT}`, [id])).rowCount);
 }
 
 export async function* readEpisodeLines(db: Queryable, id: string): AsyncGenerator<string> {

@@ -1,14 +1,19 @@
 import type { Env } from '../../api/env.ts';
+import { within } from '../../lib/timing.ts';
 import type { RegisteredTrigger } from '../../triggers/config.ts';
 import type { Bus } from '../bus.ts';
 import { type Database, type Queryable, transaction } from '../database.ts';
+import { prepared } from '../prepared.ts';
 import { appendEntry } from './journal.ts';
-import { ENVS_CHANGED, GATEWAY_SYNCED, waitFor } from './topics.ts';
+import { ENVS_CHANGED, GATEWAY_SYNCED } from './topics.ts';
 
 /** A gateway trusts its copy of the envs for this long after it last asked. */
 export const GATEWAY_LEASE_MS = 3000;
 const LEASE = `interval '${GATEWAY_LEASE_MS} ms'`;
 const LONGEST_WAIT_MS = 10_000;
+/** Word from the gateways may be lost, or there may be none to give it. */
+const FIRST_LOOK_MS = 50;
+const LONGEST_PAUSE_MS = 250;
 const CAN_FIRE = 'exists (select from triggers where triggers.env = ref and not spent)';
 
 export interface GatewayReport {
@@ -23,20 +28,24 @@ export interface GatewayReport {
   begun: string[];
 }
 
-export async function reportGateway(db: Queryable, report: GatewayReport): Promise<void> {
+/** Gives the version that every gateway with a lease has. */
+export async function reportGateway(db: Queryable, report: GatewayReport): Promise<number> {
   const { id, seen, attending, diesWithPostgres, place, isServing, begun } = report;
-  await db.query({
+  const { rows } = await db.query({
     name: 'report-gateway',
     text: `with begun as (
              insert into begun_rollouts select env from env_heads where env = any($7) order by env on conflict do nothing
            ), own as (
              insert into gateways values ($1, $2, now(), $3, $4, $5)
              on conflict (id) do update set seen = $2, renewed_at = now(), attending = $3, place = $5, lost = false
-             returning serving_since)
-           update gateways set serving_since = own.serving_since from own
-           where $6 and gateways.serving_since > own.serving_since`,
+             returning serving_since
+           ), followed as (
+             update gateways set serving_since = own.serving_since from own
+             where $6 and gateways.serving_since > own.serving_since)
+           select least($2, min(seen)) as seen from gateways where id <> $1 and renewed_at > now() - ${LEASE}`,
     values: [id, seen, attending, diesWithPostgres, place, isServing, begun],
   });
+  return rows[0].seen;
 }
 
 export async function removeGateway(db: Queryable, id: string): Promise<void> {
@@ -47,8 +56,10 @@ export interface EnvChanges {
   version: number;
   /** `triggers` is null where they are as before. */
   envs: (Env & { triggers: (RegisteredTrigger & { spent: boolean })[] | null })[];
-  /** Every env that exists, if any was deleted. */
-  living: string[] | null;
+  /** Those whose rows are still there. */
+  deleted: string[];
+  /** How many envs exist, if any was deleted. */
+  living: number | null;
 }
 
 /** One statement, so one snapshot. */
@@ -56,7 +67,8 @@ export async function readChanges(db: Queryable, seen: number): Promise<EnvChang
   const { rows } = await db.query({
     name: 'read-changes',
     text: `select version,
-             case when last_deletion > $1 then array(select ref from envs where deleted_at is null) end as living,
+             case when last_deletion > $1 then (select count(*) from envs where deleted_at is null) end as living,
+             array(select ref from envs where version > $1 and deleted_at is not null) as deleted,
              (select coalesce(json_agg(changed), '[]') from (
                 select ref, id, version, setup, live,
                   case when triggers_version > $1 then (
@@ -71,17 +83,31 @@ export async function readChanges(db: Queryable, seen: number): Promise<EnvChang
   return rows[0];
 }
 
+/** For a gateway that was away while envs were deleted and forgotten. Gives those of `refs` that no longer exist. */
+export async function readGone(db: Queryable, refs: string[]): Promise<string[]> {
+  const sql = 'select unnest($1::text[]) as ref except select ref from envs where deleted_at is null';
+  return (await db.query(sql, [refs])).rows.map(({ ref }) => ref);
+}
+
 /** Tells the gateways of a change, and waits until each has it or has lost its lease. */
 export async function spreadVersion(db: Queryable, bus: Bus, version: number): Promise<void> {
-  bus.publish(ENVS_CHANGED);
-  await waitFor(bus, GATEWAY_SYNCED, Date.now() + LONGEST_WAIT_MS, async () => {
-    const behind = await db.query(`select from gateways where seen < $1 and renewed_at > now() - ${LEASE}`, [version]);
-    return behind.rowCount === 0;
+  const deadline = Date.now() + LONGEST_WAIT_MS;
+  const behind = `select from gateways where seen < $1 and renewed_at > now() - ${LEASE}`;
+  let unsubscribe = (): void => {};
+  const heard = new Promise<true>((resolve) => {
+    unsubscribe = bus.subscribe(GATEWAY_SYNCED, (seen) => Number(seen) >= version && resolve(true));
   });
+  bus.publish(ENVS_CHANGED);
+  try {
+    for (let pause = FIRST_LOOK_MS; !(await within(pause, heard)); pause = Math.min(pause * 2, LONGEST_PAUSE_MS))
+      if ((await prepared(db, behind, [version])).rowCount === 0 || Date.now() >= deadline) return;
+  } finally {
+    unsubscribe();
+  }
 }
 
 export async function databaseTime(db: Queryable): Promise<string> {
-  return (await db.query('select now()::text as now')).rows[0].now;
+  return (await prepared(db, 'select now()::text as now')).rows[0].now;
 }
 
 export interface GatewayWork {
@@ -95,7 +121,8 @@ export interface GatewayWork {
 
 /** One statement, so that a gateway that comes back with detections in hand counts as one or the other. */
 export async function readGatewayWork(db: Queryable, ref: string, since: string): Promise<GatewayWork> {
-  const { rows } = await db.query(
+  const { rows } = await prepared(
+    db,
     `select not exists (select from gateways where not lost and (renewed_at < $2 or $1 = any(attending))) as "areClear",
        array(select place from gateways, envs join env_heads on env = ref
              where ref = $1 and lost and renewed_at >= started_at and ${CAN_FIRE}) as missing,

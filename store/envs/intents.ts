@@ -1,6 +1,7 @@
 import { type Details, type Outcome, type Step, stepId } from '../../triggers/engine/journal.ts';
 import type { Values } from '../../triggers/templates.ts';
 import type { Queryable } from '../database.ts';
+import { prepared } from '../prepared.ts';
 
 /** How long a dead worker's step waits for a new owner. */
 export const LEASE_MS = 2000;
@@ -92,7 +93,8 @@ export async function readCauses(
 
 /** Whether an action of a removed trigger may still land. */
 export async function hasLeftoverSteps(db: Queryable, ref: string): Promise<boolean> {
-  const { rowCount } = await db.query(
+  const { rowCount } = await prepared(
+    db,
     `select from intents where env = $1 and lease_until > now()
      and not exists (select from triggers where env = $1 and key = intents.key)`,
     [ref],

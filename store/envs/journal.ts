@@ -3,6 +3,7 @@ import type { Hold } from '../../api/shapes.ts';
 import type { Details, Entry, Stamped } from '../../triggers/engine/journal.ts';
 import { type Effects, type EngineState, FINISHED } from '../../triggers/engine/state.ts';
 import type { Queryable } from '../database.ts';
+import { prepared } from '../prepared.ts';
 
 /** Things to store for an env, in one commit. */
 export interface Recording {
@@ -154,5 +155,5 @@ export async function pruneJournal(db: Queryable, ref: string, before: number): 
 }
 
 export async function readCheckpoint(db: Queryable, ref: string): Promise<EngineState | undefined> {
-  return (await db.query('select state from checkpoints where env = $1', [ref])).rows[0]?.state;
+  return (await prepared(db, 'select state from checkpoints where env = $1', [ref])).rows[0]?.state;
 }

@@ -1,6 +1,7 @@
 import { Lease } from '../../lib/lease.ts';
 import type { Bus } from '../bus.ts';
 import type { Queryable } from '../database.ts';
+import { prepared } from '../prepared.ts';
 import { waitFor } from './topics.ts';
 
 /** How long a dead process's lock holds others up. */
@@ -18,11 +19,11 @@ export async function takeLock(
   const values = [ref, name, lease.owner];
   // If a renewal or the release fails, the lease runs out.
   const onOwn = async (statement: string): Promise<boolean> =>
-    (await db.query(`${statement} where env = $1 and name = $2 and holder = $3`, values)).rowCount === 1;
+    (await prepared(db, `${statement} where env = $1 and name = $2 and holder = $3`, values)).rowCount === 1;
   const topic = `unlocked ${name} ${ref}`;
   const take = `insert into locks values ($1, $2, $3, ${UNTIL}) on conflict (env, name) do update
                 set holder = $3, until = excluded.until where locks.until < clock_timestamp()`;
-  if (!(await waitFor(bus, topic, deadline, async () => (await db.query(take, values)).rowCount))) return undefined;
+  if (!(await waitFor(bus, topic, deadline, async () => (await prepared(db, take, values)).rowCount))) return undefined;
   lease.hold(performance.now());
   return async () => {
     lease.release();

@@ -1,4 +1,5 @@
 import type { Queryable } from '../database.ts';
+import { prepared } from '../prepared.ts';
 
 export interface SharedWrite {
   address: string;
@@ -33,7 +34,8 @@ export async function readWrittenByOthers(db: Queryable, ref: string, addresses:
 
 /** A deleted env's writes still count against those that ran beside it. */
 export async function disownWrites(tx: Queryable, ref: string): Promise<void> {
-  await tx.query(
+  await prepared(
+    tx,
     `with gone as (delete from shared_writes where env = $1 returning address, at)
      insert into shared_writes select address, '', at from gone order by address
      on conflict (address, env) do update set at = greatest(shared_writes.at, excluded.at)`,

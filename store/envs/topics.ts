@@ -2,7 +2,7 @@ import type { Bus } from '../bus.ts';
 
 /** Some env's setup, triggers, clock or rules changed. */
 export const ENVS_CHANGED = 'envs-changed';
-/** A gateway reported what it has seen and what it holds. */
+/** A gateway reported what it has seen and what it holds. Message: the version that every gateway has. */
 export const GATEWAY_SYNCED = 'gateway-synced';
 /** Message: an env's ref. Gateways that hold nothing for it should say so now. */
 export const FLUSH_WANTED = 'flush-wanted';

@@ -79,5 +79,5 @@ export async function whenReady(running) {
 const FREE_PORTS = { STAGECUE_PORT: '0', STAGECUE_CONSOLE_PORT: '0' };
 
 /** `start(['up'])`, `start(['gateway', file], {env})`. Ports are free ones unless a flag names them. */
-export const start = (args, { env = {}, ...options }: any = {}) =>
-  whenReady(launch([process.execPath, MAIN, ...args], { ...options, env: { ...FREE_PORTS, ...env } }));
+export const start = (args, { env = {}, main = MAIN, ...options }: any = {}) =>
+  whenReady(launch([process.execPath, main, ...args], { ...options, env: { ...FREE_PORTS, ...env } }));

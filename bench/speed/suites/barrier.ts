@@ -5,11 +5,9 @@ import { atExit } from '../../../test/support/hooks.ts';
 import { scratchDir } from '../../../test/support/services.ts';
 import { startSite } from '../../../test/support/upstreams.ts';
 import { inTurns, latencies, median, percentile, rate, request, timed } from '../measure.ts';
-import { barrier, onPath, requireFires, startFloor, startOurs } from '../ours.ts';
+import { barrier, type Ours, onPath, requireFires, startFloor, startOurs } from '../ours.ts';
 import { type Peer, startInstantSite } from '../peers.ts';
 import { compared, measured } from '../report.ts';
-
-type Ours = Awaited<ReturnType<typeof startOurs>>;
 
 const WARM_UP = 300;
 const BLOCK = 50;
