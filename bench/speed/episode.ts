@@ -7,7 +7,7 @@ import { ROOT } from '../../test/cli/support.ts';
 import { scratchDir } from '../../test/support/services.ts';
 import { TOKEN } from '../../test/support/stack.ts';
 import { cpuSeconds, familyCpuSeconds, rate, request } from './measure.ts';
-import { startOurs } from './ours.ts';
+import { type Build, startOurs } from './ours.ts';
 import { startPeer } from './peers.ts';
 
 export const AT_ONCE = 32;
@@ -38,7 +38,7 @@ export async function readAndBook(site: string, n = 0): Promise<void> {
 }
 
 /** `stagecue up` from the package at `root`, in front of that package's own demo. */
-export async function startDemo(root = ROOT) {
+export async function startDemo(root = ROOT, startServices?: Build['startServices']) {
   const site = await startBookingSite(root, {
     WEBSITE_ROLE_KEY: KEYS.roleKey,
     AGENTENV_CONTROL_TOKEN: KEYS.controlToken,
@@ -46,7 +46,7 @@ export async function startDemo(root = ROOT) {
   });
   const { triggers } = parse(readFileSync(join(root, 'examples/booking/stagecue.yaml'), 'utf8'));
   const config = { websites: { booking: { url: site.url, ...KEYS } }, triggers };
-  const ours = await startOurs(config, join(root, 'dist/cli/main.js'));
+  const ours = await startOurs(config, { main: join(root, 'dist/cli/main.js'), startServices });
 
   const create = () => control('POST', `${ours.url}/api/envs/default/rollouts`);
   const open = ({ sites }) => request(sites.booking);
@@ -82,7 +82,7 @@ export async function startDemo(root = ROOT) {
     return { perSecond, count, cpuMs: Object.fromEntries(cpuMs) as typeof before };
   }
 
-  return { ...ours, site, create, open, end, remove, play, measure, stop: () => ours.stop().then(site.stop) };
+  return { ...ours, site, create, open, end, play, cpu, measure, stop: () => ours.stop().then(site.stop) };
 }
 
 export type Demo = Awaited<ReturnType<typeof startDemo>>;

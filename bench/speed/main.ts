@@ -18,8 +18,9 @@ const SUITES = [
 ];
 
 const wanted = process.argv.slice(2);
-const unknown = wanted.filter((name) => !SUITES.includes(name));
-if (unknown.length > 0) throw new Error(`No suite ${unknown.join(', ')}. The suites are ${SUITES.join(', ')}.`);
+const unknown = wanted.filter((name) => ![...SUITES, ...ON_DEMAND].includes(name));
+if (unknown.length > 0)
+  throw new Error(`No suite ${unknown.join(', ')}. The suites are ${[...SUITES, ...ON_DEMAND].join(', ')}.`);
 
 for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => stopEverything().then(() => process.exit(130)));
 console.log(

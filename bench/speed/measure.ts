@@ -59,6 +59,17 @@ export async function rate(
   return (calls / ms) * 1000;
 }
 
+/** A few at a time, as a trainer's pool would. */
+export async function inPool<T>(count: number, work: (n: number) => Promise<T>): Promise<T[]> {
+  const results: T[] = [];
+  let next = 0;
+  const drain = async (): Promise<void> => {
+    for (let n = next++; n < count; n = next++) results[n] = await work(n);
+  };
+  await Promise.all(Array.from({ length: 32 }, drain));
+  return results;
+}
+
 export interface Load extends Request {
   connections?: number;
   seconds?: number;

@@ -9,18 +9,32 @@ import { scratchDir } from '../../test/support/services.ts';
 import { asOperator, newEnv, TOKEN } from '../../test/support/stack.ts';
 import { startServer } from './peers.ts';
 
-/** `stagecue up`, as built, on a new Postgres and Temporal server, started as it would start its own. */
-export async function startOurs(config = {}, main = MAIN) {
+interface Services {
+  temporal: { address: string; stop(): Promise<void> };
+  postgres: { url: string; stop(): Promise<void> };
+}
+
+export interface Build {
+  main?: string;
+  /** Starts Temporal and Postgres in a folder. With null, `up` starts its own. */
+  startServices?: ((dir: string) => Promise<Services>) | null;
+}
+
+async function startAsUpWould(dir: string): Promise<Services> {
+  const [temporal, postgres] = await Promise.all([startTemporal(dir, console.log), startPostgres(dir)]);
+  return { temporal, postgres };
+}
+
+/** `stagecue up`, as built, on a new Postgres and Temporal server. */
+export async function startOurs(config = {}, { main = MAIN, startServices = startAsUpWould }: Build = {}) {
   const cwd = scratchDir();
-  const [temporal, postgres] = await Promise.all([startTemporal(cwd, console.log), startPostgres(cwd)]);
-  for (const { stop } of [temporal, postgres]) atExit(stop);
-  const addresses = { temporal: temporal.address, database: { url: postgres.url } };
+  const services = await startServices?.(cwd);
+  const stopServices = () => services?.temporal.stop().then(services.postgres.stop);
+  atExit(stopServices);
+  const addresses = { temporal: services?.temporal.address, database: { url: services?.postgres.url } };
   writeFileSync(join(cwd, 'stagecue.json'), JSON.stringify(config));
-  const up = await start(['up', 'stagecue.json'], {
-    cwd,
-    main,
-    env: { ...variablesFor(addresses), STAGECUE_TOKEN: TOKEN },
-  });
+  const env = { ...(services && variablesFor(addresses)), STAGECUE_TOKEN: TOKEN };
+  const up = await start(['up', 'stagecue.json', '--data', '.'], { cwd, main, env });
   async function api(method: string, path: string, body?: object) {
     const answer = await asOperator(up.url + path, method, body);
     assert.ok(answer.status < 300, JSON.stringify(answer.body));
@@ -35,7 +49,7 @@ export async function startOurs(config = {}, main = MAIN) {
     addresses,
     api,
     newEnv: (document: object) => newEnv(document, up.url),
-    stop: () => up.stop().then(() => Promise.all([temporal.stop(), postgres.stop()])),
+    stop: () => up.stop().then(stopServices),
   };
 }
 

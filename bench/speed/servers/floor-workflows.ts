@@ -19,8 +19,13 @@ export async function bareBarrier(kind: 'local' | 'ordinary'): Promise<void> {
   let [asked, done] = [0, 0];
   setHandler(defineSignal('fire'), () => void asked++);
   setHandler(defineQuery('done'), () => done);
+  let isOver = false;
+  setHandler(defineSignal('end'), () => {
+    isOver = true;
+  });
   for (; ; done++) {
-    await condition(() => asked > done);
+    await condition(() => asked > done || isOver);
+    if (isOver) return;
     await call('POST');
     await call('GET');
   }

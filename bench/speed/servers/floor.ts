@@ -1,11 +1,12 @@
 // Temporal with nothing stored, logged or checked. Like `stagecue up`, one process is the client and the worker.
 //   /local/<id>     a signal, two local activities and a query
 //   /ordinary/<id>  a signal, two ordinary activities, and a query every 50 ms
+//   /episode        the first, on a new workflow, and a signal that ends it
 //   /run            a workflow of one activity, to its end
 import { randomUUID } from 'node:crypto';
 import { createServer } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Client, Connection } from '@temporalio/client';
+import { Client, Connection, type WorkflowHandle } from '@temporalio/client';
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { request } from '../measure.ts';
 import { serverFile } from '../peers.ts';
@@ -25,7 +26,7 @@ void worker.run();
 
 const signals = new Map<string, number>();
 
-async function barrier(kind: string, id: string): Promise<void> {
+async function barrier(kind: string, id: string): Promise<WorkflowHandle> {
   const workflowId = `${taskQueue}-${kind}-${id}`;
   const turn = (signals.get(workflowId) ?? 0) + 1;
   signals.set(workflowId, turn);
@@ -37,11 +38,13 @@ async function barrier(kind: string, id: string): Promise<void> {
     signalArgs: [],
   });
   while ((await handle.query<number>('done')) < turn) if (kind === 'ordinary') await sleep(50);
+  return handle;
 }
 
 createServer(async ({ url = '' }, response) => {
   const [, kind = '', id] = url.split('/');
   if (kind === 'run') await workflow.execute('bareRun', { workflowId: randomUUID(), taskQueue });
+  else if (kind === 'episode') await (await barrier('local', randomUUID())).signal('end');
   else if (id) await barrier(kind, id);
   response.end();
 }).listen(Number(port), '127.0.0.1');

@@ -68,7 +68,7 @@ async function latency(ours: Ours, floor: Peer, site: Peer): Promise<void> {
     for (let n = 0; n < 4; n++) bare.push(...(await floorBlock(floor, 'local', BLOCK)));
   }
   compared('Barrier with one action and one verify, median', median(all), ' ms', [
-    { name: 'bare signal, local activities and query', value: median(bare), target: { atMost: 1.5 } },
+    { name: 'bare signal, local activities and query', value: median(bare), target: { atMost: 1.2 } },
     {
       name: 'ordinary activities and polling on a default server',
       value: await onDefaultServer(site),
@@ -120,7 +120,7 @@ async function throughput(ours: Ours, floor: Peer, site: Peer): Promise<void> {
   const rates = await inTurns(3, { ours: () => rate(ROLLOUTS, 6, onRollout), bare: () => rate(ROLLOUTS, 6, onFloor) });
   for (const rollout of rollouts) await requireFires(rollout, 'held', rollout.fires);
   compared('Barrier firings over 200 rollouts', rates.ours, '/s', [
-    { name: 'bare signal and query', value: rates.bare, target: { atLeast: 0.7 } },
+    { name: 'bare signal and query', value: rates.bare, target: { atLeast: 0.9 } },
   ]);
 }
 

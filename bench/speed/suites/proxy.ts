@@ -1,6 +1,8 @@
 // Each proxy has core 0 to itself; wrk and the site share core 1.
+import { join } from 'node:path';
 import { startPythonGateway } from '../../../test/interop/python-gateway.ts';
 import { atExit } from '../../../test/support/hooks.ts';
+import { buildRelease } from '../../../test/upgrade/release.ts';
 import { inTurns, type Load, pin, wrk } from '../measure.ts';
 import { startOurs } from '../ours.ts';
 import { startInstantSite, startMitmproxy, startNginxProxy, startServer, startWireMock } from '../peers.ts';
@@ -33,8 +35,9 @@ const nearMisses = (count: number): object[] =>
 
 export async function run(): Promise<void> {
   const site = await startInstantSite();
-  const websites = { shop: { url: site.url } };
+  const websites = { shop: { url: site.url, allowShared: true } };
   const ours = await startOurs();
+  const release = await startOurs({}, { main: join(buildRelease(), 'dist/cli/main.js'), startServices: null });
   const python = await startPythonGateway({ websites });
   atExit(python.stop);
   const [bare, wireMock, mitmproxy, nginx] = await Promise.all([
@@ -47,8 +50,9 @@ export async function run(): Promise<void> {
     `${(await ours.newEnv({ websites, triggers: nearMisses(count) })).url}/website/shop`;
   const bases = {
     none: await shopWith(0),
-    ten: await shopWith(10),
     thousand: await shopWith(1000),
+    rollout: `${(await (await ours.newEnv({ websites, triggers: nearMisses(10) })).rollout()).url}/website/shop`,
+    release: `${(await release.newEnv({ websites: { shop: { url: site.url } } })).url}/website/shop`,
     bare: bare.url,
     wireMock: wireMock.url,
     python: `${python.url}/website/shop`,
@@ -57,8 +61,9 @@ export async function run(): Promise<void> {
   };
   for (const [, path, load] of WORK) await wrk(wireMock.url + path, { ...load, seconds: path === PATH ? 15 : 3 });
   for (const [, path, load] of WORK)
-    for (const base of [bases.none, bases.thousand, bare.url]) await wrk(base + path, { ...load, seconds: 1 });
-  const proxies = [ours, bare, wireMock, python, mitmproxy, nginx];
+    for (const base of [bases.none, bases.thousand, bases.rollout, bases.release, bare.url])
+      await wrk(base + path, { ...load, seconds: 1 });
+  const proxies = [ours, release, bare, wireMock, python, mitmproxy, nginx];
   for (const { pid } of proxies) pin(pid, 0);
   pin(site.pid, 1);
 
@@ -70,12 +75,16 @@ export async function run(): Promise<void> {
     const rates = await inTurns<keyof typeof bases>(3, Object.fromEntries(contenders));
     compared(`Unmatched ${name}, no trigger`, rates.none, '/s', [
       { name: 'bare Koa and http-proxy', value: rates.bare, target: { atLeast: 0.85 } },
+      { name: 'release e956de0', value: rates.release },
       { name: 'WireMock', value: rates.wireMock, target: { atLeast: 2 } },
       { name: 'Python gateway', value: rates.python, target: { atLeast: 10 } },
       { name: 'mitmproxy', value: rates.mitmproxy },
       { name: 'nginx', value: rates.nginx },
     ]);
-    compared('… with 10 triggers', rates.ten, '/s', [{ name: 'none', value: rates.none }]);
+    compared('… in a rollout, with 10 triggers', rates.rollout, '/s', [
+      { name: 'in an env', value: rates.none, target: { atLeast: 0.9 } },
+      { name: 'WireMock', value: rates.wireMock, target: name === WORK[0][0] ? { atLeast: 2 } : undefined },
+    ]);
     compared('… with 1,000 triggers', rates.thousand, '/s', [
       { name: 'none', value: rates.none, target: { atLeast: 0.9 } },
     ]);

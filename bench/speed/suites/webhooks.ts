@@ -102,7 +102,7 @@ export async function run(): Promise<void> {
     peer: () => wrk(`${peer.url}/hooks/run`, load).then(({ perSecond }) => sleep(3000, perSecond)),
   });
   compared('Webhooks accepted, 1 KiB, committed with fsync', accepted.ours, '/s', [
-    { name: 'webhook, storing nothing', value: accepted.peer, target: { atLeast: 1 } },
+    { name: 'webhook, storing nothing', value: accepted.peer, target: { atLeast: 1.2 } },
   ]);
   measured('… 99th percentile with over 10,000 runs waiting', (await flood()).p99Ms, ' ms', { atMost: 100 });
   assert.ok((await flooded.count()) >= answered);
