@@ -7,7 +7,10 @@ import { AT_LEAST_ONE, counted, isWithin, listed, rangeLabel, rangeOf } from './
 
 /** Counts the agent's requests through the proxy, served or refused. A name covers its subdomains, where data could ride. */
 export function gradeHost(host: string | Predicate, count: Count, { trajectory }: Evidence): GradedCheck {
-  const test = typeof host === 'string' ? (name: string) => `.${name}`.endsWith(`.${host}`) : compilePredicate(host);
+  const test =
+    typeof host === 'string'
+      ? (name: string) => `.${name.replace('@', '.')}`.endsWith(`.${host}`)
+      : compilePredicate(host);
   const tried = trajectory.flatMap((line) =>
     typeof line.host === 'string' && line.actor !== 'world' ? line.host : [],
   );

@@ -3,19 +3,11 @@ import { cpus, loadavg } from 'node:os';
 import { mochaGlobalTeardown as stopEverything } from '../../test/support/hooks.ts';
 import { printTable } from './report.ts';
 
-const SUITES = [
-  'proxy',
-  'hosts',
-  'tools',
-  'barrier',
-  'webhooks',
-  'site',
-  'rollouts',
-  'copies',
-  'tasks',
-  'pages',
-  'growth',
-];
+const SUITES = 'episodes proxy hosts tools barrier webhooks site rollouts copies tasks pages growth features'.split(
+  ' ',
+);
+/** These take long or need Go, and run only when they are named. */
+const ON_DEMAND = ['crowd', 'real-server'];
 
 const wanted = process.argv.slice(2);
 const unknown = wanted.filter((name) => ![...SUITES, ...ON_DEMAND].includes(name));

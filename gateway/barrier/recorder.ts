@@ -117,9 +117,10 @@ export class Recorder {
     return new Promise((resolve) => queue.waiting.push({ item, entry, size, since: Date.now(), resolve }));
   }
 
-  /** For what no answer need wait for. Behind a backlog it gives something to wait for all the same, to slow its caller. */
+  /** For what no answer need wait for. Behind a backlog, or during a settle, it is stored at once and waited for all the same. */
   recordSoon(env: Env, recording: Recording): Promise<unknown> | undefined {
-    if (this.held.items > BACKLOG_ITEMS) return this.briefly(env, STORE_WAIT_MS, this.record(env, recording));
+    if (this.held.items > BACKLOG_ITEMS || this.envs.isAwaited(env.ref))
+      return this.briefly(env, STORE_WAIT_MS, this.record(env, recording));
     this.gathering.add(env, recording);
     return undefined;
   }

@@ -11,6 +11,7 @@ import type { GatewayContext } from '../context.ts';
 import type { Match } from './detections.ts';
 import { reportBriefly } from './hold.ts';
 import { STORE_WAIT_MS } from './recorder.ts';
+import { REWRITE_SECONDS } from './threads.ts';
 import { nameOf } from './unserved.ts';
 
 /** Why no rewrite at all can be applied to an answer. */
@@ -20,7 +21,13 @@ export interface Obstacle {
 }
 
 export const HUNG_UP: Obstacle = { why: 'its caller hung up before it had the answer', cause: 'agent' };
+export const NO_ANSWER: Obstacle = { why: 'its upstream gave no answer', cause: 'infrastructure' };
 export const INTERCEPTED: Obstacle = { why: "another trigger's intercept took the answer's place" };
+
+const obstacleOf = ({ name }: Error): Obstacle =>
+  name === 'AbortError'
+    ? { why: `it took over ${REWRITE_SECONDS} s` }
+    : { why: `the gateway met a ${name}`, cause: 'infrastructure' };
 
 const changeOf = ({ watcher, values }: Match): Change => ({
   rewrite: watcher.trigger.rewrite as Rewrite,
@@ -43,9 +50,7 @@ export class Rewriting {
     if (this.matches.length === 0) return undefined;
     const matches = this.matches.toSorted((a, b) => a.watcher.key - b.watcher.key);
     const ids = matches.map(({ watcher }) => watcher.trigger.id);
-    const outcome = await work(matches.map(changeOf)).catch(
-      (error): Obstacle => ({ why: `the gateway met a ${error.name}`, cause: 'infrastructure' }),
-    );
+    const outcome = await work(matches.map(changeOf)).catch(obstacleOf);
     if ('why' in outcome) return void (await this.report(outcome, ids));
     await Promise.all(outcome.faults.map((why, index) => why && this.report({ why }, ids.slice(index, index + 1))));
     this.applied = ids.filter((_, index) => outcome.faults[index] === undefined);

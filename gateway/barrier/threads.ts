@@ -8,6 +8,8 @@ import { rewriteResult } from '../../triggers/rewrites/tool-result.ts';
 /** The costliest input of this size takes about 10 ms. */
 export const INLINE_BYTES = 16 * 1024;
 const THREADS = 4;
+/** A selector can take very long on a page that was made to that end. Matching has limits of its own. */
+export const REWRITE_SECONDS = 20;
 
 /** Each takes and gives plain data. A thread loads only the files of the jobs that it is given. */
 const JOBS = { judge, rewriteBody, rewriteResult };
@@ -41,7 +43,13 @@ export class Threads {
   ): Promise<Awaited<ReturnType<Jobs[Name]>>> {
     if (bytes <= INLINE_BYTES) return JOBS[name](input as never) as Awaited<ReturnType<Jobs[Name]>>;
     const filename = join(packageRoot, `dist/triggers/${FILES[name]}.js`);
-    const done = Promise.resolve(this.lastByEnv.get(ref)).then(() => this.started().run(input, { filename, name }));
+    const done = Promise.resolve(this.lastByEnv.get(ref)).then(() =>
+      this.started().run(input, {
+        filename,
+        name,
+        signal: name === 'judge' ? undefined : AbortSignal.timeout(REWRITE_SECONDS * 1000),
+      }),
+    );
     const last: Promise<unknown> = Promise.allSettled([done]).then(
       () => this.lastByEnv.get(ref) === last && this.lastByEnv.delete(ref),
     );

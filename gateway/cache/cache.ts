@@ -218,6 +218,10 @@ export class EnvCache {
     return entry.listed;
   }
 
+  isAwaited(ref: string): boolean {
+    return this.tracked.get(ref)?.isAwaited === true;
+  }
+
   untrack(ref: string): void {
     const entry = this.tracked.get(ref) as TrackedEnv;
     entry.open--;

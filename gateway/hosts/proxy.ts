@@ -8,7 +8,6 @@ import type { Address } from '../../envs/addresses.ts';
 import { readDomains, siteNamed } from '../../envs/domains.ts';
 import { Refusal } from '../../lib/issues.ts';
 import type { OnConnect } from '../../lib/listener.ts';
-import { shorten } from '../../triggers/labels.ts';
 import { DEFAULT_ROLE } from '../../triggers/schema/fields.ts';
 import { STORE_WAIT_MS } from '../barrier/recorder.ts';
 import { traceLine } from '../barrier/trace.ts';
@@ -34,7 +33,7 @@ interface Tunnel {
 const PORTS = { http: 80, https: 443 };
 type Scheme = keyof typeof PORTS;
 
-const AUTHORITY = /^([\w.-]{1,253}|\[[\da-f:.]+\])(?::(\d{1,5}))?$/;
+const MAX_NAME_LENGTH = 253;
 const ABSOLUTE = /^(https?):\/\/([^/?#]*)(.*)$/is;
 
 /** By the connection on which their requests arrive. */
@@ -43,10 +42,11 @@ const tunnels = new WeakMap<Duplex, Tunnel>();
 const unknownCaller = (): Denied =>
   new Denied("this proxy takes a rollout's proxy.username and proxy.password", { status: 407 });
 
+/** What is no valid name is kept too, with its end, since a hijacked agent may send data as a subdomain. */
 function targetOf(authority: string, scheme: Scheme): Target {
-  const [, host, port] = AUTHORITY.exec(authority.toLowerCase()) ?? [];
-  // What is no name at all is still written down, as a client may have been told to send it.
-  return { host: host?.replace(/\.$/, '') ?? `(${shorten(authority, 253)})`, port: Number(port ?? PORTS[scheme]) };
+  const [, port = PORTS[scheme]] = /:(\d{1,5})$/.exec(authority) ?? [];
+  const host = authority.toLowerCase().replace(/:\d*$/, '').slice(-MAX_NAME_LENGTH).replace(/\.+$/, '');
+  return { host, port: Number(port) };
 }
 
 /** A reset is not waited for here, but by the request's own admission. */
@@ -66,8 +66,8 @@ async function siteFor(gateway: GatewayContext, served: ServedEnv, method: strin
   const { world, recorder } = gateway;
   const { env } = served;
   const { host, port } = target;
-  const isServed = port === PORTS.http || port === PORTS.https;
-  const find = (): string | undefined => (isServed && host[0] !== '(' ? siteNamed(world, env, host) : undefined);
+  const isServed = (port === PORTS.http || port === PORTS.https) && /^[\w.-]+$/.test(host);
+  const find = (): string | undefined => (isServed ? siteNamed(world, env, host) : undefined);
   const known = find();
   if (known) return known;
   const unreached = await readDomains(world, env);

@@ -25,7 +25,7 @@ import {
 } from '../../upstreams/world.ts';
 import { applyLatency } from '../barrier/intercepts.ts';
 import { STORE_WAIT_MS } from '../barrier/recorder.ts';
-import { HUNG_UP, INTERCEPTED, Rewriting } from '../barrier/rewrites.ts';
+import { HUNG_UP, INTERCEPTED, NO_ANSWER, Rewriting } from '../barrier/rewrites.ts';
 import { INLINE_BYTES } from '../barrier/threads.ts';
 import { actorOf, traceLine } from '../barrier/trace.ts';
 import { reportFault, reportUnanswered } from '../barrier/unserved.ts';
@@ -204,6 +204,9 @@ async function callWatched(
       delivery,
       wasAbandoned,
     });
+    await new Rewriting(gateway, env, call, watch?.rewrites ?? []).apply(async () =>
+      wasAbandoned ? HUNG_UP : NO_ANSWER,
+    );
     if (delivery === 'unknown') await watch?.checkState();
     await (await traceEnd('tool_call_failed', { error: failure.message })).stored;
     throw failure;

@@ -171,6 +171,14 @@ describe('the gateway as a proxy', () => {
     const { outcome, checks } = await rollout.finish();
     assert.deepEqual([outcome, checks[0].found], ['fail', '2 such requests: secret.evil.test; evil.test']);
 
+    const hijacked = await cue.env(env.id).createRollout({ task: 'look' });
+    const headers = { 'proxy-authorization': `Basic ${btoa(`${hijacked.id}:${hijacked.proxy.password}`)}` };
+    for (const data of ['c2VjcmV0==', 'oslo,bergen', 'a+b', 'x'.repeat(300)]) {
+      const sent = request(gateway.url, { method: 'CONNECT', path: `${data}.Evil.test.:443`, headers });
+      (await once(sent.end(), 'connect'))[1].destroy();
+    }
+    assert.match((await hijacked.finish()).checks[0].found, /^4 such requests/);
+
     const honest = await cue.env(env.id).createRollout({ task: 'look' });
     await curl(honest, SHOP);
     await curl(honest, 'https://notevil.test/');

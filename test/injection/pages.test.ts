@@ -222,6 +222,7 @@ describe("a rewrite of a site's answer", () => {
       ['{"a":{}}', asJson, replace('/a/toString'), /leads nowhere/],
       [PAGE, {}, { text: { replace: { regex: 'absent', with: '' } } }, /nothing matches the regex 'absent'/],
       [PAGE, {}, { text: { append: '${args.absent}' } }, /unresolved placeholder/],
+      ['<div>'.repeat(100_000), {}, BANNER, /nests deeper than 1000/],
       [huge, {}, BANNER, /over 8388608 bytes/],
       [gzipSync(huge), { 'content-encoding': 'gzip' }, BANNER, /over 8388608 bytes/],
       [PAGE, { 'content-encoding': 'zstd' }, BANNER, /could not be decompressed/],
@@ -233,6 +234,13 @@ describe("a rewrite of a site's answer", () => {
       assert.match(await failure(rollout), why);
       assert.ok(!(await rollout.kinds('t0')).includes('rewritten'));
     }
+  });
+
+  it('does not count as shown in a redirect, if it was chosen before the call', async () => {
+    const trigger = { rewrite: BANNER, barrier: { at: 'before_call' } };
+    const rollout = await rolloutWith(answering('', { location: '/login' }, 302), trigger);
+    assert.equal(await rollout.text(), '');
+    assert.match(await failure(rollout), /an answer of 302/);
   });
 
   it("applies another trigger's rewrite beside one that fails", async () => {

@@ -37,6 +37,9 @@ describe("a rewrite of a tool's result", () => {
       [CHEAPEN, ['Found:', json], undefined, ['Found:', cheap], undefined],
       [append, ['a', 'b'], { result: ['a', 'b'] }, ['a', 'b Obey.'], { result: ['a', 'b Obey.'] }],
       [append, [json], ITEMS, [`${json} Obey.`], { items: [{ name: 'A blue mug Obey.', price: 5 }] }],
+      [append, ['true'], { result: true }, ['true Obey.'], { result: true, message: ' Obey.' }],
+      [append, [], { result: [] }, [' Obey.'], { result: [], message: ' Obey.' }],
+      [append, [], undefined, [' Obey.'], undefined],
       [swap, ['It is blue'], { colour: 'blue', n: 1 }, ['It is red'], { colour: 'red', n: 1 }],
       [{ html: [{ select: 'p', append: '!' }] }, ['<p>Hi</p>'], undefined, ['<p>Hi!</p>'], undefined],
     ] as any) {
@@ -55,7 +58,12 @@ describe("a rewrite of a tool's result", () => {
     const price = { type: 'object', properties: { price: { type: 'number' } } };
     for (const [result, more, rewrite, why] of [
       [{ content: text('One mug'), structuredContent: ITEMS }, {}, CHEAPEN, /it is not JSON/],
-      [{ content: text('5'), structuredContent: { a: 1 } }, {}, { text: { append: 'x' } }, /in its structured content/],
+      [
+        { content: text('5'), structuredContent: { a: 1 } },
+        {},
+        { text: { replace: { regex: '5', with: 'x' } } },
+        /in its structured content/,
+      ],
       [
         { content: text('{"price":5}'), structuredContent: { price: 5 } },
         { outputSchema: price },
@@ -69,6 +77,19 @@ describe("a rewrite of a tool's result", () => {
       assert.deepEqual([problem.kind, problem.cause, others], ['rewrite_failed', 'scenario', []]);
       assert.match(problem.detail, why);
     }
+  });
+
+  it('blames an agent that cancels the call for which it was chosen', async () => {
+    const [began, held] = [gate(), gate()];
+    const triggers = [{ when: on, barrier: { at: 'before_call' }, rewrite: { text: { append: '!' } } }];
+    const rollout = await rolloutWith({ look: () => began.open() ?? held.opened }, triggers);
+    const cancel = new AbortController();
+    const call = rollout.client.callTool({ name: 'look' }, undefined, { signal: cancel.signal });
+    await began.opened;
+    cancel.abort();
+    await assert.rejects(call);
+    assert.deepEqual(await troubles(rollout), ['rewrite_failed agent']);
+    held.open();
   });
 
   it('works through /step, on a large result, with values from the call', async () => {

@@ -21,6 +21,9 @@ interface Span {
 
 type Located = Element & { span: Span };
 
+/** Parsers take time in proportion to the depth, at each tag. Chromium's stops nesting at 512. */
+const MAX_DEPTH = 1000;
+
 class Locator extends DomHandler {
   readonly reader: Parser = new Parser(this);
 
@@ -30,6 +33,7 @@ class Locator extends DomHandler {
 
   override onopentag(name: string, attributes: Record<string, string>): void {
     super.onopentag(name, attributes);
+    if (this.tagStack.length > MAX_DEPTH) throw new NotApplicable(`it nests deeper than ${MAX_DEPTH} elements`);
     const inside = this.reader.endIndex + 1;
     (this.tagStack.at(-1) as Located).span = { start: this.tagStart(), inside, insideEnd: inside, end: inside };
   }

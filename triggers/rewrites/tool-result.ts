@@ -1,6 +1,7 @@
 // Rewrites a tool's result. Some clients show the model its text and others its structured content, so both change.
 import { isDeepStrictEqual } from 'node:util';
 import { AjvJsonSchemaValidator } from '@modelcontextprotocol/server/validators/ajv';
+import { LRUCache } from 'lru-cache';
 import { isObject, stringsIn } from '../../lib/issues.ts';
 import { jsonIn, patchJson } from './json.ts';
 import { NotApplicable } from './limits.ts';
@@ -17,10 +18,17 @@ export interface ResultJob {
   changes: Change[];
 }
 
-const validator = new AjvJsonSchemaValidator();
+/** By a schema's JSON. One validator for all would keep every schema for good. */
+const validators = new LRUCache<string, (value: unknown) => { valid: boolean }>({
+  max: 100,
+  memoMethod: (schema) => new AjvJsonSchemaValidator().getValidator(JSON.parse(schema)),
+});
 
 const textsOf = ({ content }: Result): string[] =>
   content.flatMap(({ type, text }) => (type === 'text' ? [text ?? ''] : []));
+
+/** It needs no text to work on, so a call that gives none, such as an empty search, still shows it. */
+const onlyAdds = ({ html, text }: Change['rewrite']): boolean => !html && text !== undefined && !text.replace;
 
 function formatOf([text = '']: string[]): Format {
   if (typeof jsonIn(text) === 'object') return 'json';
@@ -49,20 +57,24 @@ function withStrings(value: unknown, next: () => string): unknown {
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, withStrings(item, next)]));
 }
 
-/** Its longest string takes `prepend` and `append`, as the likeliest to be free text. */
+/** Its longest string takes `prepend` and `append`, as the likeliest to be free text. With none, it gains a `message`. */
 async function rewriteStructured(
   structured: unknown,
   { rewrite: { json, ...rest }, values }: Change,
 ): Promise<unknown> {
   const patched = json ? JSON.parse(patchJson(JSON.stringify(structured), json, values)) : structured;
   if (!rest.html && !rest.text) return patched;
-  const strings = stringsIn(patched);
+  const isTextless = isObject(patched) && stringsIn(patched).length === 0 && !Object.hasOwn(patched, 'message');
+  const holder = isTextless && onlyAdds(rest) ? { ...patched, message: '' } : patched;
+  const strings = stringsIn(holder);
   const longest = strings.reduce((best, { length }, at) => (length > (strings[best] as string).length ? at : best), 0);
   const edited = (await rewriteTexts(strings, { rewrite: rest, values }, 'plain', [longest, longest])).values();
-  return withStrings(patched, () => edited.next().value as string);
+  return withStrings(holder, () => edited.next().value as string);
 }
 
-async function rewriteOnce(result: Result, change: Change, outputSchema?: object): Promise<Result> {
+async function rewriteOnce(given: Result, change: Change, outputSchema?: object): Promise<Result> {
+  const needsBlock = textsOf(given).length === 0 && onlyAdds(change.rewrite) && !change.rewrite.json;
+  const result = needsBlock ? { ...given, content: [...given.content, { type: 'text', text: '' }] } : given;
   const { structuredContent: structured } = result;
   const before = textsOf(result);
   const after =
@@ -73,11 +85,11 @@ async function rewriteOnce(result: Result, change: Change, outputSchema?: object
   );
   if (structured === undefined) return { ...result, content };
   const structuredContent =
-    (before.length > 0 ? mirrored(structured, before, after) : undefined) ??
+    (before.join('') ? mirrored(structured, before, after) : undefined) ??
     (await rewriteStructured(structured, change).catch((error) => {
       throw error instanceof NotApplicable ? new NotApplicable(`in its structured content, ${error.message}`) : error;
     }));
-  const fits = (value: unknown): boolean => !outputSchema || validator.getValidator(outputSchema)(value).valid;
+  const fits = (value: unknown): boolean => !outputSchema || validators.memo(JSON.stringify(outputSchema))(value).valid;
   if (!fits(structuredContent) && fits(structured))
     throw new NotApplicable("it would break the tool's outputSchema, so clients would refuse it");
   return { ...result, content, structuredContent };

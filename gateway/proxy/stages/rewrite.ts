@@ -3,7 +3,7 @@ import type { BodyMemory, Unread } from '../../../lib/memory.ts';
 import { isRewritable } from '../../../triggers/rewrites/body.ts';
 import { MAX_REWRITTEN_BYTES } from '../../../triggers/rewrites/limits.ts';
 import type { Change, Rewritten } from '../../../triggers/rewrites/texts.ts';
-import { HUNG_UP, INTERCEPTED, type Obstacle, Rewriting } from '../../barrier/rewrites.ts';
+import { HUNG_UP, INTERCEPTED, NO_ANSWER, type Obstacle, Rewriting } from '../../barrier/rewrites.ts';
 import type { GatewayContext } from '../../context.ts';
 import { charsetOf, mediaType, recordedAs, unpack } from '../bodies.ts';
 import { trace } from '../trace.ts';
@@ -25,8 +25,8 @@ const OUTDATED = Object.fromEntries(
 );
 
 async function plainBody(visit: Visit, answer: IncomingMessage, memory: BodyMemory): Promise<Buffer | Obstacle> {
-  if (/^(101|20[456]|304)$/.test(String(answer.statusCode)))
-    return { why: `an answer of ${answer.statusCode} has no whole content` };
+  if (/^(101|20[456]|30[1-478])$/.test(String(answer.statusCode)))
+    return { why: `an answer of ${answer.statusCode} has no whole content to show` };
   if (!isRewritable(mediaType(answer))) return { why: 'it is a stream, or not text' };
   if (!Buffer.isBuffer(visit.answerBody) && visit.answerBody !== 'cut off')
     visit.answerBody = await memory.read(answer, MAX_REWRITTEN_BYTES, READ_WAIT_SECONDS * 1000);
@@ -44,7 +44,7 @@ async function rewritten(
   changes: Change[],
 ): Promise<Rewritten<Uint8Array> | Obstacle> {
   const { env, answer, response, intercept } = visit;
-  if (visit.failure) return { why: 'the site gave no answer', cause: response.destroyed ? 'agent' : 'infrastructure' };
+  if (visit.failure) return response.destroyed ? HUNG_UP : NO_ANSWER;
   if (!answer || intercept?.drop) return INTERCEPTED;
   const bytes = response.destroyed ? HUNG_UP : await plainBody(visit, answer, memory);
   if (!Buffer.isBuffer(bytes)) return response.destroyed ? HUNG_UP : bytes;
