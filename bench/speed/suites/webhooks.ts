@@ -5,7 +5,7 @@ import { gate, serve } from '../../../test/support/upstreams.ts';
 import { eventually } from '../../../test/support/wait.ts';
 import { inTurns, type Load, latencies, median, rate, request, timed, wrk } from '../measure.ts';
 import { startFloor, startOurs } from '../ours.ts';
-import { startInstantSite, startWebhook } from '../peers.ts';
+import { startInstantSite, startServer, startWebhook } from '../peers.ts';
 import { compared, measured } from '../report.ts';
 
 const BODY = JSON.stringify({ text: 'x'.repeat(1024 - 11) });
@@ -88,6 +88,7 @@ export async function run(): Promise<void> {
   // With the default 100 runs an hour, nearly all of these wait.
   const flooded = await automation('instant', { backlog: UNLIMITED.backlog });
   const peer = await startWebhook(flooded.secret);
+  const koa = await startServer('bare-koa');
   const load = { ...callWith(flooded.secret, 'key-{n}'), seconds: 3 };
   let answered = 0;
   const flood = async () => {
@@ -98,13 +99,15 @@ export async function run(): Promise<void> {
   while (answered < 30_000) await flood();
   const accepted = await inTurns(3, {
     ours: async () => (await flood()).perSecond,
+    koa: async () => (await wrk(`${koa.url}/`, load)).perSecond,
     // It answers before it runs its command, so let it finish those before our turn.
     peer: () => wrk(`${peer.url}/hooks/run`, load).then(({ perSecond }) => sleep(3000, perSecond)),
   });
   compared('Webhooks accepted, 1 KiB, committed with fsync', accepted.ours, '/s', [
     { name: 'webhook, storing nothing', value: accepted.peer, target: { atLeast: 1.2 } },
+    { name: 'Koa, checking and storing nothing', value: accepted.koa },
   ]);
   measured('… 99th percentile with over 10,000 runs waiting', (await flood()).p99Ms, ' ms', { atMost: 100 });
   assert.ok((await flooded.count()) >= answered);
-  await Promise.all([db.end(), ...[ours, peer, site].map(({ stop }) => stop())]);
+  await Promise.all([db.end(), ...[ours, peer, koa, site].map(({ stop }) => stop())]);
 }
