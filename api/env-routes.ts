@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { registrationSchema } from '../triggers/schema/trigger.ts';
-import { verdict } from '../triggers/shapes.ts';
+import { problem, verdict } from '../triggers/shapes.ts';
 import { envSchema, rolloutSchema } from './env-document.ts';
 import { EPISODE_ROUTES } from './episodes.ts';
 import * as requests from './requests.ts';
@@ -13,6 +13,11 @@ const global = { access: 'token' } as const;
 const ids = z.array(z.string());
 const anyObject = z.record(z.string(), z.unknown());
 const rulesOfRole = shapes.roleRules.extend({ role: z.string() });
+const listedEnv = shapes.envSummary.extend({
+  created_at: z.string(),
+  rollouts: z.int(),
+  problems: z.object({ count: z.int(), first: problem }).optional().describe('Absent if none is known'),
+});
 
 export const TRIGGER_ROUTES = {
   register: {
@@ -221,14 +226,21 @@ export const LIFECYCLE_ROUTES = {
     ...global,
     method: 'GET',
     path: '/api/envs',
-    summary: 'Envs and rollouts. Takes parent, kind, search, order, offset and limit',
+    summary: 'Envs and rollouts. Takes parent, kind, search, failed, order, offset and limit',
     query: requests.envsQuery,
     response: z.object({
-      envs: z.array(shapes.envSummary.extend({ created_at: z.string(), rollouts: z.int() })),
+      envs: z.array(listedEnv),
       total: z.int().describe('How many match, whatever the offset and limit'),
     }),
   },
   getEnv: { ...global, method: 'GET', path: '/api/envs/:id', summary: 'One env', response: shapes.envDetail },
+  envStatus: {
+    ...global,
+    method: 'GET',
+    path: '/api/envs/:id/status',
+    summary: 'Its problems so far and what is running, without waiting for anything',
+    response: shapes.envStatus,
+  },
   putEnv: {
     ...global,
     method: 'PUT',

@@ -1,7 +1,21 @@
 import { callLabel, type Provoking, provokingLabel } from '../triggers/labels.ts';
+import { PROBLEM_KINDS } from '../triggers/problems.ts';
 import type { FiringEvent, TrajectoryLine } from './shapes.ts';
 
 type Fields = Record<string, unknown>;
+
+/** The lines of the firing log that say that something went wrong. */
+export const FAILED_EVENT_KINDS: readonly string[] = [...PROBLEM_KINDS, 'failed', 'chain_stopped'];
+
+export const FAILED_LINE_TYPE = /failed|refused/;
+
+/** The lines of the trajectory that say again what the firing log says. */
+export const REPEATED_LINE_TYPES: readonly string[] = [
+  'trigger_fired',
+  'internal_tool_call',
+  'internal_http_call',
+  'trigger_barrier_timeout',
+];
 
 const words = (kind: string): string => kind.replaceAll('_', ' ');
 
@@ -17,10 +31,13 @@ function doneLabel({ tool, app, method, path, nl, executor, notify, role, action
   return action ? `${action} tools for ${role}` : undefined;
 }
 
-const actionOf = (event: FiringEvent, about: unknown = {}): string =>
+export const actionOf = (event: FiringEvent, about: unknown = {}): string =>
   doneLabel(about as Fields) ?? `action ${event.action_index}`;
 
 const callOf = ({ provoking }: FiringEvent): string => provokingLabel(provoking as Provoking);
+
+const shortfallOf = ({ check, wanted, got }: FiringEvent): unknown =>
+  check && `it wanted ${check} to be ${wanted}, and got ${got}`;
 
 const EVENT_LABELS: Record<string, (event: FiringEvent) => string> = {
   added: () => 'registered',
@@ -35,7 +52,7 @@ const EVENT_LABELS: Record<string, (event: FiringEvent) => string> = {
   delayed: (event) => `${actionOf(event, event)} waits ${event.virtual_seconds} s`,
   deferred: (event) => `${actionOf(event, event)} waits for working hours, until ${event.until}`,
   verify_ok: (event) => `${actionOf(event, event.action)} verified`,
-  verify_failed: (event) => withCause(`${actionOf(event)} failed its verify`, event.detail),
+  verify_failed: (event) => withCause(`${actionOf(event, event.sent)} failed its verify`, event.detail ?? shortfallOf(event)),
   action_ok: (event) => actionOf(event, event.detail),
   action_skipped: (event) => `${actionOf(event, event.detail)} skipped, as its 'if' did not hold`,
   action_failed: (event) => withCause(`${actionOf(event, event)} failed`, event.detail),
@@ -71,6 +88,14 @@ const LINE_LABELS: Record<string, (line: TrajectoryLine) => string> = {
     `the barrier of ${(trigger_ids as string[]).join(', ')} timed out after ${timeout_s} s`,
 };
 
+/** For a kind of line with no words of its own: the call that it is about, as far as it names one. */
+function plainLabel({ event_type, method, service, host, path, status, detail }: TrajectoryLine): string {
+  const call = [method, service ?? host, path, status && `→ ${status}`].filter(Boolean).join(' ');
+  return withCause(withCause(words(event_type), call), detail);
+}
+
 /** A line of the trajectory in words. It never holds arguments or results. */
-export const lineLabel = (line: TrajectoryLine): string =>
-  `${LINE_LABELS[line.event_type]?.(line) ?? words(line.event_type)}${line.intercepted ? ', intercepted' : ''}`;
+export function lineLabel(line: TrajectoryLine): string {
+  const label = (LINE_LABELS[line.event_type] ?? plainLabel)(line);
+  return `${label}${line.intercepted ? ', intercepted' : ''}${line.unanswered ? ', as the site gave no answer' : ''}`;
+}

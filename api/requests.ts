@@ -17,11 +17,22 @@ export const pageSize = (most: number) => {
 export const MAX_EVENTS_PER_PAGE = 10_000;
 
 export const stateQuery = document({ since: cursor, limit: pageSize(MAX_EVENTS_PER_PAGE) });
-export const timelineQuery = document({ events: cursor, lines: cursor, limit: pageSize(1000) });
+const onlyIfTrue = z.literal('true', "must be 'true', or left out").optional();
+
+const logFilter = {
+  failed: onlyIfTrue.describe('Only failures'),
+  actor: z.enum(['agent', 'world'], "must be 'agent' or 'world'").optional(),
+  trigger: name().optional().describe("A trigger's id"),
+  search: name().optional().describe('Words that an entry must all have, in any case'),
+  until: z.iso.datetime({ offset: true, error: 'must be a time, as in 2030-05-06T09:00:00Z' }).optional(),
+};
+
+export const timelineQuery = document({ events: cursor, lines: cursor, limit: pageSize(1000), ...logFilter });
 export const envsQuery = document({
   parent: name().optional(),
   kind: z.enum(['env', 'rollout'], "must be 'env' or 'rollout'").optional(),
   search: name().optional().describe('Part of an id'),
+  failed: onlyIfTrue.describe('Only those with a problem'),
   order: z.enum(['oldest', 'newest'], "must be 'oldest' or 'newest'").optional(),
   offset: cursor,
   limit: pageSize(1000),
@@ -72,4 +83,5 @@ export const take = nullsDropped(
   document({ to: role().optional(), until: parsedBy(parseInstant).optional(), take_id: name().optional() }),
 );
 
+export type LogFilter = z.infer<z.ZodObject<typeof logFilter>>;
 export type DescribedCall = z.infer<typeof describedCall>;

@@ -57,7 +57,8 @@ export const timelineEvent = firingEvent.extend({
 export const timeline = z.object({
   events: z.array(timelineEvent),
   lines: z.array(trajectoryLine),
-  total: z.object({ events: count, lines: count }),
+  other_halves: z.array(trajectoryLine).describe('The calls and results of tools that belong to these lines'),
+  total: z.object({ events: count, lines: count }).describe('With a filter, this and the cursors count what passes it'),
 });
 
 export const explanation = z.object({
@@ -137,6 +138,22 @@ export const envDetail = envSummary.extend({
   warnings: z.array(text).optional(),
 });
 
+const running = z.object({
+  kind: z.enum(['detection', 'barrier', 'action', 'check']).describe('A detection waits for the workflow'),
+  trigger_id: textOrNull,
+  label: text,
+  started_at: text,
+});
+
+export const envStatus = z.object({
+  problems: z.array(problem).describe('Those that only a settle finds are as the last settle found them'),
+  running: z.array(running),
+  resetting: z.boolean(),
+  resets: count,
+  outdated_triggers: z.array(text).describe("For a rollout: those that are not as its env's are now"),
+  refused_edit: textOrNull.describe("For the config file's env: why the file is not in force"),
+});
+
 export const siteReport = z.object({
   state_diff: anyObject.nullable().describe('Null for a site that does not report its state'),
   changed_by: anyObject.optional(),
@@ -163,5 +180,7 @@ export type Notification = z.infer<typeof notification>;
 export type EnvSummary = z.infer<typeof envSummary>;
 export type NewRollout = z.infer<typeof newRollout>;
 export type EnvDetail = z.infer<typeof envDetail>;
+export type EnvStatus = z.infer<typeof envStatus>;
+export type Running = z.infer<typeof running>;
 export type SiteReport = z.infer<typeof siteReport>;
 export type SettleReport = z.infer<typeof settleReport>;

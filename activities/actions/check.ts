@@ -38,13 +38,21 @@ function call(
   });
 }
 
+/** The step at which a check ended, with its answer and what it extracted. */
+export interface LastRead {
+  step: CheckStep;
+  answer: CallResult;
+  value?: unknown;
+}
+
 /** Rejects if the check could not be run. Checks only read, so one that gets no answer is sent again. */
-export function runCheck(
+export async function readCheck(
   context: StepContext,
   check: Check,
   role?: string,
   onValue?: (value: unknown) => void,
-): Promise<boolean> {
+): Promise<{ passed: boolean; last: LastRead }> {
+  let last!: LastRead;
   const mayRetry = (error: unknown): boolean =>
     !isLasting(error) && !(error instanceof CallTimeout || error instanceof UpstreamFailed);
   const read: ReadStep = async (step, values) => {
@@ -55,7 +63,15 @@ export function runCheck(
     });
     if (answer.result === 'unavailable' || answer.result === 'unknown') throw new UpstreamFailed(answer.reason);
     if (answer.verifyDecides || answer.isShutOut) throw new TurnedAway(answer.reason);
+    last = { step, answer };
     return answer.result === 'ok' ? answer.text : undefined;
   };
-  return passesCheck(check, context.values, read, onValue);
+  const passed = await passesCheck(check, context.values, read, (value) => {
+    last.value = value;
+    onValue?.(value);
+  });
+  return { passed, last };
 }
+
+export const runCheck = async (...given: Parameters<typeof readCheck>): Promise<boolean> =>
+  (await readCheck(...given)).passed;

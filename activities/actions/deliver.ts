@@ -10,6 +10,8 @@ import type { CallResult, Prepared, StepContext } from './kinds/kind.ts';
 export interface Ending extends Omit<CallResult, 'result'>, Pick<StepResult, 'result' | 'canResume'> {
   /** Its `if` did not hold. */
   isSkipped?: boolean;
+  /** Only its verify was run, for what an earlier fire had sent. */
+  isUnsent?: boolean;
   /** What each verify that counted said, in order. */
   verifies: boolean[];
 }
@@ -46,7 +48,7 @@ export class ActionSender {
     if (context.step.verifyFirst && this.verify) {
       const earlier = await this.verified({ result: 'ok' });
       // Only a verify that ran and said no makes it safe to send again.
-      if (earlier.result === 'ok' || earlier.reason) return earlier;
+      if (earlier.result === 'ok' || earlier.reason) return { ...earlier, isUnsent: true };
     }
     if (isDue) {
       try {

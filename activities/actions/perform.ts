@@ -10,6 +10,7 @@ import { isLasting, runCheck } from './check.ts';
 import { ActionSender, type Ending, reasonOf } from './deliver.ts';
 import { prepare } from './kinds/index.ts';
 import type { Prepared, StepContext } from './kinds/kind.ts';
+import { type Shortfall, Verify } from './verify.ts';
 
 export interface Performed extends StepResult {
   details: Details;
@@ -54,26 +55,32 @@ async function performAction(context: StepContext, inherited?: StepProgress): Pr
         : { result: 'refused', reason: reasonOf(error, context), verifies: [] };
     return report(context, { detail: {}, about }, ending);
   }
-  const verify = action.type === 'notify' ? undefined : condition(action.verify);
-  const sender = new ActionSender(context, prepared, verify, condition(action.if));
-  return report(context, prepared, await (inherited ? sender.recover(inherited) : sender.deliver()));
+  const check = action.type === 'notify' ? undefined : action.verify;
+  const verify = check && new Verify(context, check, role);
+  const sender = new ActionSender(context, prepared, verify?.passes, condition(action.if));
+  const ending = await (inherited ? sender.recover(inherited) : sender.deliver());
+  return report(context, prepared, ending, verify?.shortfall);
 }
 
 function report(
   context: StepContext,
   action: Pick<Prepared, 'detail' | 'about' | 'traced'>,
   ending: Ending,
+  shortfall?: Shortfall,
 ): Performed {
   const { result, reason, status, text = '', verifies, canResume } = ending;
   if (ending.isSkipped)
     return { result, events: ['action_skipped'], details: { action_skipped: { detail: action.about ?? {} } } };
   const events: StepEvent[] = verifies.map((passed) => (passed ? 'verify_ok' : 'verify_failed'));
-  const details: Details = {};
+  const details: Details = shortfall && verifies.includes(false) ? { verify_failed: shortfall } : {};
   if (result === 'ok') {
     events.push('action_ok');
     details.action_ok = { ...NO_CHANGELOG, detail: action.detail, status };
   } else if (result === 'unverified') {
-    if (reason) details.verify_failed = { detail: shorten(reason, MAX_DETAIL_LENGTH) };
+    const why = reason ? { detail: shorten(reason, MAX_DETAIL_LENGTH) } : shortfall;
+    // An action that was answered well and then failed its verify has no line of its own.
+    const sent = ending.isUnsent || verifies.length > 1 ? undefined : { ...action.detail, status };
+    details.verify_failed = { ...why, sent };
     if (verifies.length > 1) {
       events.push('action_failed');
       details.action_failed = { detail: 'verification failed after retry', ...action.about };

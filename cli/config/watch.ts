@@ -9,11 +9,21 @@ import { readText } from './source.ts';
 // Polled, since change events are lost when an editor replaces the file, and across container mounts.
 const POLL_MS = 250;
 
-/** Calls `apply` with each valid edit of the file, or of one that its tasks name, one at a time. Gives the function that stops watching. */
-export function watchConfig(first: Config, log: Logger, apply: (config: Config) => unknown): () => Promise<void> {
+/**
+ * Calls `apply` with each valid edit of the file, or of one that its tasks name, one at a time. `report` is told why
+ * an edit was refused, or nothing once the file is in force again. Gives the function that stops watching.
+ */
+export function watchConfig(
+  first: Config,
+  log: Logger,
+  apply: (config: Config) => unknown,
+  report?: (refusal?: string) => Promise<void>,
+): () => Promise<void> {
   const { file } = first;
   let appliedText: string | undefined = first.text;
   let handled: string | undefined;
+  let refusal: string | undefined;
+  let reported: string | undefined;
   let { taskFiles } = first;
   // Those of the last load, which may have failed on one of them.
   let watched = new Set(taskFiles.keys());
@@ -22,6 +32,7 @@ export function watchConfig(first: Config, log: Logger, apply: (config: Config) 
 
   /** False if the same content should be tried again. */
   async function reload(): Promise<boolean> {
+    refusal = undefined;
     try {
       const text = readText(file);
       if (text === appliedText && [...taskFiles].every(([named, stamp]) => stampOf(named) === stamp)) return true;
@@ -36,7 +47,8 @@ export function watchConfig(first: Config, log: Logger, apply: (config: Config) 
       log.info(`Reloaded ${file}`);
       return true;
     } catch (error) {
-      log.error(`${briefCauseOf(error)} (the last good config keeps running)`);
+      refusal = briefCauseOf(error);
+      log.error(`${refusal} (the last good config keeps running)`);
       return error instanceof UserError || !isDatabaseDown(error);
     }
   }
@@ -46,6 +58,9 @@ export function watchConfig(first: Config, log: Logger, apply: (config: Config) 
     const isAtRest = stamp === seen;
     seen = stamp;
     if (isAtRest && stamp !== handled && (await reload())) handled = stamp;
+    if (refusal === reported) return;
+    await report?.(refusal);
+    reported = refusal;
   }
 
   return repeat(`watch ${file}`, POLL_MS, log, look, { waitsFirst: true }).stop;

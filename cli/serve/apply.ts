@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import { DEFAULT_ENV, type EnvDocument } from '../../api/env-document.ts';
 import type { EnvDetail } from '../../api/shapes.ts';
 import { sentence } from '../../lib/issues.ts';
+import { saveRefusedEdit } from '../../store/envs/status.ts';
 import type { AppliedAutomation } from '../../webhooks/index.ts';
 import type { Config } from '../config/load.ts';
 import { located } from '../config/source.ts';
@@ -35,9 +36,17 @@ export async function applyConfig(front: Front, config: Config, document: EnvDoc
   }
 }
 
+/** For the console. With no reason, the file is in force. */
+export const reportEdit = ({ gateway }: Front, refusal?: string): Promise<void> =>
+  saveRefusedEdit(gateway.envs.admin.db, DEFAULT_ENV, refusal);
+
 /** A process without a file leaves alone what one with a file declared. */
 export async function applyFirst(front: Front, document: EnvDocument | undefined, log: Logger): Promise<Applied> {
-  if (front.config && document) return applyConfig(front, front.config, document, log);
+  if (front.config && document) {
+    const applied = await applyConfig(front, front.config, document, log);
+    await reportEdit(front);
+    return applied;
+  }
   if (!(await front.gateway.envs.exists(DEFAULT_ENV))) await front.gateway.envs.declare(DEFAULT_ENV, {});
   return { automations: [] };
 }

@@ -5,6 +5,7 @@ import type { Explanation } from '../../api/shapes.ts';
 import { catchUp, progressIn } from '../../envs/progress.ts';
 import { own, Refusal, suggestion } from '../../lib/issues.ts';
 import { readStoredTriggers, type StoredTrigger } from '../../store/envs/logs.ts';
+import { readNearMisses } from '../../store/envs/near-misses.ts';
 import { coerceArgs } from '../../triggers/coercion.ts';
 import { planOf } from '../../triggers/engine/plan.ts';
 import { actionLabel, provokingLabel, whenLabel } from '../../triggers/labels.ts';
@@ -15,7 +16,11 @@ import type { Verdict } from '../../triggers/shapes.ts';
 import { operationOf } from '../../upstreams/operations.ts';
 import type { GatewayContext } from '../context.ts';
 import { sitePathOf } from '../proxy/paths.ts';
+import { nearest } from './near-misses.ts';
 import type { ServedEnv } from './served-env.ts';
+
+/** Calls that there was no time to compare are left for the next time. */
+const COMPARE_BUDGET_MS = 100;
 
 async function survey(
   gateway: GatewayContext,
@@ -38,11 +43,12 @@ const watchersByKey = ({ matcher }: ServedEnv) => new Map(matcher.watchers.map((
 
 export async function explainTriggers(gateway: GatewayContext, served: ServedEnv): Promise<Explanation[]> {
   const { stored, around } = await survey(gateway, served);
-  const watchers = watchersByKey(served);
+  const saved = new Map((await readNearMisses(gateway.db, [served.env.ref])).map(({ key, misses }) => [key, misses]));
+  served.misses.compare(performance.now() + COMPARE_BUDGET_MS);
   return stored.map((trigger) => {
     const { key, spec } = trigger;
     const progress = progressIn(trigger);
-    const watcher = served.finished.has(key) ? undefined : watchers.get(key);
+    const misses = nearest([...(served.misses.kept.get(key) ?? []), ...(saved.get(key) ?? [])]);
     return {
       id: spec.id,
       status: progress.status,
@@ -50,7 +56,7 @@ export async function explainTriggers(gateway: GatewayContext, served: ServedEnv
       label: whenLabel(spec.when),
       actions: spec.actions.map(actionLabel),
       explanation: explainStatus(spec, progress, around),
-      near_misses: watcher ? served.nearMisses(watcher) : [],
+      near_misses: served.finished.has(key) ? [] : misses.map(({ distance: _, ...miss }) => miss),
     };
   });
 }

@@ -2,18 +2,10 @@ import { type Env, watchedRoles } from '../../api/env.ts';
 import type { EnvChanges } from '../../store/envs/gateways.ts';
 import type { RegisteredTrigger } from '../../triggers/config.ts';
 import type { Call } from '../../triggers/matching/calls.ts';
-import {
-  type Failure,
-  MISSES_PER_TRIGGER,
-  missOf,
-  nearestElsewhere,
-  type Sighting,
-} from '../../triggers/matching/explain.ts';
+import type { Failure } from '../../triggers/matching/explain.ts';
 import { Matcher, type Watcher } from '../../triggers/matching/matcher.ts';
-import type { Miss } from '../../triggers/shapes.ts';
+import { NearMisses } from './near-misses.ts';
 import { OpenCalls } from './open-calls.ts';
-
-const RECENT_CALLS = 32;
 
 /** One gateway's copy of an env, with what it has seen of the env's traffic. */
 export class ServedEnv {
@@ -28,10 +20,8 @@ export class ServedEnv {
   /** The last play whose first call this gateway has reported, and the last whose calls a reset has cut off. */
   begunPlay = -1;
   cutPlay = -1;
+  readonly misses: NearMisses = new NearMisses(() => this.matcher.watchers);
   private compiled: Matcher | undefined;
-  private readonly misses = new Map<number, Miss[]>();
-  private readonly recent: Sighting[] = [];
-  private sightings = 0;
 
   constructor(public env: Env) {}
 
@@ -44,29 +34,20 @@ export class ServedEnv {
     const roles = (of: Env): string => watchedRoles(of).join('\n');
     if (triggers || roles(env) !== roles(this.env)) this.compiled = undefined;
     this.env = env;
-    if (env.live.resetting) this.recent.length = this.sightings = 0;
+    if (env.live.resetting) this.misses.forgetCalls();
     if (!triggers) return;
     this.triggers = triggers;
     const keys = new Set(triggers.map(({ key }) => key));
-    for (const kept of [this.finished, this.misses])
+    for (const kept of [this.finished, this.misses.kept, this.misses.unsaved])
       for (const key of kept.keys()) if (!keys.has(key)) kept.delete(key);
     for (const { key, spent } of triggers) if (spent) this.finished.add(key);
   }
 
-  /** Costs unmatched traffic one store; the comparing is left until someone asks. */
   rememberCall(call: Call): void {
-    this.recent[this.sightings++ % RECENT_CALLS] = { call, atMs: Date.now() };
+    this.misses.noteCall(call);
   }
 
-  rememberMiss({ key }: Watcher, failure: Failure, call: Call): void {
-    const miss = missOf(failure, { call, atMs: Date.now() });
-    // One for each clause, so that a flood of one kind does not hide a rarer and nearer one.
-    const others = (this.misses.get(key) ?? []).filter((older) => older.clause !== miss.clause);
-    this.misses.set(key, [miss, ...others].slice(0, MISSES_PER_TRIGGER));
-  }
-
-  nearMisses(watcher: Watcher): Miss[] {
-    const remembered = this.misses.get(watcher.key) ?? [];
-    return [...remembered, ...nearestElsewhere(watcher, this.recent, MISSES_PER_TRIGGER - remembered.length)];
+  rememberMiss(watcher: Watcher, failure: Failure, call: Call): void {
+    this.misses.noteMiss(watcher, failure, call);
   }
 }

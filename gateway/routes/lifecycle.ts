@@ -1,5 +1,5 @@
 import type { RouterContext } from '@koa/router';
-import type { Env } from '../../api/env.ts';
+import { type Env, playOf } from '../../api/env.ts';
 import { DEFAULT_ENV } from '../../api/env-document.ts';
 import type { LIFECYCLE_ROUTES } from '../../api/env-routes.ts';
 import { describe, summarise } from '../../envs/descriptions.ts';
@@ -7,8 +7,10 @@ import { manageEnvs, requireEnv } from '../../envs/index.ts';
 import { deleteEnv } from '../../envs/removal.ts';
 import { resetEnv } from '../../envs/reset.ts';
 import { readSites, settle } from '../../envs/settle.ts';
+import { knownProblems, readStatus } from '../../envs/status.ts';
 import { Refusal } from '../../lib/issues.ts';
 import { searchEnvs } from '../../store/envs/search.ts';
+import { saveSettled } from '../../store/envs/status.ts';
 import { formatWallTime } from '../../triggers/time/instants.ts';
 import type { GatewayContext } from '../context.ts';
 import type { Handlers } from './router.ts';
@@ -21,15 +23,21 @@ export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
   async listEnvs({ gateway, query }) {
     const parent = query.parent === undefined ? undefined : await requireEnv(gateway, query.parent);
     const { found, total } = await searchEnvs(gateway.db, { ...query, parentRef: parent?.ref });
-    const envs = found.map(({ createdAt, rollouts, ...env }) => ({
-      ...summarise(gateway, env),
-      created_at: formatWallTime(createdAt.getTime()),
-      rollouts,
-    }));
+    const envs = found.map((env) => {
+      const problems = knownProblems(env, env);
+      return {
+        ...summarise(gateway, env),
+        created_at: formatWallTime(env.createdAt.getTime()),
+        rollouts: env.rollouts,
+        problems: problems[0] && { count: problems.length, first: problems[0] },
+      };
+    });
     return { envs, total };
   },
 
   getEnv: async ({ gateway, ctx }) => describe(gateway, await envIn(gateway, ctx)),
+
+  envStatus: async ({ gateway, ctx }) => readStatus(gateway.db, await envIn(gateway, ctx)),
 
   async putEnv({ gateway, ctx, body }) {
     const { created, ...detail } = await manageEnvs(gateway).declare(idIn(ctx), body);
@@ -60,6 +68,14 @@ export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
   },
 
   sites: ({ gateway, env }) => readSites(gateway, env),
-  settle: ({ gateway, env, body }) => settle(gateway, env, body.timeout_seconds),
+
+  async settle({ gateway, env, body }) {
+    const report = await settle(gateway, env, body.timeout_seconds);
+    // A trigger's problems are always in the log, and some of them clear by themselves.
+    const ofEnv = report.problems.filter(({ trigger_id }) => trigger_id === null);
+    await saveSettled(gateway.db, env.ref, playOf(env), ofEnv);
+    return report;
+  },
+
   reset: async ({ gateway, env }) => ({ ok: true, not_restored: await resetEnv(gateway, env) }),
 };

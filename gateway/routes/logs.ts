@@ -2,18 +2,15 @@ import { Readable } from 'node:stream';
 import { type Env, watchedRoles } from '../../api/env.ts';
 import type { LOG_ROUTES } from '../../api/env-routes.ts';
 import { MAX_EVENTS_PER_PAGE } from '../../api/requests.ts';
-import type { TrajectoryLine, TriggerStateReport } from '../../api/shapes.ts';
+import type { TriggerStateReport } from '../../api/shapes.ts';
 import { catchUp, headOf, nextEventAt, readRows } from '../../envs/progress.ts';
-import { inSnapshot, type Range, readEvents, readTrajectory, trajectoryText } from '../../store/envs/logs.ts';
+import { inSnapshot, type Range, readEvents, trajectoryText } from '../../store/envs/logs.ts';
 import { takeNotifications } from '../../store/envs/notifications.ts';
 import { DEFAULT_ROLE } from '../../triggers/schema/fields.ts';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../triggers/schema/trigger.ts';
 import { parseInstant } from '../../triggers/time/instants.ts';
-import type { ToolResult } from '../../upstreams/world.ts';
 import type { Handlers } from './router.ts';
-
-const MAX_TIMELINE_LINE_BYTES = 64 * 1024;
-const TIMELINE_PAGE = 200;
+import { readTimeline } from './timeline.ts';
 
 function configReport(env: Env): TriggerStateReport['config'] {
   const { executor, executors } = env.live.config;
@@ -34,23 +31,6 @@ function rangesOf(total: number, since: number | undefined, limit: number): Rang
     [0, first],
     [total - limit + first, total],
   ];
-}
-
-const pageOf = (total: number, after: number | undefined, limit: number): Range =>
-  after === undefined ? [Math.max(total - limit, 0), total] : [after, after + limit];
-
-/** A page of the timeline is held whole, so it leaves out what is large. */
-function abridged(line: TrajectoryLine, bytes: number): TrajectoryLine {
-  if (bytes <= MAX_TIMELINE_LINE_BYTES) return line;
-  const text = `left out here: the trajectory has all ${bytes} bytes`;
-  const { tool_call: call, tool_call_result: result } = line as { tool_call?: object; tool_call_result?: ToolResult };
-  return {
-    ...line,
-    request: line.request && { omitted: text },
-    response: line.response && { omitted: text },
-    tool_call: call && { ...call, arguments: { '…': text } },
-    tool_call_result: result && { isError: result.isError, content: [{ type: 'text', text }] },
-  };
 }
 
 export const logHandlers: Handlers<typeof LOG_ROUTES> = {
@@ -83,19 +63,7 @@ export const logHandlers: Handlers<typeof LOG_ROUTES> = {
     ctx.body = Readable.from(trajectoryText(gateway.db, env.ref, traced), { objectMode: false });
   },
 
-  timeline: ({ gateway, env, query }) =>
-    inSnapshot(gateway.db, async (tx) => {
-      const { events, traced } = await headOf(tx, env);
-      const { limit = TIMELINE_PAGE } = query;
-      const lines = [];
-      for await (const read of readTrajectory(tx, env.ref, pageOf(traced, query.lines, limit)))
-        lines.push(...read.map(([line, bytes]) => abridged(line, bytes)));
-      return {
-        events: await readEvents(tx, env.ref, pageOf(events, query.events, limit), { withTimes: true }),
-        lines,
-        total: { events, lines: traced },
-      };
-    }),
+  timeline: ({ gateway, env, query }) => inSnapshot(gateway.db, (tx) => readTimeline(tx, env, query)),
 
   async takeNotifications({ gateway, env, body: { to = DEFAULT_ROLE, until, take_id } }) {
     const upTo = until === undefined ? undefined : parseInstant(until);

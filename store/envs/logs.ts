@@ -64,19 +64,20 @@ const complete = <T extends object>(fields: T, kind: string, details: Details | 
 const detailsOf = (table: string): string =>
   `(select details from journal where env = $1 and seq = ${table}.source) as details`;
 
-/** The range counts by `seq`. `withTimes` adds how long each step took and each barrier held. */
+/** The range counts by `seq`. `withTimes` adds how long each step took and each barrier held. `only` picks from the range. */
 export async function readEvents(
   db: Queryable,
   ref: string,
   [after, through]: Range,
-  { withTimes = false } = {},
+  { withTimes = false, only }: { withTimes?: boolean; only?: number[] } = {},
 ): Promise<TimelineEvent[]> {
   const { rows } = await db.query(
     `select number - log_base as seq, fields, ${detailsOf('events')},
        (select fields from holds where $4 and env = $1 and seq = source) as hold
      from env_heads join events using (env)
-     where env = $1 and number > log_base + $2 and number <= log_base + $3 order by number`,
-    [ref, after, through, withTimes],
+     where env = $1 and number > log_base + $2 and number <= log_base + $3
+       and ($5::bigint[] is null or number - log_base = any($5)) order by number`,
+    [ref, after, through, withTimes, only],
   );
   return rows.map(({ seq, fields: { workflow_run_id, ...fields }, details, hold }) => {
     const event = complete({ seq, ...fields }, fields.kind, details);
@@ -101,19 +102,20 @@ export async function readDetectedBy(db: Queryable, ref: string, seq: number, la
 const LINES_PER_READ = 1000;
 const BYTES_PER_READ = 1024 * 1024;
 
-/** Each line with its stored size, a few at a time: a line holds a whole tool call, so the agent decides its size. */
+/** Each line with its stored size, a few at a time: a line holds a whole tool call, so the agent decides its size. `only` picks from the range. */
 export async function* readTrajectory(
   db: Queryable,
   ref: string,
   [after, through]: Range,
+  only?: number[],
 ): AsyncGenerator<[line: TrajectoryLine, bytes: number][]> {
   for (let read = after; read < through; ) {
     const { rows } = await db.query(
       `select number, bytes, fields, ${detailsOf('trajectory')} from (
          select *, sum(bytes) over (order by number) - bytes as bytes_before from trajectory
-         where env = $1 and number > $2 and number <= $3
+         where env = $1 and number > $2 and number <= $3 and ($4::bigint[] is null or number = any($4))
        ) trajectory where bytes_before < ${BYTES_PER_READ} order by number`,
-      [ref, read, Math.min(read + LINES_PER_READ, through)],
+      [ref, read, only ? through : Math.min(read + LINES_PER_READ, through), only],
     );
     if (rows.length === 0) return;
     read = rows.at(-1).number;
@@ -143,5 +145,5 @@ export async function hasRun(db: Queryable, ref: string): Promise<boolean> {
 export async function deleteRecords(tx: Queryable, ref: string): Promise<void> {
   for (const table of ['trajectory', 'holds', 'notifications', 'intents', 'begun_rollouts'])
     await tx.query(`delete from ${table} where env = $1`, [ref]);
-  await tx.query('update env_heads set traced = 0, started_at = now() where env = $1', [ref]);
+  await tx.query('update env_heads set traced = 0, settled = null, started_at = now() where env = $1', [ref]);
 }

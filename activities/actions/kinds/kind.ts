@@ -45,6 +45,8 @@ export interface CallResult {
   /** The upstream's. */
   text?: string;
   status?: number;
+  /** What must be hidden before the text of a success is quoted. */
+  secrets?: string[];
   /** It is no success by itself, but a verify that passes makes it one. */
   verifyDecides?: boolean;
   /** The site did not accept who was calling, so the answer says nothing about its data. */
