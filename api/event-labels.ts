@@ -52,7 +52,8 @@ const EVENT_LABELS: Record<string, (event: FiringEvent) => string> = {
   delayed: (event) => `${actionOf(event, event)} waits ${event.virtual_seconds} s`,
   deferred: (event) => `${actionOf(event, event)} waits for working hours, until ${event.until}`,
   verify_ok: (event) => `${actionOf(event, event.action)} verified`,
-  verify_failed: (event) => withCause(`${actionOf(event, event.sent)} failed its verify`, event.detail ?? shortfallOf(event)),
+  verify_failed: (event) =>
+    withCause(`${actionOf(event, event.sent)} failed its verify`, event.detail ?? shortfallOf(event)),
   action_ok: (event) => actionOf(event, event.detail),
   action_skipped: (event) => `${actionOf(event, event.detail)} skipped, as its 'if' did not hold`,
   action_failed: (event) => withCause(`${actionOf(event, event)} failed`, event.detail),
@@ -96,6 +97,10 @@ function plainLabel({ event_type, method, service, host, path, status, detail }:
 
 /** A line of the trajectory in words. It never holds arguments or results. */
 export function lineLabel(line: TrajectoryLine): string {
-  const label = (LINE_LABELS[line.event_type] ?? plainLabel)(line);
-  return `${label}${line.intercepted ? ', intercepted' : ''}${line.unanswered ? ', as the site gave no answer' : ''}`;
+  const remarks = [
+    line.intercepted && 'intercepted',
+    line.rewritten_by && `rewritten by ${(line.rewritten_by as string[]).join(', ')}`,
+    line.unanswered && 'as the site gave no answer',
+  ];
+  return [(LINE_LABELS[line.event_type] ?? plainLabel)(line), ...remarks.filter(Boolean)].join(', ');
 }

@@ -1,18 +1,26 @@
 import type { automationRoutes } from '../../api/automations/routes.ts';
+import type { DEFAULT_ENV } from '../../api/env-document.ts';
 import type { ENV_ROUTES } from '../../api/env-routes.ts';
 import type { ResponseOf, Route } from '../../api/route.ts';
 import { session, signOut } from './session.ts';
+import { withdraw } from './ui/notices.tsx';
 
 type Routes = typeof ENV_ROUTES & typeof automationRoutes;
 export type ResultOf<Name extends keyof Routes> = ResponseOf<Routes[Name]>;
 
 export type Query = Record<string, string | number | undefined>;
 
+/** The config file's env. It is not imported, since its module would bring every schema into the page. */
+export const CONFIG_ENV: typeof DEFAULT_ENV = 'default';
+
 /** A cursor past the end of any log, for when only the rest of an answer is wanted. */
 export const PAST_THE_END = 1e15;
 
 /** A page that waited without end for a paused gateway would go on looking live. */
 const READ_TIMEOUT_MS = 20_000;
+
+/** In the past tense, since a form keeps showing it after Stagecue is back. */
+const UNANSWERED = 'Stagecue did not answer, so this may not have been done.';
 
 export class ApiError extends Error {
   constructor(
@@ -34,8 +42,9 @@ async function respond(method: Route['method'], target: string, body?: object): 
     body: body && JSON.stringify(body),
     signal: method === 'GET' ? AbortSignal.timeout(READ_TIMEOUT_MS) : undefined,
   }).catch(() => {
-    throw new ApiError('Stagecue is not answering. Is it still running?');
+    throw new ApiError(method === 'GET' ? 'Stagecue is not answering. Is it still running?' : UNANSWERED);
   });
+  withdraw(UNANSWERED);
   if (response.ok) return response;
   if (response.status === 401) signOut('The saved token is no longer accepted.');
   const { message, error } = await response.json().catch(() => ({}));

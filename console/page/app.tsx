@@ -1,6 +1,6 @@
 import type { ComponentChildren } from 'preact';
 import { useEffect, useErrorBoundary, useRef } from 'preact/hooks';
-import type { ResultOf } from './api.ts';
+import { CONFIG_ENV, type ResultOf } from './api.ts';
 import { AutomationPage } from './automations/automation-page.tsx';
 import { AutomationList } from './automations/list.tsx';
 import { EnvPage } from './envs/env-page.tsx';
@@ -8,16 +8,18 @@ import { EnvList } from './envs/list.tsx';
 import { EpisodePage } from './episodes/episode-page.tsx';
 import { EvaluationList, EvaluationPage } from './episodes/evaluations.tsx';
 import { EpisodeList } from './episodes/list.tsx';
+import { count, plural } from './format.ts';
+import { Health } from './health.tsx';
 import { useGet } from './resource.ts';
-import { href, route } from './route.ts';
+import { href, route, withParams } from './route.ts';
 import { session, signOut } from './session.ts';
 import { SignIn } from './sign-in.tsx';
 import { Icon, type IconName } from './ui/icon.tsx';
 import { Notices } from './ui/notices.tsx';
-import { Page } from './ui/page.tsx';
+import { Badge, Page } from './ui/page.tsx';
 import { Empty, Failure } from './ui/states.tsx';
 
-const HOME = ['envs', 'default'];
+const HOME = ['envs', CONFIG_ENV];
 const ENVS_IN_SIDEBAR = 8;
 
 function Content({ segments: [section, id, tab] }: { segments: string[] }) {
@@ -43,6 +45,18 @@ function Content({ segments: [section, id, tab] }: { segments: string[] }) {
   );
 }
 
+/** Leads to those that have a problem, if any has. */
+function WithProblems({ kind }: { kind: 'env' | 'rollout' }) {
+  const { total = 0 } = useGet<ResultOf<'listEnvs'>>('/api/envs', 5000, { kind, failed: 'true', limit: 1 }).data ?? {};
+  if (total === 0) return null;
+  const label = `${plural(total, kind)} with problems`;
+  return (
+    <a class="count" href={withParams(href(`${kind}s`), { show: 'failed' })} aria-label={label} title={label}>
+      <Badge tone="failed">{count(total)}</Badge>
+    </a>
+  );
+}
+
 function Sidebar({ segments: [section, id] }: { segments: string[] }) {
   const { data } = useGet<ResultOf<'listEnvs'>>('/api/envs', 10_000, { kind: 'env', limit: ENVS_IN_SIDEBAR });
   const link = (to: string, icon: IconName, text: ComponentChildren, isCurrent: boolean) => (
@@ -57,7 +71,10 @@ function Sidebar({ segments: [section, id] }: { segments: string[] }) {
         <img src="icon.svg" alt="" width="26" height="26" />
         Stagecue
       </a>
-      {link('envs', 'box', 'Envs', !id)}
+      <div>
+        {link('envs', 'box', 'Envs', !id)}
+        <WithProblems kind="env" />
+      </div>
       {data?.envs.map((env) => (
         <a
           key={env.id}
@@ -68,7 +85,10 @@ function Sidebar({ segments: [section, id] }: { segments: string[] }) {
           {env.id}
         </a>
       ))}
-      {link('rollouts', 'branch', 'Rollouts', true)}
+      <div>
+        {link('rollouts', 'branch', 'Rollouts', true)}
+        <WithProblems kind="rollout" />
+      </div>
       {link('episodes', 'tick', 'Episodes', true)}
       {link('evaluations', 'grid', 'Evaluations', true)}
       {link('automations', 'bolt', 'Automations', true)}
@@ -91,6 +111,7 @@ function Shell() {
     <div class="shell">
       <Sidebar segments={segments} />
       <main ref={main} tabIndex={-1}>
+        <Health />
         <Content key={page} segments={segments} />
       </main>
       <Notices />

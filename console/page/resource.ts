@@ -6,6 +6,8 @@ export interface Resource<T> {
   error?: ApiError;
 }
 
+/** After a failure, even what never changes is read again this soon. */
+const RETRY_MS = 3000;
 const REFRESH = 'stagecue:refresh';
 
 /** Has everything on the page read again now. */
@@ -35,7 +37,7 @@ export function useResource<T>(read: (last?: T) => Promise<T>, inputs: unknown[]
       if (outcome.data !== data || outcome.error) setResource(outcome);
       else setResource((shown) => (shown.error ? outcome : shown));
       data = outcome.data;
-      timer = window.setTimeout(load, everyMs);
+      timer = window.setTimeout(load, outcome.error ? Math.min(everyMs, RETRY_MS) : everyMs);
     }
     void load();
     addEventListener(REFRESH, load);

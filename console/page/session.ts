@@ -17,7 +17,7 @@ async function problemWith(token: string): Promise<string | undefined> {
   const wrong = 'That is not the control token.';
   if (!/^[\x20-\x7e]+$/.test(token)) return wrong;
   const answer = await fetch('api/envs?limit=1', { headers: { authorization: `Bearer ${token}` } }).catch(() => null);
-  if (!answer) return 'Stagecue is not answering. Is it still running?';
+  if (!answer) return 'Stagecue did not answer. Start it, and sign in again.';
   return answer.status === 401 ? wrong : undefined;
 }
 

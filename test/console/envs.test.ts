@@ -68,7 +68,7 @@ describe("the console's env pages", () => {
     const env = await stack.newEnv({ servers: { notes: { url: server.url } } });
     await env.call('note', { text: MARKUP });
     const page = await open(`/envs/${env.id}`);
-    await shows(page.locator('.row'), /^\S+ agent tool call note \(default\) [\d.]+ m?s$/);
+    await shows(page.locator('.row'), /^\S+ agent tool call note \(default\): the tool answered [\d.]+ m?s$/);
     await button(page, 'World').focus();
     await page.keyboard.press('Tab');
     await page.keyboard.press('Enter');

@@ -1,4 +1,4 @@
-import { useState } from 'preact/hooks';
+import { useRef, useState } from 'preact/hooks';
 import type { ClockMoved, ClockState } from '../../../api/shapes.ts';
 import { get, PAST_THE_END, path, type ResultOf, send } from '../api.ts';
 import { count, virtualTime } from '../format.ts';
@@ -23,25 +23,45 @@ function movedText({ due, caught_up }: ClockMoved): string {
 
 const rateText = (rate = 1): string => (rate === 0 ? 'frozen' : rate === 1 ? 'real speed' : `${count(rate)}× speed`);
 
-function SetClock({ id }: { id: string }) {
+function SetClock({ id, clock }: { id: string; clock: ClockState }) {
   const set = ({ time, rate }: Values) =>
     send('PUT', path`/envs/${id}/clock/set-time`, {
       virtual_time: new Date(`${time}Z`).toISOString(),
       virtual_seconds_per_real_second: Number(rate),
+      time_zone: clock.time_zone,
     });
+  const now = (clock.virtual_time ?? new Date().toISOString()).slice(0, 16);
   return (
     <FormButton text="Set the clock" title="Set the clock" submit="Set" onSubmit={set}>
+      {clock.armed && <p>Time triggers that do not wait for another trigger are scheduled anew from this time.</p>}
       <Field label="Time (UTC)">
-        <input name="time" type="datetime-local" defaultValue={new Date().toISOString().slice(0, 16)} required />
+        <input name="time" type="datetime-local" defaultValue={now} required />
       </Field>
       <Field label="Speed" hint="Virtual seconds for each real second. 0 freezes the clock.">
-        <input name="rate" type="number" min="0" step="any" defaultValue="0" required />
+        <input
+          name="rate"
+          type="number"
+          min="0"
+          step="any"
+          defaultValue={clock.virtual_seconds_per_real_second ?? 0}
+          required
+        />
       </Field>
     </FormButton>
   );
 }
 
+/** A frozen clock goes on at the speed that it had when it was frozen here, or else at real speed. */
+function Freeze({ id, rate = 1 }: { id: string; rate?: number }) {
+  const lastRate = useRef(1);
+  if (rate > 0) lastRate.current = rate;
+  const toggle = () =>
+    send('PUT', path`/envs/${id}/clock/set-rate`, { virtual_seconds_per_real_second: rate > 0 ? 0 : lastRate.current });
+  return <ActionButton work={toggle}>{rate > 0 ? 'Freeze' : 'Unfreeze'}</ActionButton>;
+}
+
 function MoveClock({ id }: { id: string }) {
+  const controls = useRef<HTMLDivElement>(null);
   const [amount, setAmount] = useState('1');
   const [unit, setUnit] = useState<keyof typeof UNIT_SECONDS>('hours');
   async function advance(): Promise<string> {
@@ -54,7 +74,7 @@ function MoveClock({ id }: { id: string }) {
     return moved.advanced ? movedText(moved) : 'Nothing is waiting for the clock.';
   }
   return (
-    <div class="cluster">
+    <div class="cluster" ref={controls}>
       <input
         type="number"
         aria-label="Amount to advance by"
@@ -62,6 +82,7 @@ function MoveClock({ id }: { id: string }) {
         step="any"
         value={amount}
         onInput={({ currentTarget }) => setAmount(currentTarget.value)}
+        onKeyDown={({ key }) => key === 'Enter' && controls.current?.querySelector('button')?.click()}
       />
       <select aria-label="Unit" value={unit} onChange={({ currentTarget }) => setUnit(currentTarget.value as never)}>
         {Object.keys(UNIT_SECONDS).map((name) => (
@@ -87,13 +108,12 @@ export function Clock({ id }: { id: string }) {
             {clock.next && ` · next event ${virtualTime(clock.next, clock.time_zone)}`}
           </span>
           <MoveClock id={id} />
+          <Freeze id={id} rate={clock.virtual_seconds_per_real_second} />
         </>
       ) : (
-        <>
-          <span class="muted grow">{clock ? 'The clock is not set.' : (error?.message ?? 'Loading…')}</span>
-          {clock && <SetClock id={id} />}
-        </>
+        <span class="muted grow">{clock ? 'The clock is not set.' : (error?.message ?? 'Loading…')}</span>
       )}
+      {clock && <SetClock id={id} clock={clock} />}
     </section>
   );
 }

@@ -1,4 +1,5 @@
-import type { EnvDetail } from '../../../api/shapes.ts';
+import type { EnvDetail, EnvStatus } from '../../../api/shapes.ts';
+import { shorten } from '../../../triggers/labels.ts';
 import { path } from '../api.ts';
 import { duration } from '../format.ts';
 import { useGet } from '../resource.ts';
@@ -6,12 +7,15 @@ import { href } from '../route.ts';
 import { Timeline } from '../timeline/timeline.tsx';
 import { ExternalLink, WorkflowLink } from '../ui/links.tsx';
 import { Badge, Page } from '../ui/page.tsx';
-import { Loaded } from '../ui/states.tsx';
+import { Empty, Loaded } from '../ui/states.tsx';
 import { EnvActions } from './actions.tsx';
 import { Clock } from './clock.tsx';
-import { EnvList } from './list.tsx';
+import { EndedRollout, EnvList, rolloutIdIn } from './list.tsx';
+import { ProblemCount, Problems } from './problems.tsx';
 import { Sites } from './sites.tsx';
 import { Triggers } from './triggers.tsx';
+
+const MAX_LISTED_CHARS = 200;
 
 const TABS = {
   timeline: { text: 'Timeline', View: Timeline },
@@ -39,7 +43,22 @@ const Facts = ({ env }: { env: EnvDetail }) => (
   </>
 );
 
-function Tabs({ env, tab }: { env: EnvDetail; tab?: string }) {
+const Warnings = ({ env, status: { resetting, outdated_triggers } }: { env: EnvDetail; status: EnvStatus }) => (
+  <>
+    {resetting && (
+      <p class="caution">A reset is under way. It ends once no action is running and the sites are restored.</p>
+    )}
+    {outdated_triggers.length > 0 && (
+      <p class="caution">
+        This rollout does not have the triggers that {env.parent} has now. It differs in{' '}
+        {shorten(outdated_triggers.join(', '), MAX_LISTED_CHARS)}. A rollout keeps those that it was made with, so make
+        a new one.
+      </p>
+    )}
+  </>
+);
+
+function Tabs({ env, status, tab }: { env: EnvDetail; status?: EnvStatus; tab?: string }) {
   const tabs = Object.entries(TABS).filter(([name]) => name !== 'rollouts' || !env.parent);
   const [current, { View }] = tabs.find(([name]) => name === tab) ?? ['timeline', TABS.timeline];
   return (
@@ -51,7 +70,7 @@ function Tabs({ env, tab }: { env: EnvDetail; tab?: string }) {
           </a>
         ))}
       </nav>
-      <View env={env} />
+      <View env={env} status={status} />
     </>
   );
 }
@@ -59,22 +78,37 @@ function Tabs({ env, tab }: { env: EnvDetail; tab?: string }) {
 export function EnvPage({ id, tab }: { id: string; tab?: string }) {
   const detail = useGet<EnvDetail>(path`/api/envs/${id}`, 5000);
   const env = detail.data;
+  const status = useGet<EnvStatus>(path`/api/envs/${id}/status`, 1000).data;
   return (
     <Page
       title={id}
-      badge={env && <Badge>{env.parent ? 'rollout' : 'env'}</Badge>}
+      badge={
+        env && (
+          <>
+            <Badge>{env.parent ? 'rollout' : 'env'}</Badge>
+            <ProblemCount count={status?.problems.length ?? 0} />
+          </>
+        )
+      }
       facts={env && <Facts env={env} />}
-      actions={env && <EnvActions env={env} />}
+      actions={env && <EnvActions env={env} status={status} />}
     >
       {/* With data at hand, the open view reports a failure. */}
       <Loaded from={env ? { data: env } : detail}>
         {(loaded) => (
           <>
+            {status && <Warnings env={loaded} status={status} />}
+            <Problems problems={status?.problems ?? []} envId={id} />
             <Clock id={id} />
-            <Tabs env={loaded} tab={tab} />
+            <Tabs env={loaded} status={status} tab={tab} />
           </>
         )}
       </Loaded>
+      {detail.error?.status === 404 && rolloutIdIn(id) && (
+        <Empty title="This rollout is gone">
+          <EndedRollout id={id} />
+        </Empty>
+      )}
     </Page>
   );
 }

@@ -7,7 +7,7 @@ import { useGet } from '../resource.ts';
 import { Badge, Card } from '../ui/page.tsx';
 import { useSome } from '../ui/pager.tsx';
 import { Empty, Loaded } from '../ui/states.tsx';
-import { Problems } from './actions.tsx';
+import { Problems } from './problems.tsx';
 
 const MAX_VALUE_CHARS = 1000;
 

@@ -2,15 +2,18 @@ import { useMemo } from 'preact/hooks';
 import type { Episode } from '../../../api/episodes.ts';
 import type { TrajectoryLine } from '../../../api/shapes.ts';
 import { getLines, path } from '../api.ts';
-import { Problems } from '../envs/actions.tsx';
+import { Problems } from '../envs/problems.tsx';
 import { Site } from '../envs/sites.tsx';
 import { dateAndTime } from '../format.ts';
 import { useGet, useResource } from '../resource.ts';
-import { burstsOf, rowsOf } from '../timeline/rows.ts';
-import { BurstRows } from '../timeline/timeline.tsx';
+import { params } from '../route.ts';
+import { BurstRows } from '../timeline/bursts.tsx';
+import { burstsOf, ROW_FILTERS, rowsOf, shownBy } from '../timeline/rows.ts';
+import { FilterButtons } from '../ui/filters.tsx';
 import { Badge, Card, Page } from '../ui/page.tsx';
 import { useSome } from '../ui/pager.tsx';
 import { Empty, Loaded } from '../ui/states.tsx';
+import { OutcomeBadge } from './list.tsx';
 
 const MAX_TRAJECTORY_CHARACTERS = 8_000_000;
 /** An episode never changes. */
@@ -44,18 +47,21 @@ function Story({ episode: { id, events, events_dropped } }: { episode: Episode }
   const target = path`/api/episodes/${id}/trajectory`;
   const trajectory = useResource(() => getLines<TrajectoryLine>(target, MAX_TRAJECTORY_CHARACTERS), [], RARELY_MS);
   const { lines = [], isWhole = true } = trajectory.data ?? {};
-  const [rows, more] = useSome(useMemo(() => rowsOf({ events, lines }), [events, trajectory.data]));
+  const { show } = params.use();
+  const all = useMemo(() => rowsOf({ events, lines }), [events, trajectory.data]);
+  const [rows, more] = useSome(all.filter(shownBy(show)));
   const isCut = !isWhole || events_dropped > 0;
   return (
     <section class="card timeline" aria-label="Timeline">
       <header class="bar">
-        <h2>Timeline</h2>
+        <h2 class="grow">Timeline</h2>
         {isCut && <span class="warning">Only a part is shown. `stagecue episode export` gives the rest.</span>}
+        <FilterButtons choices={ROW_FILTERS} />
       </header>
       <Loaded from={trajectory}>
         {() =>
           rows.length === 0 ? (
-            <Empty title="Nothing happened" />
+            <Empty title={show ? 'Nothing here passes the filter' : 'Nothing happened'} />
           ) : (
             burstsOf(rows).map((burst) => <BurstRows key={burst.rows[0]?.key} burst={burst} />)
           )
@@ -87,7 +93,7 @@ export function EpisodePage({ id }: { id: string }) {
   return (
     <Page
       title={data?.task ?? 'Episode'}
-      badge={data && <Badge>{data.outcome ?? 'not graded'}</Badge>}
+      badge={data && <OutcomeBadge episode={data} />}
       facts={data && <Facts episode={data} />}
     >
       <Loaded from={read}>

@@ -2,20 +2,32 @@ import type { Evaluation, EvaluationAttempt, EvaluationResults } from '../../../
 import { path } from '../api.ts';
 import { dateAndTime, plural } from '../format.ts';
 import { useGet } from '../resource.ts';
-import { href } from '../route.ts';
+import { href, params, withParams } from '../route.ts';
+import { FilterButtons } from '../ui/filters.tsx';
 import { Badge, Card, Page, Table } from '../ui/page.tsx';
 import { PAGE_SIZE, Pager, usePaging, useSome } from '../ui/pager.tsx';
 import { Empty, Loaded } from '../ui/states.tsx';
 
 const percent = (share: number): string => `${Math.round(share * 100)}%`;
 
-const countsOf = ({ counts }: Evaluation): string =>
-  Object.entries(counts)
-    .flatMap(([state, count]) => (count > 0 ? `${count} ${state}` : []))
-    .join(' · ');
+const FILTERS = { Fail: 'fail', Invalid: 'invalid' };
+
+/** Each leads to the tasks that have such an attempt. */
+const Counts = ({ evaluation: { id, counts } }: { evaluation: Evaluation }) => (
+  <span class="cluster">
+    {Object.entries(counts).map(
+      ([state, count]) =>
+        count > 0 && (
+          <a key={state} href={withParams(href('evaluations', id), { show: state })}>
+            <Badge tone={state}>{`${count} ${state}`}</Badge>
+          </a>
+        ),
+    )}
+  </span>
+);
 
 export function EvaluationList() {
-  const paging = usePaging<string>();
+  const paging = usePaging();
   const query = { cursor: paging.cursor, limit: PAGE_SIZE };
   const list = useGet<{ evaluations: Evaluation[]; next: string | null }>('/api/evaluations', 3000, query);
   return (
@@ -35,7 +47,9 @@ export function EvaluationList() {
                     <td>
                       <Badge>{evaluation.status}</Badge>
                     </td>
-                    <td>{countsOf(evaluation)}</td>
+                    <td>
+                      <Counts evaluation={evaluation} />
+                    </td>
                     <td class="muted">{dateAndTime(evaluation.createdAt)}</td>
                   </tr>
                 ))}
@@ -51,23 +65,44 @@ export function EvaluationList() {
 function Attempt({ attempt: { state, episodeId, error } }: { attempt: EvaluationAttempt }) {
   const badge = <Badge>{state}</Badge>;
   return (
-    <td class="tight">
-      {episodeId ? (
-        <a href={href('episodes', episodeId)}>{badge}</a>
-      ) : (
-        <>
-          {badge} {error?.message}
-        </>
-      )}
+    <td>
+      {episodeId ? <a href={href('episodes', episodeId)}>{badge}</a> : badge}
+      {error && error.code !== 'rollout-invalid' && <p class="cause">{error.message}</p>}
     </td>
   );
 }
 
+const FailedChecks = ({ checks }: { checks: EvaluationResults['statistics']['failedChecks'] }) => (
+  <Card title="The checks that failed most">
+    <Table columns={['Task', 'Wanted', 'Failed']}>
+      {checks.map(({ task, wanted, count }) => (
+        <tr key={`${task} ${wanted}`}>
+          <td class="mono tight">{task}</td>
+          <td>{wanted}</td>
+          <td class="tight">{plural(count, 'time')}</td>
+        </tr>
+      ))}
+    </Table>
+  </Card>
+);
+
 function Grid({ results: { evaluation, tasks } }: { results: EvaluationResults }) {
-  const [shown, more] = useSome(tasks);
+  const { show } = params.use();
+  const found = tasks.filter((task) => !show || task.attempts.some(({ state }) => state === show));
+  const [shown, more] = useSome(found);
   const attempts = Array.from({ length: evaluation.attempts }, (_, index) => `Attempt ${index + 1}`);
   return (
-    <Card title={plural(tasks.length, 'task')} aside={<span class="muted last">{countsOf(evaluation)}</span>}>
+    <Card
+      title={plural(found.length, 'task')}
+      aside={
+        <>
+          <FilterButtons choices={FILTERS} />
+          <span class="last">
+            <Counts evaluation={evaluation} />
+          </span>
+        </>
+      }
+    >
       <Table columns={['Task', ...attempts]}>
         {shown.map(({ task, attempts: played }) => (
           <tr key={task}>
@@ -118,7 +153,14 @@ export function EvaluationPage({ id }: { id: string }) {
       badge={data && <Badge>{data.evaluation.status}</Badge>}
       facts={data && <Facts results={data} />}
     >
-      <Loaded from={read}>{(results) => <Grid results={results} />}</Loaded>
+      <Loaded from={read}>
+        {(results) => (
+          <>
+            <Grid results={results} />
+            {results.statistics.failedChecks.length > 0 && <FailedChecks checks={results.statistics.failedChecks} />}
+          </>
+        )}
+      </Loaded>
     </Page>
   );
 }

@@ -1,44 +1,42 @@
-import { useState } from 'preact/hooks';
+import type { EpisodeSummary } from '../../../api/episodes.ts';
 import type { ResultOf } from '../api.ts';
 import { dateAndTime } from '../format.ts';
 import { useGet } from '../resource.ts';
-import { href } from '../route.ts';
+import { href, params } from '../route.ts';
+import { FilterButtons } from '../ui/filters.tsx';
 import { Badge, Page, Table } from '../ui/page.tsx';
 import { PAGE_SIZE, Pager, usePaging } from '../ui/pager.tsx';
 import { Empty, Loaded } from '../ui/states.tsx';
 
-const FILTERS = { All: undefined, Pass: 'pass', Fail: 'fail', Invalid: 'invalid' };
+const FILTERS = { Pass: 'pass', Fail: 'fail', Invalid: 'invalid' };
+
+/** One that a reset ended has no grade, but may still have gone wrong. */
+export const OutcomeBadge = ({ episode: { outcome, valid } }: { episode: EpisodeSummary }) => (
+  <Badge>{outcome ?? (valid ? 'not graded' : 'invalid')}</Badge>
+);
 
 export function EpisodeList() {
-  const [outcome, setOutcome] = useState<string>();
-  const paging = usePaging<string>();
+  const { show: outcome } = params.use();
+  const paging = usePaging();
   const list = useGet<ResultOf<'listEpisodes'>>('/api/episodes', 3000, {
     outcome,
     cursor: paging.cursor,
     limit: PAGE_SIZE,
   });
-  const choose = (value?: string): void => {
-    setOutcome(value);
-    paging.setTrail([]);
-  };
   return (
     <Page title="Episodes">
       <section class="card">
         <header class="bar">
-          <fieldset class="segments" aria-label="Show">
-            {Object.entries(FILTERS).map(([text, value]) => (
-              <button key={text} type="button" aria-pressed={outcome === value} onClick={() => choose(value)}>
-                {text}
-              </button>
-            ))}
-          </fieldset>
+          <FilterButtons choices={FILTERS} />
           <span class="grow" />
           <Pager paging={paging} older={list.data?.next} />
         </header>
         <Loaded from={list}>
           {({ episodes }) =>
             episodes.length === 0 ? (
-              <Empty title="No episodes">A run is kept as one when it is finished, expires or is reset.</Empty>
+              <Empty title={outcome ? 'No episode has that outcome' : 'No episodes'}>
+                A run is kept as one when it is finished, expires or is reset.
+              </Empty>
             ) : (
               <Table columns={['Episode', 'Outcome', 'Env', 'Ended']}>
                 {episodes.map((episode) => (
@@ -49,7 +47,7 @@ export function EpisodeList() {
                       </a>
                     </td>
                     <td>
-                      <Badge>{episode.outcome ?? 'not graded'}</Badge>
+                      <OutcomeBadge episode={episode} />
                     </td>
                     <td>{episode.env}</td>
                     <td class="muted">

@@ -14,12 +14,21 @@ export interface Position {
 export interface Logs {
   events: TimelineEvent[];
   lines: TrajectoryLine[];
+  /** Lines from elsewhere, among which are the other halves of these tool calls. */
+  other_halves?: TrajectoryLine[];
 }
 
 export interface TimelinePage extends Logs {
   total: Position;
   /** Where the page before this one ends, if there is one. */
   older?: Position;
+}
+
+export const cursorOf = ({ events, lines }: Position): string => `${events}-${lines}`;
+
+export function positionIn(cursor = ''): Position | undefined {
+  const [, events, lines] = /^(\d+)-(\d+)$/.exec(cursor) ?? [];
+  return events === undefined ? undefined : { events: Number(events), lines: Number(lines) };
 }
 
 /** The query for the entries that lead up to `end`, or for the latest. */
@@ -48,5 +57,6 @@ export function pageOf(answer: Logs & { total: Position }, end = answer.total): 
   const start = Math.max(ofEvents.completeFrom, ofLines.completeFrom);
   const [events, lines] = [ofEvents.since(start), ofLines.since(start)];
   const older = { events: end.events - events.length, lines: end.lines - lines.length };
-  return { events, lines, total: answer.total, older: Number.isFinite(start) ? older : undefined };
+  const other_halves = [...answer.lines, ...(answer.other_halves ?? [])];
+  return { events, lines, other_halves, total: answer.total, older: Number.isFinite(start) ? older : undefined };
 }

@@ -15,13 +15,22 @@ export function ActionButton({ work, label, children }: { work: Work; label?: st
   );
 }
 
-/** Opens a form, or asks to confirm. */
-export function FormButton(props: FormProps & { text: string; title: string; isPrimary?: boolean }) {
-  const { text, title, isPrimary, onSubmit, ...form } = props;
+interface FormButtonProps extends FormProps {
+  text: string;
+  title: string;
+  isPrimary?: boolean;
+  /** For work that may take long: what it is waiting for. */
+  whileBusy?: string;
+}
+
+/** Opens a form, or asks to confirm. Work that has begun cannot be called back, so it offers no Cancel. */
+export function FormButton({ text, title, isPrimary, whileBusy, onSubmit, children, ...form }: FormButtonProps) {
   const [isOpen, setOpen] = useState(false);
+  const [isBusy, setBusy] = useState(false);
   const close = () => setOpen(false);
   async function submit(values: Values): Promise<unknown> {
-    const outcome = await onSubmit(values);
+    setBusy(true);
+    const outcome = await onSubmit(values).finally(() => setBusy(false));
     close();
     return outcome;
   }
@@ -32,7 +41,21 @@ export function FormButton(props: FormProps & { text: string; title: string; isP
       </button>
       {isOpen && (
         <Dialog title={title} onClose={close}>
-          <Form {...form} onSubmit={submit} onCancel={close} />
+          <div hidden={isBusy && whileBusy !== undefined}>
+            <Form {...form} onSubmit={submit} onCancel={isBusy ? undefined : close}>
+              {children}
+            </Form>
+          </div>
+          {isBusy && whileBusy && (
+            <div class="stack">
+              <p role="status">{whileBusy} It goes on if you close this.</p>
+              <div class="cluster end">
+                <button type="button" onClick={close}>
+                  Close
+                </button>
+              </div>
+            </div>
+          )}
         </Dialog>
       )}
     </>

@@ -9,10 +9,19 @@ const SHOWN_MS = 6000;
 
 const latest = sharedValue<Notice | undefined>(undefined);
 
-/** A failure stays until it is dismissed. */
+const hideLater = (notice: Notice): void =>
+  void setTimeout(() => latest.get() === notice && latest.set(undefined), SHOWN_MS);
+
+/** A failure stays until it is dismissed or withdrawn. */
 export function announce(notice: Notice): void {
   latest.set(notice);
-  if (!notice.isFailure) setTimeout(() => latest.get() === notice && latest.set(undefined), SHOWN_MS);
+  if (!notice.isFailure) hideLater(notice);
+}
+
+/** For a failure whose cause has passed. */
+export function withdraw(text: string): void {
+  const notice = latest.get();
+  if (notice?.text === text) hideLater(notice);
 }
 
 export function Notices() {

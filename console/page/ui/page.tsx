@@ -70,7 +70,8 @@ const TONES: Record<string, string> = {
   world: 'world',
 };
 
-export function Badge({ children: word }: { children: string }) {
+/** `tone` is the word whose colour it takes, if that is not its own text. */
+export function Badge({ children: text, tone: word = text }: { children: string; tone?: string }) {
   const tone = Object.keys(TONES).find((name) => TONES[name]?.split(' ').includes(word));
-  return <span class={`badge ${tone ?? ''}`}>{word}</span>;
+  return <span class={`badge ${tone ?? ''}`}>{text}</span>;
 }

@@ -1,4 +1,5 @@
 import { useState } from 'preact/hooks';
+import { params, setParams } from '../route.ts';
 
 export const PAGE_SIZE = 50;
 
@@ -9,9 +10,10 @@ export interface Paging<Cursor> {
   setTrail(trail: Cursor[]): void;
 }
 
-export function usePaging<Cursor>(): Paging<Cursor> {
-  const [trail, setTrail] = useState<Cursor[]>([]);
-  return { cursor: trail.at(-1), trail, setTrail };
+/** The cursors that led to the page are kept in the address. */
+export function usePaging<Cursor extends string = string>(): Paging<Cursor> {
+  const trail = (params.use().pages?.split('_') ?? []) as Cursor[];
+  return { cursor: trail.at(-1), trail, setTrail: (to) => setParams({ pages: to.join('_') }) };
 }
 
 export function Pager<Cursor>({ paging, older }: { paging: Paging<Cursor>; older?: Cursor | null }) {
@@ -33,8 +35,8 @@ export function Pager<Cursor>({ paging, older }: { paging: Paging<Cursor>; older
 }
 
 /** The start of a list that came whole, and a button for more of it. */
-export function useSome<T>(items: T[]) {
-  const [limit, setLimit] = useState(PAGE_SIZE);
+export function useSome<T>(items: T[], atFirst = PAGE_SIZE) {
+  const [limit, setLimit] = useState(atFirst);
   const more = items.length > limit && (
     <button type="button" class="more" onClick={() => setLimit(limit + PAGE_SIZE)}>
       Show more ({items.length - limit} left)
