@@ -10,19 +10,13 @@ const WITH_DETAILS = `lower(${TEXT} || coalesce((select details::text from journ
 /** Any number is in some time or digest. */
 const NOT_SEARCHED = '"(ts|timestamp_utc|virtual_time|started_at|duration_ms|workflow_run_id|result_sha256)":[^,]*';
 
-const field = (name: string, pattern: string): string => `"${name}" ?: ?${pattern}`;
-const oneOf = (words: readonly string[]): string => `"(${words.join('|')})"`;
+/** A text field that comes before anything that a user wrote. It is cut out, since a regex takes ten times as long. */
+const field = (name: string): string => `split_part(split_part(${TEXT}, '"${name}":"', 2), '"', 1)`;
 /** For LIKE: the text as JSON spells it, anywhere. */
 const containing = (json: string): string => `%${json.replace(/[\\%_]/g, '\\$&')}%`;
 
-const FAILED: Record<Log, string> = {
-  events: field('kind', oneOf(FAILED_EVENT_KINDS)),
-  trajectory: [
-    field('event_type', `"\\w*(${FAILED_LINE_TYPE.source})`),
-    field('status', '[45]\\d\\d'),
-    field('(isError|unanswered)', 'true'),
-  ].join('|'),
-};
+const FAILED_LINE = `"event_type":"\\w*(${FAILED_LINE_TYPE.source})|"status":[45]\\d\\d|"(isError|unanswered)":true`;
+const WORLDS_LINE = '"actor":"world"|"source":"trigger_engine"';
 
 type Condition = [test: (value: string) => string, value: unknown];
 
@@ -30,16 +24,19 @@ const matches = (pattern: string, is = true): Condition => [(value) => `${TEXT} 
 
 function conditionsOf(log: Log, { failed, actor, trigger, search, until }: LogFilter): Condition[] {
   const conditions: Condition[] = [];
-  if (log === 'trajectory') conditions.push(matches(field('event_type', oneOf(REPEATED_LINE_TYPES)), false));
-  if (failed) conditions.push(matches(FAILED[log]));
-  if (actor && log === 'events') conditions.push([(value) => `${value} = 'world'`, actor]);
-  if (actor && log === 'trajectory')
-    conditions.push(matches(field('(actor|source)', '"(world|trigger_engine)"'), actor === 'world'));
+  if (log === 'events') {
+    if (failed) conditions.push([(value) => `${field('kind')} = any(${value})`, FAILED_EVENT_KINDS]);
+    if (actor) conditions.push([(value) => `${value} = 'world'`, actor]);
+  } else {
+    conditions.push([(value) => `${field('event_type')} <> all(${value})`, REPEATED_LINE_TYPES]);
+    if (failed) conditions.push(matches(FAILED_LINE));
+    if (actor) conditions.push(matches(WORLDS_LINE, actor === 'world'));
+  }
   if (trigger)
     conditions.push([(value) => `${TEXT} like ${value}`, containing(`"trigger_id":${JSON.stringify(trigger)}`)]);
   if (until) {
-    const time = field(log === 'events' ? 'ts' : 'timestamp_utc', '"([^"]+)"');
-    conditions.push([(value) => `substring(${TEXT} from '${time}')::timestamptz <= ${value}`, new Date(until)]);
+    const time = field(log === 'events' ? 'ts' : 'timestamp_utc');
+    conditions.push([(value) => `${time}::timestamptz <= ${value}`, new Date(until)]);
   }
   if (search) {
     const words = search.split(/\s+/).map((word) => containing(JSON.stringify(word).slice(1, -1)));

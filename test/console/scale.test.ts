@@ -39,7 +39,7 @@ describe('the console with much to show', () => {
   it('fetches and draws one page of 100,000 events', async () => {
     const { newEnv, gateway } = await consoleStack();
     const env = await newEnv();
-    await seedEvents(gateway.db, env, 100_000);
+    await seedEvents(gateway.db, env, 100_000, 777);
     const page = await open('/nowhere');
     const triggers = page.locator('.label b');
     await staysSmall(page, async () => {
@@ -51,6 +51,8 @@ describe('the console with much to show', () => {
       await shows(triggers, /^t99801 .* t99900$/);
       await button(page, 'Newest').click();
       await shows(triggers, /t100000$/);
+      await button(page, 'Failures').click();
+      await shows(triggers, /^t777$/);
     });
   });
 

@@ -14,14 +14,16 @@ export async function seedRollouts(db, env, count) {
   return id;
 }
 
-/** Fills the firing log of an env with no triggers: trigger `t<n>` fired, for n from 1 to `count`. */
-export async function seedEvents(db, env, count) {
+/** Fills the firing log of an env with no triggers: trigger `t<n>` fired, for n from 1 to `count`, but `failing` failed. */
+export async function seedEvents(db, env, count, failing) {
   await env.settle();
   await db.query(
     `with head as (update env_heads set logged = $2::int where env = (select ref from envs where id = $1) returning env)
      insert into events (env, number, entry, fields)
-     select env, n, 0, json_build_object('ts', now() + n * interval '10 ms', 'kind', 'fired', 'trigger_id', 't' || n, 'fire_count', 1)
+     select env, n, 0, (select row_to_json(line) from (
+       select now() + n * interval '10 ms' as ts, case n when $3 then 'failed' else 'fired' end as kind,
+         't' || n as trigger_id, 1 as fire_count) line)
      from head, generate_series(1, $2::int) n`,
-    [env.id, count],
+    [env.id, count, failing],
   );
 }

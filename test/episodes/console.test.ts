@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { folderWith, ROOT } from '../cli/support.ts';
 import { MARKUP, shows } from '../console/support.ts';
+import { pictures } from '../operator/console-support.ts';
 import { newPage } from '../support/browser.ts';
 import { MAIN, start, variablesFor } from '../support/processes.ts';
 import { freshAddresses } from '../support/services.ts';
@@ -12,8 +13,6 @@ describe('the console', function () {
   this.timeout(120_000);
   let up;
   let page;
-  const picture = (name) =>
-    process.env.SCREENSHOTS && page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`) });
 
   before(async () => {
     const demo = readFileSync(join(ROOT, 'examples/booking/stagecue.yaml'), 'utf8');
@@ -40,7 +39,7 @@ describe('the console', function () {
     );
     await shows(page.getByRole('region', { name: 'Timeline' }), /host-cancels.*POST booking \/api\/stays → 201/);
     assert.equal(await page.locator('#injected').count(), 0);
-    await picture('episode');
+    await pictures(page, 'episode');
   });
 
   it('shows an evaluation as a grid whose cells lead to episodes', async () => {
@@ -50,11 +49,11 @@ describe('the console', function () {
     await page.getByRole('link', { name: 'scripted' }).click();
     await page.getByText('finished', { exact: true }).waitFor({ timeout: 90_000 });
     await shows(
-      page.getByRole('table'),
+      page.getByRole('table').first(),
       /Attempt 2 rebook\/0 (pass|fail) (pass|fail) rebook\/1 .* family-trip (pass|fail) (pass|fail)$/,
     );
-    await picture('evaluation');
-    await page.getByRole('row', { name: 'family-trip' }).getByRole('link').last().click();
+    await pictures(page, 'evaluation');
+    await page.getByRole('row', { name: 'family-trip' }).first().getByRole('link').last().click();
     await shows(page.getByRole('heading', { level: 1 }), /^family-trip$/);
   });
 });

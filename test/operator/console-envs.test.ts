@@ -165,7 +165,10 @@ describe('the console on the second day', () => {
     await shows(labels(page), /registered/);
     assert.equal(await page.locator('.caution').count(), 0);
 
-    await env.declare({ ...shop, triggers: [notifying('kept', '/'), notifying('edited', '/b'), notifying('new', '/')] });
+    await env.declare({
+      ...shop,
+      triggers: [notifying('kept', '/'), notifying('edited', '/b'), notifying('new', '/')],
+    });
     await shows(page.locator('.caution'), /It differs in edited, new\./);
     await pictures(page, 'outdated');
     await page.goBack();
@@ -179,7 +182,11 @@ describe('the console on the second day', () => {
   });
 
   it('freezes the clock, advances it by Enter, sets it again, and deletes the env', async () => {
-    const clock = { virtual_time: '2030-05-06T09:00:00Z', virtual_seconds_per_real_second: 60, time_zone: 'Asia/Tokyo' };
+    const clock = {
+      virtual_time: '2030-05-06T09:00:00Z',
+      virtual_seconds_per_real_second: 60,
+      time_zone: 'Asia/Tokyo',
+    };
     const env = await stack.newEnv({ clock });
     const page = await open(`/envs/${env.id}`);
     await button(page, 'Freeze').click();

@@ -79,6 +79,8 @@ export function EnvPage({ id, tab }: { id: string; tab?: string }) {
   const detail = useGet<EnvDetail>(path`/api/envs/${id}`, 5000);
   const env = detail.data;
   const status = useGet<EnvStatus>(path`/api/envs/${id}/status`, 1000).data;
+  // A reset cuts fires short, and forgets that with all other problems when it ends.
+  const problems = status && !status.resetting ? status.problems : [];
   return (
     <Page
       title={id}
@@ -86,7 +88,7 @@ export function EnvPage({ id, tab }: { id: string; tab?: string }) {
         env && (
           <>
             <Badge>{env.parent ? 'rollout' : 'env'}</Badge>
-            <ProblemCount count={status?.problems.length ?? 0} />
+            <ProblemCount count={problems.length} />
           </>
         )
       }
@@ -98,7 +100,7 @@ export function EnvPage({ id, tab }: { id: string; tab?: string }) {
         {(loaded) => (
           <>
             {status && <Warnings env={loaded} status={status} />}
-            <Problems problems={status?.problems ?? []} envId={id} />
+            <Problems problems={problems} envId={id} />
             <Clock id={id} />
             <Tabs env={loaded} status={status} tab={tab} />
           </>

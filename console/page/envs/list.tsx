@@ -38,7 +38,7 @@ const EnvRow = ({ env }: { env: Listed }) => (
       <ProblemCount count={env.problems?.count ?? 0} />
       {env.problems && <p class="cause">{problemText(env.problems.first)}</p>}
     </td>
-    <td>{env.parent ?? Object.keys(env.sites).join(', ')}</td>
+    <td class={env.parent && 'tight'}>{env.parent ?? Object.keys(env.sites).join(', ')}</td>
     <td class="tight">{env.parent ? (env.role ?? 'default') : count(env.rollouts)}</td>
     <td class="muted">{dateAndTime(env.created_at)}</td>
   </tr>

@@ -17,7 +17,7 @@ function TimelineLinks({ envId, problem: { trigger_id, count, first_at } }: { en
   const timeline = href('envs', envId, 'timeline');
   return (
     <>
-      <a href={withParams(timeline, { until: first_at })}>{dateAndTime(first_at)}</a>
+      <a href={withParams(timeline, { until: first_at })}>Timeline at {dateAndTime(first_at)}</a>
       {count > 1 && <a href={withParams(timeline, { show: 'failed', trigger: trigger_id })}>All {count}</a>}
     </>
   );

@@ -12,7 +12,9 @@ const FILTERS = { Pass: 'pass', Fail: 'fail', Invalid: 'invalid' };
 
 /** One that a reset ended has no grade, but may still have gone wrong. */
 export const OutcomeBadge = ({ episode: { outcome, valid } }: { episode: EpisodeSummary }) => (
-  <Badge>{outcome ?? (valid ? 'not graded' : 'invalid')}</Badge>
+  <Badge tone={outcome ?? (valid ? undefined : 'failed')}>
+    {outcome ?? (valid ? 'not graded' : 'not graded, with problems')}
+  </Badge>
 );
 
 export function EpisodeList() {

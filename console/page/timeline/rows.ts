@@ -146,7 +146,7 @@ export const rowsOf = (logs: Logs): Row[] =>
   );
 
 export function runningLabel({ kind, label }: Running): string {
-  if (kind === 'detection') return `${label} matched, and waits for the env's workflow`;
+  if (kind === 'detection') return `${label} waits for the workflow`;
   return kind === 'barrier' ? `holding ${label}` : label;
 }
 

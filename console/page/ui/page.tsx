@@ -1,5 +1,5 @@
 import type { ComponentChildren } from 'preact';
-import { useEffect } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useRef } from 'preact/hooks';
 
 export function useTitle(title: string): void {
   useEffect(() => {
@@ -44,22 +44,29 @@ export const Card = (props: { title: ComponentChildren; aside?: ComponentChildre
   </section>
 );
 
-export const Table = ({ columns, children }: { columns: string[]; children: ComponentChildren }) => (
-  <div class="table">
-    <table>
-      <thead>
-        <tr>
-          {columns.map((column) => (
-            <th key={column} scope="col">
-              {column}
-            </th>
-          ))}
-        </tr>
-      </thead>
-      <tbody>{children}</tbody>
-    </table>
-  </div>
-);
+export function Table({ columns, children }: { columns: string[]; children: ComponentChildren }) {
+  const body = useRef<HTMLTableSectionElement>(null);
+  // For a phone, where the heading is not shown.
+  useLayoutEffect(() => {
+    for (const cell of body.current?.querySelectorAll('td') ?? []) cell.dataset.column = columns[cell.cellIndex] ?? '';
+  });
+  return (
+    <div class="table">
+      <table>
+        <thead>
+          <tr>
+            {columns.map((column) => (
+              <th key={column} scope="col">
+                {column}
+              </th>
+            ))}
+          </tr>
+        </thead>
+        <tbody ref={body}>{children}</tbody>
+      </table>
+    </div>
+  );
+}
 
 const TONES: Record<string, string> = {
   good: 'fired succeeded active valid added pass holds',
