@@ -107,7 +107,8 @@ export async function callSite(
   await requireIdentity(context, app, site, call.caller.role);
   const answer = await context.world.callSite(context.env, site, { ...call, beforeSending: context.confirmLease });
   const { status, delivery, leadsToLogin, showsFormAgain, secrets } = answer;
-  if (await hasSucceeded(context, site, call, answer, expect)) return { result: 'ok', status, text: answer.text, secrets };
+  if (await hasSucceeded(context, site, call, answer, expect))
+    return { result: 'ok', status, text: answer.text, secrets };
 
   const target = targetOf(site, call, answer);
   const shown = target && hideSecrets(shownTarget(context, target), secrets);
