@@ -9,6 +9,7 @@ import { buryLostGateways } from '../store/envs/gateways.ts';
 import { isLocked } from '../store/envs/locks.ts';
 import { takeOverdue } from '../store/envs/overdue.ts';
 import { SYNC_EVERY_MS } from './cache/cache.ts';
+import { sweepNearMisses } from './cache/near-misses.ts';
 import type { GatewayContext } from './context.ts';
 
 /** A gateway reports an env's use once a second, so expiry waits a little longer than that. */
@@ -55,6 +56,7 @@ export function startSweeper(gateway: GatewayContext): () => void {
   const loops = [
     every(500, 'deliver leftovers', deliverLeftovers),
     every(1000, 'end rollouts', () => endRollouts(gateway, endings)),
+    every(1000, 'keep near misses', () => sweepNearMisses(gateway.db, gateway.envs.all())),
     every(5000, 'delete old episodes', () => deleteOldEpisodes(gateway.db)),
     every(1000, 'finish interrupted work', () => handOverUnfinished(gateway, gateway.envs.all())),
   ];

@@ -41,6 +41,8 @@ const USUAL_CAUSES = {
 
 export type ProblemKind = keyof typeof USUAL_CAUSES;
 
+export const PROBLEM_KINDS = Object.keys(USUAL_CAUSES) as ProblemKind[];
+
 /** Something that makes a run unfit for grading, as it is reported. */
 export interface Trouble {
   kind: ProblemKind;

@@ -5,7 +5,7 @@ import { type Config, loadIfAny } from '../config/load.ts';
 import { watchConfig } from '../config/watch.ts';
 import { UserError } from '../errors.ts';
 import { variable } from '../variables.ts';
-import { type Applied, applyConfig, applyFirst } from './apply.ts';
+import { type Applied, applyConfig, applyFirst, reportEdit } from './apply.ts';
 import { printRows, siteRows } from './banner.ts';
 import { type Connected, connect } from './connect.ts';
 import type { Lifetime } from './lifetime.ts';
@@ -45,7 +45,7 @@ export async function startLoneGateway(
 
   const reload = async (edited: Config): Promise<Applied> =>
     applyConfig(front, edited, await envDocumentOf(edited, hostedElsewhere, log), log);
-  if (config) life.defer(watchConfig(config, log, reload));
+  if (config) life.defer(watchConfig(config, log, reload, (refusal) => reportEdit(front, refusal)));
 }
 
 export async function startLoneWorker(

@@ -11,7 +11,7 @@ import { startTemporal } from '../embedded/temporal.ts';
 import { briefCauseOf, UserError } from '../errors.ts';
 import { publishInstance, wasKilled } from '../instance.ts';
 import { variable } from '../variables.ts';
-import { type Applied, applyConfig, applyFirst } from './apply.ts';
+import { type Applied, applyConfig, applyFirst, reportEdit } from './apply.ts';
 import { automationRows, printRows, type Row, resetLine, siteRows } from './banner.ts';
 import { Hosted } from './hosted.ts';
 import { type Lifetime, together } from './lifetime.ts';
@@ -128,5 +128,5 @@ export async function startUp(life: Lifetime, log: Logger, file: string | undefi
       await hosted.keepOnly(front.config);
     }
   }
-  if (config) life.defer(watchConfig(config, log, reload));
+  if (config) life.defer(watchConfig(config, log, reload, (refusal) => reportEdit(front, refusal)));
 }

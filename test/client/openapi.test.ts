@@ -93,7 +93,7 @@ describe('the OpenAPI document', () => {
     await call('roleKey', { role: 'host' });
     for (const name of ['disableTools', 'enableTools']) await call(name, { body: { role: 'host', tools: '*' } });
     const bodiless = `next settle takeNotifications time clock watchClock explain state trajectory timeline tools card sites
-      listEnvs getEnv health metrics configure mcpEnd`;
+      listEnvs getEnv envStatus health metrics configure mcpEnd`;
     for (const name of bodiless.split(/\s+/)) await call(name);
     const rollout = await call('createRollout', { body: { labels: { made: 'here' } } });
     for (const name of ['finish', 'getEpisode', 'episodeTrajectory', 'listEpisodes', 'deleteEpisode'])

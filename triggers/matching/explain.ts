@@ -1,4 +1,3 @@
-import { distance } from 'fastest-levenshtein';
 import { suggestion } from '../../lib/issues.ts';
 import { isChosen } from '../engine/detections.ts';
 import type { Plan } from '../engine/journal.ts';
@@ -47,20 +46,6 @@ export function firstFailure(clauses: Clause[], call: Call): Clause | undefined 
   });
 }
 
-/** Of the recent calls that were for another tool, site or path, those that came closest. */
-export function nearestElsewhere({ clauses }: Watcher, recent: Sighting[], count: number): Miss[] {
-  const targets = clauses.filter(({ stage }) => stage === 'target');
-  const source = targets[0]?.name === 'tool' ? 'tool' : 'website';
-  const ranked = recent.flatMap((sighting) => {
-    const clause = sighting.call.source === source && firstFailure(targets, sighting.call);
-    if (!clause) return [];
-    const miss = missOf(failureOf(clause, sighting.call), sighting);
-    return [{ miss, passed: targets.indexOf(clause), apart: distance(miss.wanted, miss.got) }];
-  });
-  ranked.sort((a, b) => b.passed - a.passed || a.apart - b.apart);
-  return [...new Map(ranked.map(({ miss }) => [miss.call, miss])).values()].slice(0, count);
-}
-
 export interface Surroundings {
   clockIsSet: boolean;
   hasWebsiteTriggers: boolean;
@@ -90,7 +75,7 @@ function explainTime({ after }: WhenOf<'time'>, progress: TriggerProgress, aroun
 
 function explainArmed({ when }: Trigger, progress: TriggerProgress, around: Surroundings): string {
   if (when.type === 'time') return explainTime(when, progress, around);
-  const roles = (when.roles ?? around.watchedRoles).join(' or ');
+  const roles = `the role ${(when.roles ?? around.watchedRoles).map((role) => `'${role}'`).join(' or ')}`;
   if (isCallWhen(when)) {
     const counted =
       progress.match_count === undefined
