@@ -59,12 +59,16 @@ export function createEnvActivities(services: RunnerServices): { activities: Env
   const { db, bus } = services;
   const runner = new StepRunner(services);
 
-  async function carryOut(ref: string, { applied, finished, sequences }: Effects): Promise<void> {
+  /** False if the env is gone. */
+  async function commit(ref: string, effects: Effects, reset: Work['reset']): Promise<boolean> {
+    const { applied, finished } = effects;
+    if (!(await commitEffects(db, ref, effects))) return false;
+    if (reset) await saveCheckpoint(db, ref, reset.state).then(() => pruneJournal(db, ref, reset.seq));
     for (let from = 0; from < finished.length; from += FINISHED_PER_MESSAGE) {
       bus.publish(TRIGGERS_FINISHED, JSON.stringify([ref, finished.slice(from, from + FINISHED_PER_MESSAGE)]));
     }
     bus.publish(progressTopic(ref), String(applied));
-    if (sequences.length > 0) await runner.runSequences(ref, sequences);
+    return true;
   }
 
   async function open(ref: string): Promise<Opened> {
@@ -78,9 +82,10 @@ export function createEnvActivities(services: RunnerServices): { activities: Env
     const runId = Context.current().info.workflowExecution?.runId;
     for (const { fields } of effects?.events ?? [])
       if (fields.kind === 'fired' || fields.kind === 'failed') fields.workflow_run_id = runId;
-    if (effects && !(await commitEffects(db, ref, effects))) return { page: null, tookMs: 0 };
-    if (reset) await saveCheckpoint(db, ref, reset.state).then(() => pruneJournal(db, ref, reset.seq));
-    if (effects) await carryOut(ref, effects);
+    // A step need not wait for the log: its intent row decides who sends it, and a retry writes the same lines.
+    const running = effects?.sequences.length ? runner.runSequences(ref, effects.sequences) : undefined;
+    if (effects && !(await commit(ref, effects, reset))) return { page: null, tookMs: 0 };
+    await running;
     // Never earlier than the timer was set for, whatever this machine's clock says.
     if (tickAt !== undefined) await appendEntry(db, ref, { type: 'tick', at: Math.max(Date.now(), tickAt) });
     const mustRead = reads || tickAt !== undefined || Boolean(effects?.sequences.length);
