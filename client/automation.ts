@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { AutomationView, DeliveryView, RunView } from '../api/automations/views.ts';
+import type { AutomationView, DeliveryView, RunView, Trial } from '../api/automations/views.ts';
 import { isOutage, StagecueError } from './errors.ts';
 import type { Answer, Body } from './routes.ts';
 import type { CallOptions, KeyedOptions, Transport } from './transport.ts';
@@ -7,6 +7,11 @@ import type { CallOptions, KeyedOptions, Transport } from './transport.ts';
 export interface WaitOptions extends CallOptions {
   /** Without it, there is no limit. */
   timeoutSeconds?: number;
+}
+
+export interface RunsOptions extends CallOptions {
+  from?: number;
+  status?: RunView['status'];
 }
 
 export const PAGE_SIZE = 200;
@@ -54,6 +59,16 @@ export class Automation {
     return (await this.#transport.call('listDeliveries', { ...options, id: this.id })).deliveries;
   }
 
+  /** What a call with this body and these headers would do. It needs no signature, and makes no run. */
+  try(sample: Body<'tryAutomation'> = {}, options?: CallOptions): Promise<Trial> {
+    return this.#transport.call('tryAutomation', { ...options, id: this.id, body: sample });
+  }
+
+  /** Clears `failure`, unless its cause lasts. */
+  async dismissFailures(options?: CallOptions): Promise<AutomationView> {
+    return (await this.#transport.call('dismissFailures', { ...options, id: this.id })).automation;
+  }
+
   /** Starts a run by hand, with no payload. */
   async start(options?: KeyedOptions): Promise<Run> {
     return this.run((await this.#transport.call('runAutomation', { ...options, id: this.id })).run.id);
@@ -72,13 +87,13 @@ export class Automation {
   }
 
   /** Newest first, from the run numbered `from` if given. */
-  async *runs({ from, ...options }: CallOptions & { from?: number } = {}): AsyncGenerator<RunView> {
+  async *runs({ from, status, ...options }: RunsOptions = {}): AsyncGenerator<RunView> {
     let cursor = from === undefined ? undefined : String(from + 1);
     do {
       const page = await this.#transport.call('listRuns', {
         ...options,
         id: this.id,
-        query: { limit: PAGE_SIZE, cursor },
+        query: { limit: PAGE_SIZE, cursor, status },
       });
       yield* page.runs;
       cursor = page.next ?? undefined;
@@ -103,6 +118,12 @@ export class Run {
 
   cancel(options?: CallOptions): Promise<RunView> {
     return this.call('cancelRun', options);
+  }
+
+  /** The content of one of its `files`. */
+  async file(number: number, options?: CallOptions): Promise<Buffer> {
+    const where = { id: this.automationId, runId: this.id, number: String(number) };
+    return Buffer.from((await this.#transport.call('getRunFile', { ...options, ...where })).file.base64, 'base64');
   }
 
   /** A new run with this one's payload. */

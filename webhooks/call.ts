@@ -1,19 +1,31 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { finished } from 'node:stream';
+import { promisify } from 'node:util';
+import { brotliDecompress, unzip } from 'node:zlib';
 import type { Context } from 'koa';
 import { IDEMPOTENCY_KEY_HEADER, WEBHOOK_TOKEN_QUERY } from '../api/automations/addresses.ts';
 import { ApiError } from '../api/errors.ts';
+import { own } from '../lib/issues.ts';
 import { BodyMemory, NO_MEMORY } from '../lib/memory.ts';
 import { bearerToken, matchesHash } from '../lib/secrets.ts';
 import { jsonOrText } from '../triggers/paths.ts';
 
+const UNPACKERS: Record<string, (body: Buffer, options: { maxOutputLength: number }) => Promise<Buffer>> = {
+  gzip: promisify(unzip),
+  'x-gzip': promisify(unzip),
+  deflate: promisify(unzip),
+  br: promisify(brotliDecompress),
+};
+
 /** A request to a webhook address, with its whole body. */
 export class Call {
-  private parsed?: { value: unknown };
+  private parsed?: { value: unknown; form?: URLSearchParams };
 
   constructor(
     readonly headers: IncomingHttpHeaders,
     readonly body: Buffer,
+    /** The body as it came, if that was compressed. */
+    readonly packed?: Buffer,
   ) {}
 
   /** Empty if the header is missing. */
@@ -23,28 +35,71 @@ export class Call {
 
   /** The body as JSON, a form's fields or the JSON in its `payload` field, or else the body's text. */
   get json(): unknown {
-    this.parsed ??= { value: this.parse() };
+    this.parsed ??= this.parse();
     return this.parsed.value;
   }
 
-  private parse(): unknown {
+  /** The text that `json` was read from. */
+  get text(): string {
+    return this.form?.get('payload') ?? new TextDecoder().decode(this.body);
+  }
+
+  /** A percent-encoded form as JSON, and any other body as it is. */
+  get readableBody(): Buffer {
+    const { form } = this;
+    // curl labels plain text as a form too.
+    if (!form || !isEncodedForm(this.body.toString())) return this.body;
+    if (form.size === 1 && form.has('payload')) return Buffer.from(this.text);
+    const fields = new Map<string, string[]>();
+    for (const [name, value] of form) if (!fields.get(name)?.push(value)) fields.set(name, [value]);
+    const entries = [...fields].map(([name, values]) => [name, values.length > 1 ? values : values[0]]);
+    return Buffer.from(JSON.stringify(Object.fromEntries(entries)));
+  }
+
+  private get form(): URLSearchParams | undefined {
+    this.parsed ??= this.parse();
+    return this.parsed.form;
+  }
+
+  private parse(): { value: unknown; form?: URLSearchParams } {
     const text = new TextDecoder().decode(this.body);
     // JSON first, since curl labels any data as a form.
     const value = jsonOrText(text);
-    if (value !== text || !/^application\/x-www-form-urlencoded/i.test(this.header('content-type'))) return value;
-    const fields = Object.fromEntries(new URLSearchParams(text));
-    return fields.payload === undefined ? fields : jsonOrText(fields.payload);
+    if (value !== text || !/^application\/x-www-form-urlencoded/i.test(this.header('content-type'))) return { value };
+    const form = new URLSearchParams(text);
+    const payload = form.get('payload');
+    return { form, value: payload === null ? Object.fromEntries(form) : jsonOrText(payload) };
   }
 }
 
-/** Undefined if the body is over `limit`, in which case the rest stays unread. */
+/** One that has escapes, all of which are UTF-8, so that decoding it loses nothing. */
+function isEncodedForm(text: string): boolean {
+  if (/\s/.test(text) || !text.split('&').every((field) => /^[\w.%+[\]-]+=/.test(field))) return false;
+  try {
+    return decodeURIComponent(text) !== text;
+  } catch {
+    return false;
+  }
+}
+
+/** A body that cannot be unpacked is judged as it came. */
+async function unpack(body: Buffer, encoding: string, limit: number): Promise<Buffer | 'too large'> {
+  const unpacking = own(UNPACKERS, encoding.toLowerCase())?.(body, { maxOutputLength: limit });
+  return unpacking?.catch(({ code }) => (code === 'ERR_BUFFER_TOO_LARGE' ? 'too large' : body)) ?? body;
+}
+
+/** Undefined if the body is over `limit`, packed or unpacked. Any rest of it stays unread. */
 export async function readCall({ req, res }: Context, limit: number): Promise<Call | undefined> {
   const memory = new BodyMemory('webhooks');
   finished(res, () => memory.release());
-  const body = await memory.read(req, limit);
-  if (body === 'no memory') throw new ApiError('unavailable', NO_MEMORY);
-  if (body === 'cut off') throw new ApiError('invalid-request', 'the body ended early');
-  return body === 'too large' ? undefined : new Call(req.headers, body);
+  const sent = await memory.read(req, limit);
+  if (sent === 'cut off') throw new ApiError('invalid-request', 'the body ended early');
+  if (sent === 'too large') return undefined;
+  const encoding = req.headers['content-encoding'] ?? '';
+  // Taken beforehand, since a few bytes can unpack to the whole limit.
+  if (sent === 'no memory' || (encoding && !memory.take(limit))) throw new ApiError('unavailable', NO_MEMORY);
+  const body = await unpack(sent, encoding, limit);
+  return body === 'too large' ? undefined : new Call(req.headers, body, body === sent ? undefined : sent);
 }
 
 /** The secret that the request carries, if it is the right one. A proxy may have added a bearer of its own. */

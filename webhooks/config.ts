@@ -5,6 +5,7 @@ import { listRuns } from '../store/automations/runs.ts';
 import { type Queryable, transaction } from '../store/database.ts';
 import type { Parts } from './context.ts';
 import { addressOf, checkNames, save, withDefaults } from './settings.ts';
+import { warningsOf } from './views.ts';
 
 export interface AppliedAutomation {
   name: string;
@@ -33,6 +34,7 @@ export async function applyConfig(parts: Parts, configured: ConfiguredAutomation
       const kept = before && { id: before.id, secretGeneration: before.secretGeneration, pausedByApi };
       const wanted = { ...withDefaults(operator.id, { ...given, name, paused }), ...kept, origin: 'config' as const };
       const { automation, webhookSecret } = await save(tx, vault, wanted, before);
+      for (const warning of warningsOf(parts, automation)) parts.log.warn(`Automation '${name}': ${warning}`);
       results.push({ name, id: automation.id, url: addressOf(automation, publicUrl()), secret: webhookSecret });
     }
     for (const automation of existing.values()) if (automation.origin === 'config') await retire(tx, parts, automation);

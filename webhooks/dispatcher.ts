@@ -1,6 +1,7 @@
 import type { GatewayServices } from '../envs/services.ts';
 import { batched } from '../lib/batches.ts';
 import { workflowIdOf } from '../store/automations/ids.ts';
+import { takeDuePosts } from '../store/automations/posts.ts';
 import {
   type Acceptance,
   acceptRuns,
@@ -10,7 +11,7 @@ import {
   type NewRun,
   takeUnheldRuns,
 } from '../store/automations/queue.ts';
-import { RUN_WORKFLOW, type RunRef } from '../workflows/run-messages.ts';
+import { POST_WORKFLOW, RUN_WORKFLOW, type RunRef } from '../workflows/run-messages.ts';
 
 type Target = { id: string; version: number };
 
@@ -28,14 +29,14 @@ const START_DEADLINE_MS = 3000;
 export function createDispatcher({ db, temporal, taskQueue, log }: Omit<GatewayServices, 'world'>): Dispatcher {
   let temporalIsDown = false;
 
-  async function startWorkflow({ automationId, runId, keyHash }: ClaimedRun): Promise<void> {
+  async function start(type: string, workflowId: string, input: RunRef | string): Promise<void> {
     try {
       await temporal.withDeadline(Date.now() + START_DEADLINE_MS, () =>
-        temporal.workflow.start(RUN_WORKFLOW, {
-          workflowId: workflowIdOf(automationId, keyHash),
+        temporal.workflow.start(type, {
+          workflowId,
           workflowIdConflictPolicy: 'USE_EXISTING',
           taskQueue,
-          args: [{ automationId, runId } satisfies RunRef],
+          args: [input],
         }),
       );
       temporalIsDown = false;
@@ -44,6 +45,9 @@ export function createDispatcher({ db, temporal, taskQueue, log }: Omit<GatewayS
       temporalIsDown = true;
     }
   }
+
+  const startWorkflow = ({ automationId, runId, keyHash }: ClaimedRun): Promise<void> =>
+    start(RUN_WORKFLOW, workflowIdOf(automationId, keyHash), { automationId, runId });
 
   const startWaiting = batched<string, void>(async ([automationId]) => {
     for (const run of await claimRuns(db, automationId)) void startWorkflow(run);
@@ -57,7 +61,7 @@ export function createDispatcher({ db, temporal, taskQueue, log }: Omit<GatewayS
       const [{ automation }] = calls;
       const runs = calls.map(({ run }) => run);
       const outcomes = await acceptRuns(db, automation, runs);
-      if (outcomes.includes('queued')) wake(automation.id);
+      if (outcomes.some(({ outcome }) => outcome === 'queued')) wake(automation.id);
       return outcomes;
     },
     ({ run }) => run.payload?.length ?? 0,
@@ -69,6 +73,7 @@ export function createDispatcher({ db, temporal, taskQueue, log }: Omit<GatewayS
     async sweep() {
       for (const id of await automationsWithFreeSlots(db)) wake(id);
       for (const run of await takeUnheldRuns(db)) void startWorkflow(run);
+      for (const id of await takeDuePosts(db)) void start(POST_WORKFLOW, `post-${id}`, id);
     },
   };
 }

@@ -7,17 +7,21 @@ import { type Automation, type GithubEvent, matchGithubEvent } from '../store/au
 import { recordDelivery } from '../store/automations/deliveries.ts';
 import { isId } from '../store/automations/ids.ts';
 import { type Acceptance, newRun } from '../store/automations/queue.ts';
+import { storable } from '../store/automations/values.ts';
+import type { Queryable } from '../store/database.ts';
+import { shorten } from '../triggers/labels.ts';
 import { readPath } from '../triggers/paths.ts';
-import { type Admitted, admissionOf, noRun, sendAway, type TurnedAway } from './admission.ts';
-import { type Call, withoutSecret } from './call.ts';
+import { type Admitted, admissionOf, noRun, sendAway, type TurnedAway, tally } from './admission.ts';
+import type { Call } from './call.ts';
+import { contentOf, payloadOf } from './content.ts';
 import type { Parts } from './context.ts';
 import { senders } from './senders/index.ts';
 import { textAt } from './senders/sender.ts';
 
 /** What became of an event at one automation. */
 interface Offer {
-  outcome: Acceptance | 'paused';
-  runPath?: string;
+  outcome: Acceptance['outcome'] | 'paused';
+  runPath?: string | null;
 }
 
 const PAGE_SIZE = 50;
@@ -32,8 +36,7 @@ const BRANCH_PATHS = [
 ];
 const LABEL_PATHS = ['issue.labels', 'pull_request.labels', 'discussion.labels'];
 
-/** Postgres takes no NUL in text. */
-const storable = (text: unknown): string => (typeof text === 'string' ? text.replaceAll('\0', '\ufffd') : '');
+const asName = (value: unknown): string => (typeof value === 'string' ? storable(value) : '');
 
 function branchOf(call: Call): string | undefined {
   const ref = textAt(call, 'ref');
@@ -41,7 +44,7 @@ function branchOf(call: Call): string | undefined {
   return /^refs\/heads\/(.+)$/.exec(ref)?.[1] ?? BRANCH_PATHS.map((path) => textAt(call, path)).find(Boolean);
 }
 
-function eventOf(call: Call): GithubEvent {
+export function eventOf(call: Call): GithubEvent {
   const event = call.header('x-github-event');
   const action = textAt(call, 'action');
   // Adding one label must not start the automations of those that were there before.
@@ -50,10 +53,30 @@ function eventOf(call: Call): GithubEvent {
     : LABEL_PATHS.flatMap((path) => readPath(call.json, path) ?? []);
   return {
     repo: storable(textAt(call, 'repository.full_name')),
-    events: [event, storable(`${event}.${action}`)],
-    labels: labels.map((label) => storable(readPath(label, 'name'))),
-    branch: storable(branchOf(call)) || null,
+    events: (action ? [event, `${event}.${action}`] : [event]).map(storable),
+    labels: labels.map((label) => asName(readPath(label, 'name'))),
+    branch: asName(branchOf(call)) || null,
   };
+}
+
+/** All that a trigger can match on, such as "push in acme/app, on branch main". */
+export function describeEvent({ events, repo, branch, labels }: GithubEvent): string {
+  const parts = [
+    `${events.at(-1) || 'an event with no name'} in ${repo || 'no repository'}`,
+    branch && `on branch ${branch}`,
+    labels.length > 0 && `labelled ${labels.join(', ')}`,
+  ];
+  return shorten(parts.filter(Boolean).join(', '), 300);
+}
+
+/** The automation as it is now, if the event matches it. */
+export async function stillMatching(
+  db: Queryable,
+  { id, accountId, seq }: Automation,
+  event: GithubEvent,
+): Promise<Automation | undefined> {
+  const [next] = await matchGithubEvent(db, accountId, event, { limit: 1, cursor: String(seq - 1) });
+  return next?.id === id ? next : undefined;
 }
 
 /** The handler of each account's GitHub address. It gives the outcome, for the metric. */
@@ -61,6 +84,8 @@ export function createGithubReceiver({
   db,
   vault,
   dispatcher,
+  refusals,
+  agents,
   publicUrl,
 }: Parts): (ctx: RouterContext) => Promise<string> {
   const readAccount = batchedById((ids) => readAccounts(db, ids));
@@ -68,16 +93,16 @@ export function createGithubReceiver({
   async function fanOut(accountId: string, { call, secret }: Admitted): Promise<Offer[]> {
     const event = eventOf(call);
     const key = senders.github.deliveryId(call) || undefined;
-    const content = { cause: 'github', payload: withoutSecret(call.body, secret), bytes: call.body.length } as const;
+    const payload = payloadOf(call, secret);
 
     async function offer(automation: Automation): Promise<Offer[]> {
       if (!automation.paused) {
-        const run = newRun(automation.id, key, content);
-        const outcome = await dispatcher.accept(automation, run);
-        if (outcome !== 'stale') return [{ outcome, runPath: webhookRunPath(automation.id, run.id) }];
+        const run = newRun(automation.id, key, contentOf(automation, agents(), call, payload));
+        const { outcome, runId } = await dispatcher.accept(automation, run);
+        if (outcome !== 'stale') return [{ outcome, runPath: runId && webhookRunPath(automation.id, runId) }];
       } else if (await recordDelivery(db, automation, noRun('paused', call).delivery)) return [{ outcome: 'paused' }];
-      const [next] = await matchGithubEvent(db, accountId, event, { limit: 1, cursor: String(automation.seq - 1) });
-      return next?.id === automation.id ? offer(next) : [];
+      const changed = await stillMatching(db, automation, event);
+      return changed ? offer(changed) : [];
     }
 
     const offers: Offer[] = [];
@@ -93,7 +118,8 @@ export function createGithubReceiver({
     const id = ctx.params.accountId as string;
     const sealed = isId(id) ? (await readAccount(id))?.githubSecret : undefined;
     const verdict = sealed && (await admissionOf(ctx)({ sender: senders.github, secret: vault.open(sealed, id) }));
-    if (!verdict) throw new ApiError('invalid-token');
+    if (verdict && 'cause' in verdict) refusals.count(id, verdict.cause);
+    if (!verdict || 'cause' in verdict) throw new ApiError('invalid-token');
     const turnAway = async (turnedAway: TurnedAway): Promise<string> => {
       await recordDelivery(db, { id }, turnedAway.delivery);
       return sendAway(ctx, turnedAway);
@@ -103,13 +129,14 @@ export function createGithubReceiver({
     const offers = await fanOut(id, verdict);
     const outcomes = offers.map(({ outcome }) => outcome);
     if (outcomes.length === 0)
-      return turnAway(noRun('unmatched', verdict.call, 'no automation of the account matched'));
+      return turnAway(
+        noRun('unmatched', verdict.call, `${describeEvent(eventOf(verdict.call))} matched no automation`),
+      );
     if (outcomes.includes('backlog-full')) throw backlogFull();
-    const queued = outcomes.filter((outcome) => outcome === 'queued').length;
     const firstRun = offers.find(({ runPath }) => runPath)?.runPath;
     if (firstRun) ctx.set('Location', locationAt(publicUrl(), firstRun));
     ctx.status = firstRun ? 202 : 200;
-    ctx.body = { queued };
-    return queued > 0 ? 'queued' : (outcomes[0] as string);
+    ctx.body = tally(outcomes);
+    return outcomes.includes('queued') ? 'queued' : (outcomes[0] as string);
   };
 }

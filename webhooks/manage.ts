@@ -16,7 +16,9 @@ import {
   readOwnAutomation,
 } from '../store/automations/automations.ts';
 import { listDeliveries } from '../store/automations/deliveries.ts';
-import { type NewRun, newRun } from '../store/automations/queue.ts';
+import { dismissFailures } from '../store/automations/failures.ts';
+import { readFileContent } from '../store/automations/files.ts';
+import { newRun, type RunContent } from '../store/automations/queue.ts';
 import { cancelRun, listRuns, readPayload, readRun } from '../store/automations/runs.ts';
 import { PAYLOAD_DAYS } from '../store/automations/syncs.ts';
 import { announceRun } from '../store/automations/topics.ts';
@@ -24,7 +26,6 @@ import { type Queryable, transaction } from '../store/database.ts';
 import { idempotencyKey } from './call.ts';
 import type { Parts } from './context.ts';
 import {
-  addressOf,
   checkNames,
   managedByConfig,
   rotationRefusal,
@@ -33,6 +34,8 @@ import {
   withChange,
   withDefaults,
 } from './settings.ts';
+import { trySample } from './trial.ts';
+import { viewsOf } from './views.ts';
 
 type Routes = typeof managementRoutes;
 
@@ -46,17 +49,8 @@ type Handlers = { [Name in keyof Routes]: Handler<Routes[Name], Caller> };
 export function managementHandlers(parts: Parts): Handlers {
   const { db, bus, vault, dispatcher, publicUrl } = parts;
 
-  function view(automation: Automation): AutomationView {
-    const { id, name, prompt, agent, trigger, limits, env, task, shareResult, paused, waiting } = automation;
-    return {
-      ...{ id, name, prompt, agent, trigger, limits, env, task, shareResult, paused, waiting },
-      managed: automation.origin === 'config',
-      rotatable: trigger.type === 'github' || !rotationRefusal(automation),
-      webhookUrl: addressOf(automation, publicUrl()),
-      createdAt: automation.createdAt.toISOString(),
-      updatedAt: automation.updatedAt.toISOString(),
-    };
-  }
+  const view = async (automation: Automation): Promise<AutomationView> =>
+    (await viewsOf(parts, [automation]))[0] as AutomationView;
 
   /** With `tx`, the automation stays as it is until the transaction ends. */
   async function own({ ctx, account }: Caller, tx?: Queryable): Promise<Automation> {
@@ -75,7 +69,7 @@ export function managementHandlers(parts: Parts): Handlers {
     const { automation, webhookSecret } = await transaction(db, work);
     if (automation.waiting > 0) dispatcher.wake(automation.id);
     parts.syncSoon();
-    return { automation: view(automation), webhookSecret };
+    return { automation: await view(automation), webhookSecret };
   }
 
   const change = (caller: Caller, edit: (before: Automation) => AutomationSettings) =>
@@ -84,20 +78,17 @@ export function managementHandlers(parts: Parts): Handlers {
       return save(tx, vault, edit(before), before);
     });
 
-  async function queue(
-    caller: Caller,
-    content: Pick<NewRun, 'cause' | 'payload' | 'bytes' | 'replayOf'>,
-  ): Promise<ResponseOf<Routes['runAutomation']>> {
+  async function queue(caller: Caller, content: RunContent): Promise<ResponseOf<Routes['runAutomation']>> {
     const automation = await own(caller);
     if (automation.paused) throw new ApiError('paused', 'the automation is paused');
     const key = idempotencyKey(caller.ctx);
     // No header holds a line break, so this is never a webhook's key.
     const run = newRun(automation.id, key && `${content.replayOf ?? 'manual'}\n${key}`, content);
-    const acceptance = await dispatcher.accept(automation, run);
-    if (acceptance === 'stale') return queue(caller, content);
-    if (acceptance === 'backlog-full') throw backlogFull();
+    const { outcome } = await dispatcher.accept(automation, run);
+    if (outcome === 'stale') return queue(caller, content);
+    if (outcome === 'backlog-full') throw backlogFull();
     caller.ctx.set('Location', locationAt(publicUrl(), `${automationPath(automation.id)}/runs/${run.id}`));
-    return { queued: acceptance === 'queued' ? 1 : 0, run: await ownRun(caller, run.id) };
+    return { queued: outcome === 'queued' ? 1 : 0, run: await ownRun(caller, run.id) };
   }
 
   return {
@@ -119,9 +110,21 @@ export function managementHandlers(parts: Parts): Handlers {
     async listAutomations({ account, query: { limit, cursor } }) {
       const found = await listAutomations(db, account.id, { limit: limit + 1, cursor });
       const next = found.length > limit ? String(found[limit - 1]?.seq) : null;
-      return { automations: found.slice(0, limit).map(view), next, agents: Object.keys(parts.agents()) };
+      const receivers = Object.values(parts.receivers()).map(({ prefix }) => prefix);
+      return {
+        automations: await viewsOf(parts, found.slice(0, limit)),
+        next,
+        agents: Object.keys(parts.agents()),
+        receivers,
+      };
     },
-    getAutomation: async (caller) => ({ automation: view(await own(caller)) }),
+    getAutomation: async (caller) => ({ automation: await view(await own(caller)) }),
+    tryAutomation: async ({ body, ...caller }) => trySample(parts, await own(caller), body),
+    async dismissFailures(caller) {
+      const automation = await own(caller);
+      await dismissFailures(db, automation.id);
+      return { automation: await view(automation) };
+    },
     async updateAutomation({ body, ...caller }) {
       // A task is judged with its env, whichever of the two changes.
       const { env, task } = 'env' in body || 'task' in body ? withChange(await own(caller), body) : body;
@@ -161,11 +164,18 @@ export function managementHandlers(parts: Parts): Handlers {
     },
     runAutomation: (caller) => queue(caller, { cause: 'manual' }),
     async listRuns({ query, ...caller }) {
-      const runs = await listRuns(db, (await own(caller)).id, query);
-      const last = runs.at(-1)?.number ?? 1;
-      return { runs, next: last > 1 ? String(last) : null };
+      const { limit } = query;
+      const runs = await listRuns(db, (await own(caller)).id, { ...query, limit: limit + 1 });
+      return { runs: runs.slice(0, limit), next: runs.length > limit ? String(runs[limit - 1]?.number) : null };
     },
     getRun: async (caller) => ({ run: await ownRun(caller) }),
+    async getRunFile(caller) {
+      const { id, files } = await ownRun(caller);
+      const file = files.find(({ number }) => String(number) === caller.ctx.params.number);
+      const content = file && (await readFileContent(db, id, file.number));
+      if (!file || !content) throw new ApiError('not-found', 'the run has no such file');
+      return { file: { ...file, base64: content.toString('base64') } };
+    },
     async cancelRun(caller) {
       const { automationId, id } = await ownRun(caller);
       await cancelRun(db, automationId, id);

@@ -25,6 +25,7 @@ export interface Middlewares {
 }
 
 const MAX_DOCUMENT_BYTES = 1_048_576;
+const WEBHOOK_ADDRESS = /^\/api\/automations\/(github\/)?[^/]+\/webhook\/?$/;
 const ERROR_HEADERS: Partial<Record<ErrorCode, Record<string, string>>> = {
   'invalid-token': { 'WWW-Authenticate': 'Bearer' },
   'backlog-full': { 'Retry-After': '60' },
@@ -85,8 +86,12 @@ export function createMiddlewares(parts: Parts): Middlewares {
 
   function middlewareOf<Name extends keyof typeof handlers>(table: Record<Name, Route>): Middleware {
     const routes = createRouter(table, handlers, serveAutomationRoutes(parts));
-    return (ctx, next) =>
-      CODED_PATHS.test(ctx.url) ? routes(ctx).catch((error) => answerError(ctx, error, log)) : next();
+    return async (ctx, next) => {
+      if (!CODED_PATHS.test(ctx.url)) return next();
+      // A sender's test of the address. Every id gets the same answer, so it reveals nothing.
+      if (ctx.method === 'HEAD' && WEBHOOK_ADDRESS.test(ctx.path)) ctx.status = 200;
+      else await routes(ctx).catch((error) => answerError(ctx, error, log));
+    };
   }
   return {
     middleware: middlewareOf({ ...automationRoutes, ...EVALUATION_ROUTES }),

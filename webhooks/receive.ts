@@ -15,13 +15,14 @@ import { isId } from '../store/automations/ids.ts';
 import { newRun } from '../store/automations/queue.ts';
 import { readRun } from '../store/automations/runs.ts';
 import { runTopic } from '../store/automations/topics.ts';
-import { type Admitted, admissionOf, type Guard, noRun, sendAway, type TurnedAway } from './admission.ts';
-import { idempotencyKey, presentedSecret, withoutSecret } from './call.ts';
+import { type Admitted, admissionOf, type Guard, noRun, sendAway, type TurnedAway, tally } from './admission.ts';
+import { idempotencyKey, presentedSecret } from './call.ts';
+import { contentOf, payloadOf, type Target } from './content.ts';
 import type { Parts } from './context.ts';
 import { senders } from './senders/index.ts';
 
 /** What a call needs of its automation. Every use of it is checked against `version` in Postgres. */
-interface Hook extends Pick<Automation, 'id' | 'version' | 'paused'> {
+interface Hook extends Pick<Automation, 'id' | 'version' | 'paused'>, Target {
   guard: Guard;
   judge?: Judge;
 }
@@ -32,7 +33,7 @@ export interface Receiver {
   getWebhookRun(input: { ctx: RouterContext }): Promise<{ run: SharedRunView }>;
 }
 
-export function createReceiver({ db, bus, vault, dispatcher, publicUrl }: Parts): Receiver {
+export function createReceiver({ db, bus, vault, dispatcher, refusals, agents, publicUrl }: Parts): Receiver {
   const hooks = new LRUCache<string, Hook>({ max: 10_000 });
   const readAutomation = batchedById((ids) => readAutomations(db, ids));
   const readAccount = batchedById((ids) => readAccounts(db, ids));
@@ -43,17 +44,14 @@ export function createReceiver({ db, bus, vault, dispatcher, publicUrl }: Parts)
       hooks.delete(id);
       throw new ApiError('invalid-token');
     }
-    const { version, paused, secretHash, signingSecret, trigger } = automation;
+    const { version, paused, secretHash, signingSecret, trigger, prompt, agent, env } = automation;
     const cached = hooks.get(id);
     if (cached?.version === version) return cached;
-    const guard: Guard =
-      trigger.sender && signingSecret
-        ? { sender: senders[trigger.sender], secret: vault.open(signingSecret, id) }
-        : { secretHash };
+    const guard: Guard = trigger.sender
+      ? { sender: senders[trigger.sender], secret: signingSecret && vault.open(signingSecret, id) }
+      : { secretHash };
     const hook = {
-      id,
-      version,
-      paused,
+      ...{ id, version, paused, trigger, prompt, agent, env },
       guard,
       judge: trigger.filter && compileFilter(trigger.filter),
     };
@@ -81,18 +79,15 @@ export function createReceiver({ db, bus, vault, dispatcher, publicUrl }: Parts)
     }
     const { call, secret } = verdict;
     const { sender } = hook.guard;
-    const run = newRun(hook.id, sender?.deliveryId(call) || idempotencyKey(ctx), {
-      cause: 'webhook',
-      payload: withoutSecret(call.body, secret),
-      bytes: call.body.length,
-    });
-    const acceptance = await dispatcher.accept(hook, run);
-    if (acceptance === 'stale') return undefined;
-    if (acceptance === 'backlog-full') throw backlogFull();
+    const content = contentOf(hook, agents(), call, payloadOf(call, secret));
+    const run = newRun(hook.id, sender?.deliveryId(call) || idempotencyKey(ctx), content);
+    const { outcome, runId } = await dispatcher.accept(hook, run);
+    if (outcome === 'stale') return undefined;
+    if (runId === null) throw backlogFull();
     ctx.status = sender?.status ?? 202;
-    ctx.set('Location', locationAt(publicUrl(), webhookRunPath(hook.id, run.id)));
-    ctx.body = { queued: acceptance === 'queued' ? 1 : 0 };
-    return acceptance;
+    ctx.set('Location', locationAt(publicUrl(), webhookRunPath(hook.id, runId)));
+    ctx.body = tally([outcome]);
+    return outcome;
   }
 
   return {
@@ -102,10 +97,20 @@ export function createReceiver({ db, bus, vault, dispatcher, publicUrl }: Parts)
       for (let cached = hooks.get(id); ; cached = undefined) {
         const hook = cached ?? (await loadHook(id));
         const verdict = await admit(hook.guard);
-        // A secret that the cached hook doesn't know may be a new one.
-        if (!verdict && !cached) throw new ApiError('invalid-token');
-        const outcome = verdict && (await settle(ctx, hook, 'call' in verdict ? screen(hook, verdict) : verdict));
-        if (outcome) return outcome;
+        if ('cause' in verdict) {
+          // A secret that the cached hook doesn't know may be a new one.
+          if (cached) continue;
+          refusals.count(id, verdict.cause);
+          throw new ApiError('invalid-token');
+        }
+        const outcome = await settle(ctx, hook, 'call' in verdict ? screen(hook, verdict) : verdict);
+        if (!outcome) continue;
+        if ('call' in verdict && hook.guard.sender?.wantsSilence?.(verdict.call)) {
+          ctx.status = 200;
+          ctx.body = '';
+          ctx.type = 'text';
+        }
+        return outcome;
       }
     },
 

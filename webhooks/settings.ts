@@ -1,6 +1,8 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { githubPath, urlAt, webhookUrl } from '../api/automations/addresses.ts';
-import { type AutomationChange, DEFAULT_LIMITS, type NewAutomation } from '../api/automations/schema.ts';
+import { DEFAULT_KEEP_DAYS, DEFAULT_LIMITS, SECRET_ISSUERS } from '../api/automations/names.ts';
+import { receiverOf } from '../api/automations/receivers.ts';
+import type { AutomationChange, NewAutomation } from '../api/automations/schema.ts';
 import { ApiError } from '../api/errors.ts';
 import { Refusal, sentence, suggestion } from '../lib/issues.ts';
 import { newSecret, sha256 } from '../lib/secrets.ts';
@@ -9,7 +11,6 @@ import { type Automation, type AutomationSettings, saveAutomation } from '../sto
 import { requestSync } from '../store/automations/syncs.ts';
 import type { Queryable } from '../store/database.ts';
 import type { Parts } from './context.ts';
-import { senders } from './senders/index.ts';
 import type { Vault } from './vault.ts';
 
 export interface Saved {
@@ -17,6 +18,8 @@ export interface Saved {
   /** Set if saving made one. */
   webhookSecret: string | null;
 }
+
+const NO_SECRET = { secretHash: null, signingSecret: null, secretGiven: false } as const;
 
 /** A config file's automation has a secret that can be made again, so that `up` can show it at each start. */
 function makeSecret(vault: Vault, { id, origin, secretGeneration, trigger }: AutomationSettings): string {
@@ -30,44 +33,78 @@ const schemeOf = ({ trigger }: AutomationSettings): string | undefined =>
 
 export function withDefaults(accountId: string, given: NewAutomation): AutomationSettings {
   const { name, prompt = '', agent, trigger, env = null, task = null, shareResult = false, paused = false } = given;
+  const { onFinish = null, keepDays = DEFAULT_KEEP_DAYS } = given;
   const blank = {
     id: randomUUID(),
-    secretHash: null,
-    signingSecret: null,
+    ...NO_SECRET,
     secretGeneration: 0,
-    secretGiven: false,
     pausedByApi: false,
     origin: 'api',
   } as const;
   const limits = { ...DEFAULT_LIMITS, ...given.limits };
-  return { ...blank, accountId, name, prompt, agent, trigger, env, task, shareResult, paused, limits };
+  return {
+    ...blank,
+    accountId,
+    name,
+    prompt,
+    agent,
+    trigger,
+    env,
+    task,
+    shareResult,
+    onFinish,
+    keepDays,
+    paused,
+    limits,
+  };
 }
 
 export function withChange(before: AutomationSettings, change: AutomationChange): AutomationSettings {
-  const { name, prompt, agent, trigger, env, task, shareResult, paused } = { ...before, ...change };
+  const { name, prompt, agent, trigger, env, task, shareResult, onFinish, keepDays, paused } = { ...before, ...change };
   const limits = { ...before.limits, ...change.limits };
   const pausedByApi = change.paused ?? before.pausedByApi;
-  return { ...before, name, prompt, agent, trigger, env, task, shareResult, paused, pausedByApi, limits };
+  return {
+    ...before,
+    name,
+    prompt,
+    agent,
+    trigger,
+    env,
+    task,
+    shareResult,
+    onFinish,
+    keepDays,
+    paused,
+    pausedByApi,
+    limits,
+  };
 }
 
 export const managedByConfig = (what = 'this automation'): ApiError =>
   new ApiError('managed-by-config', `the config file defines ${what}; change it there`);
 
+const issuerOf = ({ trigger }: AutomationSettings): string =>
+  trigger.type === 'webhook' && trigger.sender ? SECRET_ISSUERS[trigger.sender] : 'us';
+
+export const awaitsSecret = (settings: AutomationSettings): boolean =>
+  issuerOf(settings) === 'sender' && !settings.secretGiven;
+
 /** Why a secret of our making must not replace this one. */
-export function rotationRefusal({ trigger, origin, secretGiven }: AutomationSettings): ApiError | undefined {
+export function rotationRefusal(settings: AutomationSettings): ApiError | undefined {
+  const { trigger, origin, secretGiven } = settings;
   if (trigger.type !== 'webhook') return new ApiError('invalid-request', 'the trigger is not a webhook');
-  const issuer = trigger.sender ? senders[trigger.sender].secretIssuer : 'us';
+  const issuer = issuerOf(settings);
   if (origin === 'config' && (secretGiven || issuer === 'sender')) return managedByConfig('its signingSecret');
   if (issuer === 'us' || (issuer === 'either' && !secretGiven)) return undefined;
   const advice = "replace it there, and set the new one as the trigger's signingSecret";
   return new ApiError('invalid-request', `the sender issues this secret; ${advice}`);
 }
 
-/** Refuses an agent, env or task that does not exist, or that the account may not use. `at` leads to the automation. */
+/** Refuses an agent, receiver, env or task that does not exist, or that the account may not use. `at` leads to the automation. */
 export async function checkNames(
-  { agents, envs }: Parts,
+  { agents, receivers, envs }: Parts,
   account: Account,
-  { agent, env, task }: AutomationChange,
+  { agent, onFinish, env, task }: AutomationChange,
   at: string[] = [],
 ): Promise<void> {
   const refusal = (key: string, reason: string): Refusal =>
@@ -75,6 +112,13 @@ export async function checkNames(
   const known = Object.keys(agents());
   if (agent !== undefined && !known.includes(agent)) {
     throw refusal('agent', `names '${agent}', which is not among the config's agents${suggestion(agent, known)}`);
+  }
+  if (onFinish && !receiverOf(receivers(), onFinish.url)) {
+    const listed = Object.values(receivers()).map(({ prefix }) => prefix);
+    throw refusal(
+      'onFinish',
+      `must have a url under a prefix in the config's receivers (${listed.join(', ') || 'there are none'})`,
+    );
   }
   if (typeof env !== 'string') return;
   if (!account.isOperator) throw new ApiError('forbidden', "only the operator's account may name an env");
@@ -101,7 +145,9 @@ export async function save(
     const { signingSecret: issued, ...shown } = trigger;
     settings.trigger = shown;
     const isKept = before && schemeOf(before) === schemeOf(wanted) && before.secretGeneration === secretGeneration;
-    if (issued === undefined && (!isKept || origin === 'config')) webhookSecret = makeSecret(vault, wanted);
+    const needsOne = issued === undefined && (!isKept || origin === 'config');
+    if (needsOne && issuerOf(wanted) === 'sender') Object.assign(settings, NO_SECRET);
+    else if (needsOne) webhookSecret = makeSecret(vault, wanted);
     const secret = issued ?? webhookSecret;
     if (secret !== null) {
       settings.secretGiven = issued !== undefined;
@@ -109,7 +155,7 @@ export async function save(
       settings.signingSecret = trigger.sender ? vault.seal(secret, id) : null;
     }
   } else {
-    Object.assign(settings, { secretHash: null, signingSecret: null, secretGiven: false });
+    Object.assign(settings, NO_SECRET);
   }
   if (trigger.type === 'github') {
     const secret = newSecret();

@@ -6,7 +6,7 @@ import {
   ScheduleNotFoundError,
   type ScheduleOptions,
 } from '@temporalio/client';
-import { calendarsOf, ianaName } from '../api/automations/cron.ts';
+import { calendarsOf, fieldsOf, ianaName, needsBothDays } from '../api/automations/cron.ts';
 import { type Automation, readAutomations } from '../store/automations/automations.ts';
 import { endSync, type PendingSync, purgeRuns, takeSyncs } from '../store/automations/syncs.ts';
 import { SCHEDULE_WORKFLOW } from '../workflows/run-messages.ts';
@@ -35,6 +35,13 @@ async function syncAutomation(tools: WebhookOptions, sync: PendingSync, deadline
   await endSync(db, sync, done);
 }
 
+/** Earlier versions took either day field where a step follows the star. Their note differs, so they are written anew. */
+function noteOf(cron: string, timezone: string): string {
+  const fields = fieldsOf(cron);
+  const limitsBoth = needsBothDays(fields) && ![fields[3], fields[5]].some((field) => field === '*' || field === '?');
+  return `${cron} (${timezone})${limitsBoth ? ', on days that match both day fields' : ''}`;
+}
+
 async function syncSchedule(
   { temporal, taskQueue }: WebhookOptions,
   id: string,
@@ -58,7 +65,7 @@ async function syncSchedule(
     action: { type: 'startWorkflow', workflowType: SCHEDULE_WORKFLOW, workflowId: `tick-${id}`, taskQueue, args: [id] },
     // A tick only joins the queue, so none is skipped for the one before it.
     policies: { overlap: 'ALLOW_ALL', catchupWindow: '7 days' },
-    state: { paused: automation.paused, note: `${cron} (${timezone})` },
+    state: { paused: automation.paused, note: noteOf(cron, timezone) },
   } satisfies Omit<ScheduleOptions, 'scheduleId'>;
   try {
     await temporal.schedule.create({ scheduleId, ...schedule });

@@ -17,7 +17,10 @@ const { performRun } = proxyActivities<RunActivities>({
   cancellationType: 'TRY_CANCEL',
   retry,
 });
-const { cancelRun, queueScheduledRun } = proxyActivities<RunActivities>({ startToCloseTimeout: '40s', retry });
+const { cancelRun, postResult, queueScheduledRun } = proxyActivities<RunActivities>({
+  startToCloseTimeout: '40s',
+  retry,
+});
 
 const MINUTE_MS = 60_000;
 const LATE_MS = 10 * MINUTE_MS;
@@ -31,6 +34,11 @@ export async function runWorkflow({ automationId, runId }: RunRef): Promise<stri
   });
   if (status === 'failed') throw ApplicationFailure.nonRetryable("the run failed; its automation's history says why");
   return status;
+}
+
+/** One for each post of `onFinish`. It is apart from the run's, since a run that is cancelled while queued has none. */
+export async function postResultWorkflow(postId: string): Promise<void> {
+  await postResult(postId);
 }
 
 /** One for each tick of a schedule. It only joins the queue, so that limits hold for scheduled runs too. */

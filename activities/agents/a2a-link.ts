@@ -1,15 +1,21 @@
 import { type A2aReply, connectByCard } from './a2a.ts';
 import { type Agent, type AgentCall, type AgentLink, type AgentResult, boundedOutput } from './agent.ts';
-import { AgentError } from './errors.ts';
+import { AgentError, quoting } from './errors.ts';
+
+const MAX_FILES = 100;
 
 /** A2A agents don't de-duplicate, so a task whose answer was lost is looked for, never sent again. */
 export async function a2aLink(url: string, agent: Agent): Promise<AgentLink> {
   const remote = await connectByCard(url, agent.headers);
 
-  function resultOf({ state, text }: A2aReply): AgentResult {
+  function resultOf({ state, text, files: given = [] }: A2aReply): AgentResult {
+    const files = given.slice(0, MAX_FILES);
     const output = boundedOutput(agent.maxOutputBytes);
-    output.add(Buffer.from(text));
-    return { ...output.read(), failure: state === 'completed' ? undefined : `the agent's task ended as ${state}` };
+    // An empty result would pass for an agent that did nothing.
+    output.add(Buffer.from(text || files.map(({ name }) => `File: ${name}`).join('\n')));
+    const failure = state === 'completed' ? undefined : quoting(`the agent's task ended as ${state}`, text);
+    const read = output.read();
+    return { ...read, files, truncated: read.truncated || given.length > MAX_FILES, failure };
   }
 
   async function follow(taskId: string, { signal, remember }: AgentCall): Promise<AgentResult> {
@@ -31,9 +37,7 @@ export async function a2aLink(url: string, agent: Agent): Promise<AgentLink> {
 
   return {
     async start(text, call) {
-      const sent = await remote
-        .send({ messageId: call.runId, contextId: call.runId, text }, call.signal)
-        .catch((error: AgentError) => error);
+      const sent = await remote.send({ messageId: call.runId, text }, call.signal).catch((error: AgentError) => error);
       if (sent instanceof AgentError) return sent.delivery === 'unknown' ? recover(call, sent) : Promise.reject(sent);
       return 'reply' in sent ? resultOf(sent.reply) : follow(sent.taskId, call);
     },

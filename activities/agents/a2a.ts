@@ -8,11 +8,15 @@ import {
   RestTransportFactory,
 } from '@a2a-js/sdk/client';
 import { Agent as Dispatcher, type RequestInit, fetch as undiciFetch } from 'undici';
+import type { AgentFile } from '../../store/automations/files.ts';
+import { shorten } from '../../triggers/labels.ts';
+import { jsonOrText, readPath } from '../../triggers/paths.ts';
 import { AgentError, statusError, toAgentError } from './errors.ts';
 
 export interface A2aMessage {
   messageId: string;
-  contextId: string;
+  /** An agent may refuse one that it did not issue. */
+  contextId?: string;
   text: string;
   /** A second part, after the text. */
   directions?: string;
@@ -23,6 +27,8 @@ export interface A2aMessage {
 export interface A2aReply {
   state: 'completed' | 'failed' | 'canceled' | 'rejected' | 'input-required' | 'auth-required';
   text: string;
+  /** Absent if there are none. */
+  files?: AgentFile[];
 }
 
 export type A2aSent = { taskId: string } | { reply: A2aReply };
@@ -33,6 +39,9 @@ const MAX_RESPONSE_BYTES = 16 * 1024 * 1024;
 const CALL_TIMEOUT_MS = 10_000;
 const FIRST_POLL_MS = 10;
 const SLOWEST_POLL_MS = 2000;
+const MAX_NAME_CHARS = 255;
+const TASKS_PER_PAGE = 20;
+const MAX_PAGES = 50;
 const legacyCompat = { enabled: true };
 /** An agent that answers with a message holds the request. Each call has a signal, in place of the default 300 s. */
 const dispatcher = new Dispatcher({ headersTimeout: 0, bodyTimeout: 0 });
@@ -89,10 +98,6 @@ function boundedFetch(headers: HeaderValues): typeof fetch {
       // After a redirect, a refused connection would no longer prove that nothing was sent.
       redirect: init.method === 'POST' ? 'manual' : 'follow',
     });
-    if (!response.ok) {
-      await response.body?.cancel();
-      throw statusError(response.status, response.headers.has('retry-after'));
-    }
     let bytes = 0;
     const bound = new TransformStream<Uint8Array, Uint8Array>({
       transform(chunk, stream) {
@@ -101,7 +106,11 @@ function boundedFetch(headers: HeaderValues): typeof fetch {
         stream.enqueue(chunk);
       },
     });
-    return new Response(response.body?.pipeThrough(bound), response);
+    const bounded = new Response(response.body?.pipeThrough(bound), response);
+    if (response.ok) return bounded;
+    const said = await bounded.text().catch(() => '');
+    const words = readPath(jsonOrText(said), 'error.message');
+    throw statusError(response.status, response.headers.has('retry-after'), typeof words === 'string' ? words : said);
   };
 }
 
@@ -116,7 +125,8 @@ export class A2aAgent {
       configuration: { returnImmediately: true, historyLength: 0 },
     });
     const answer = await this.client.sendMessage(request, { signal }).catch((error) => Promise.reject(classify(error)));
-    if ('messageId' in answer) return { reply: { state: 'completed', text: textOf(answer.parts) } };
+    if ('messageId' in answer)
+      return { reply: { state: 'completed', text: textOf(answer.parts), ...filesIn(answer.parts) } };
     const reply = replyOf(answer);
     return reply ? { reply } : { taskId: answer.id };
   }
@@ -130,17 +140,26 @@ export class A2aAgent {
         const reply = replyOf(task);
         if (reply) return reply;
       } catch (error) {
-        const { delivery, message } = classify(error);
-        if (delivery === 'refused') throw new AgentError(`could not follow the task: ${message}`, 'unknown');
+        const { delivery, message, words } = classify(error);
+        if (delivery === 'refused') throw new AgentError(`could not follow the task: ${message}`, 'unknown', words);
       }
     }
   }
 
-  /** Finds the task of a context whose answer was lost. Only A2A 1.0 can list tasks. */
-  async find(contextId: string): Promise<string | undefined> {
-    const listing = this.client.listTasks(ListTasksRequest.fromJSON({ contextId }));
-    const { tasks } = await listing.catch(() => ({ tasks: [] }));
-    return tasks.find((task) => task.contextId === contextId)?.id;
+  /** Finds the task of a message whose answer was lost, among the newest. Only A2A 1.0 can list tasks. */
+  async find(messageId: string): Promise<string | undefined> {
+    // Earlier versions sent the message's id as its context too.
+    const isOurs = ({ contextId, history }: Task): boolean =>
+      contextId === messageId || history.some((message) => message.messageId === messageId);
+    let pageToken = '';
+    for (let pages = 0; pages < MAX_PAGES; pages++) {
+      const request = ListTasksRequest.fromJSON({ pageToken, pageSize: TASKS_PER_PAGE, historyLength: 100 });
+      const page = await this.client.listTasks(request).catch(() => undefined);
+      const found = page?.tasks.find(isOurs);
+      if (found || !page?.nextPageToken) return found?.id;
+      pageToken = page.nextPageToken;
+    }
+    return undefined;
   }
 
   /** Asks the agent to stop. It may not. */
@@ -159,10 +178,10 @@ function untilAborted<T>(read: Promise<T>, signal: AbortSignal): Promise<T> {
 }
 
 function classify(error: unknown): AgentError {
-  const { envelopeCode, name } = error as Error & { envelopeCode?: number };
+  const { envelopeCode, name, message: words } = error as Error & { envelopeCode?: number };
   if (envelopeCode === undefined) return toAgentError(error);
   const message = `the agent answered with error ${envelopeCode} (${name})`;
-  return new AgentError(message, REFUSALS.has(envelopeCode) ? 'refused' : 'unknown');
+  return new AgentError(message, REFUSALS.has(envelopeCode) ? 'refused' : 'unknown', words);
 }
 
 function replyOf({ status, artifacts }: Task): A2aReply | undefined {
@@ -170,7 +189,24 @@ function replyOf({ status, artifacts }: Task): A2aReply | undefined {
   if (!state) return undefined;
   const made = textOf(artifacts.flatMap(({ parts }) => parts));
   const said = textOf(status.message?.parts ?? []);
-  return { state, text: state === 'completed' ? made || said : said || made };
+  const named = artifacts.flatMap(({ name, parts }) =>
+    parts.map((part) => ({ ...part, filename: part.filename || name })),
+  );
+  const files = filesIn([...named, ...(status.message?.parts ?? [])]);
+  return { state, text: state === 'completed' ? made || said : said || made, ...files };
+}
+
+function filesIn(parts: Part[]): Pick<A2aReply, 'files'> {
+  const files = parts.flatMap(({ content, filename, mediaType }) =>
+    content?.$case === 'raw'
+      ? {
+          name: shorten(filename || 'file', MAX_NAME_CHARS),
+          mediaType: shorten(mediaType || 'application/octet-stream', MAX_NAME_CHARS),
+          content: Buffer.from(content.value),
+        }
+      : [],
+  );
+  return files.length > 0 ? { files } : {};
 }
 
 function textOf(parts: Part[]): string {

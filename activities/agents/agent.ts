@@ -1,10 +1,12 @@
 import { StringDecoder } from 'node:string_decoder';
 import type { AGENT_DEFAULTS, AgentConfig } from '../../api/automations/agents.ts';
+import type { AgentFile } from '../../store/automations/files.ts';
 
 export type Agent = AgentConfig & Record<keyof typeof AGENT_DEFAULTS, number>;
 
 export interface AgentResult {
   text: string;
+  files?: AgentFile[];
   truncated: boolean;
   /** Set if the agent says that it failed. */
   failure?: string;

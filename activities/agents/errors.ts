@@ -1,12 +1,24 @@
 import { type Delivery, deliveryOfError, deliveryOfStatus } from '../../lib/delivery.ts';
+import { shorten } from '../../triggers/labels.ts';
+
+const MAX_WORDS_CHARS = 2000;
+
+export const quoting = (message: string, words: string): string =>
+  words.trim() ? `${message}: ${shorten(words.trim(), MAX_WORDS_CHARS)}` : message;
 
 /** A task got no result. */
 export class AgentError extends Error {
   constructor(
     message: string,
     readonly delivery: Delivery,
+    /** What the agent said. It is kept out of `message`, which may reach a log. */
+    readonly words = '',
   ) {
     super(message);
+  }
+
+  get withWords(): string {
+    return quoting(this.message, this.words);
   }
 }
 
@@ -21,8 +33,8 @@ export function toAgentError(error: unknown): AgentError {
     : new AgentError(`no answer came from the agent (${cause})`, 'unknown');
 }
 
-export function statusError(status: number, hasRetryAfter: boolean): AgentError {
+export function statusError(status: number, hasRetryAfter: boolean, words?: string): AgentError {
   const message = `the agent answered HTTP ${status}${status === 413 ? ': the task is too long for it' : ''}`;
   // We follow no redirect.
-  return new AgentError(message, status < 400 ? 'refused' : deliveryOfStatus(status, hasRetryAfter));
+  return new AgentError(message, status < 400 ? 'refused' : deliveryOfStatus(status, hasRetryAfter), words);
 }

@@ -9,7 +9,7 @@ export interface Filtered {
 }
 
 /** `headers.<name>` or `body.<path>`. Any other key is a path in the body. */
-function parseFilterKey(key: string): PathSteps {
+export function parseFilterKey(key: string): PathSteps {
   const steps = parsePath(key);
   if (steps[0] === 'headers') return steps.map((step) => String(step).toLowerCase());
   return steps[0] === 'body' ? steps : ['body', ...steps];

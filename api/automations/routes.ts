@@ -1,8 +1,16 @@
 import { z } from 'zod';
 import type { Route } from '../route.ts';
 import { AUTOMATIONS_PATH, WEBHOOK_TOKEN_QUERY } from './addresses.ts';
-import { automationChangeSchema, newAccountSchema, newAutomationSchema } from './schema.ts';
-import { automationViewSchema, deliveryViewSchema, runViewSchema, sharedRunViewSchema } from './views.ts';
+import { RUN_STATUSES } from './names.ts';
+import { automationChangeSchema, newAccountSchema, newAutomationSchema, sampleSchema } from './schema.ts';
+import {
+  automationViewSchema,
+  deliveryViewSchema,
+  runFileSchema,
+  runViewSchema,
+  sharedRunViewSchema,
+  trialSchema,
+} from './views.ts';
 
 const ACCOUNTS = `${AUTOMATIONS_PATH}/accounts`;
 const ONE = `${AUTOMATIONS_PATH}/:id`;
@@ -27,6 +35,7 @@ const withSecret = z.object({
 });
 const oneRun = z.object({ run: runViewSchema });
 const queued = z.object({ queued: z.int() });
+const received = queued.extend({ joined: z.int().optional().describe("How many groups' runs the call joined.") });
 const queuedRun = queued.extend(oneRun.shape);
 
 const accountToken = z.object({ name: z.string(), token: z.string().describe("The account's bearer, shown once.") });
@@ -67,6 +76,7 @@ export const managementRoutes = {
       automations: z.array(automationViewSchema),
       next,
       agents: z.array(z.string()).describe('The names that `agent` may take.'),
+      receivers: z.array(z.string()).describe('The prefixes under which `onFinish` may post.'),
     }),
   },
   rotateGithubSecret: {
@@ -113,6 +123,21 @@ export const managementRoutes = {
     response: queuedRun,
     status: 202,
   },
+  tryAutomation: {
+    method: 'POST',
+    path: `${ONE}/try`,
+    summary: 'Show what a sample call would do, with no run',
+    access: 'account',
+    body: sampleSchema,
+    response: trialSchema,
+  },
+  dismissFailures: {
+    method: 'POST',
+    path: `${ONE}/dismiss-failures`,
+    summary: "Mark an automation's failures so far as seen",
+    access: 'account',
+    response: z.object({ automation: automationViewSchema }),
+  },
   listDeliveries: {
     method: 'GET',
     path: `${ONE}/deliveries`,
@@ -125,10 +150,17 @@ export const managementRoutes = {
     path: `${ONE}/runs`,
     summary: 'List runs, newest first',
     access: 'account',
-    query: paging,
+    query: paging.extend({ status: z.enum(RUN_STATUSES, `must be one of ${RUN_STATUSES.join(', ')}`).optional() }),
     response: z.object({ runs: z.array(runViewSchema), next }),
   },
   getRun: { method: 'GET', path: RUN, summary: 'Read a run', access: 'account', response: oneRun },
+  getRunFile: {
+    method: 'GET',
+    path: `${RUN}/files/:number`,
+    summary: "Read a file that a run's agent gave",
+    access: 'account',
+    response: z.object({ file: runFileSchema.extend({ base64: z.string() }) }),
+  },
   cancelRun: { method: 'POST', path: `${RUN}/cancel`, summary: 'Cancel a run', access: 'account', response: oneRun },
   replayRun: {
     method: 'POST',
@@ -148,7 +180,7 @@ export const webhookRoutes = {
     summary: 'Start a run, with any body as its payload',
     access: 'webhook',
     query: token,
-    response: queued,
+    response: received,
     status: 202,
   },
   getWebhookRun: {
@@ -171,7 +203,7 @@ export const webhookRoutes = {
     path: `${AUTOMATIONS_PATH}/github/:accountId/webhook`,
     summary: 'Start a run of each automation that a signed GitHub event matches',
     access: 'webhook',
-    response: queued,
+    response: received,
     status: 202,
   },
 } as const satisfies Record<string, Route>;

@@ -1,10 +1,10 @@
 import { type Command, Option } from 'commander';
-import type { Automation, Run, Stagecue } from '../../client/index.ts';
+import type { Automation, Run, RunView, Stagecue } from '../../client/index.ts';
 import { UserError } from '../errors.ts';
 import { keyOption, type RemoteOptions, wholeNumber } from './command.ts';
 import { EXIT } from './failures.ts';
 import { runLines } from './reports.ts';
-import { note, show } from './terminal.ts';
+import { fields, localTime, note, show, table } from './terminal.ts';
 
 export interface StartOptions extends RemoteOptions {
   key?: string;
@@ -35,9 +35,33 @@ export async function findRun(cue: Stagecue, nameOrId: string, numberOrId: strin
   throw new UserError(`'${nameOrId}' has ${from === undefined ? 'no runs yet' : `no run ${from}`}`);
 }
 
+export function waitText({ wait }: RunView): string | undefined {
+  return wait ? `${wait.message}${wait.nextTryAt ? `; next try at ${localTime(wait.nextTryAt)}` : ''}` : undefined;
+}
+
+function followUpLines(run: RunView): string[] {
+  const { calls, files, onFinish } = run;
+  const facts = fields({
+    waiting: waitText(run),
+    calls: calls > 1 && calls,
+    'result post':
+      onFinish && `${onFinish.status}${onFinish.nextTryAt ? `; next try at ${localTime(onFinish.nextTryAt)}` : ''}`,
+  });
+  const attempts = (onFinish?.attempts ?? []).map(
+    ({ at, status, error }) => `  ${localTime(at)}  ${error ?? `HTTP ${status}`}`,
+  );
+  const listed = table(files, '', {
+    file: (file) => file.number,
+    name: (file) => file.name,
+    type: (file) => file.mediaType,
+    bytes: (file) => file.bytes,
+  });
+  return [...(facts.length > 0 ? ['', ...facts, ...attempts] : []), ...(files.length > 0 ? ['', ...listed] : [])];
+}
+
 export async function showRun(run: Run, options: StartOptions): Promise<void> {
   const view = await (options.wait ? run.wait({ timeoutSeconds: options.timeout }) : run.get());
-  show(options, view, () => runLines(view));
+  show(options, view, () => [...runLines(view), ...followUpLines(view)]);
   if (!options.wait) return;
   if (!view.finishedAt) note(`The run is still ${view.status} after ${options.timeout} s, and goes on.`);
   if (view.status !== 'succeeded') process.exitCode = view.finishedAt ? EXIT.badOutcome : EXIT.unfinished;

@@ -1,5 +1,6 @@
 import type { RunCause, RunError, RunView } from '../../api/automations/views.ts';
 import type { Queryable } from '../database.ts';
+import { storable } from './values.ts';
 
 /** One worker's turn at a run. Each statement here can be repeated when its answer is lost. */
 export interface Hold {
@@ -14,11 +15,19 @@ export interface RunRollout {
   task: string | null;
 }
 
+export interface StoredCall {
+  payload: Buffer;
+  event?: string | null;
+}
+
 export interface HeldRun {
   id: string;
   automationId: string;
   cause: RunCause;
   payload: Buffer | null;
+  event: string | null;
+  /** With those of its group. */
+  calls: number;
   prompt: string;
   agent: string;
   env: string | null;
@@ -50,11 +59,11 @@ const HELD = "id = $1 and holder = $2 and status = 'running'";
 export async function takeRun(db: Queryable, { runId, holder }: Hold): Promise<HeldRun | undefined> {
   const { rows } = await db.query(
     `update runs r set status = 'running', holder = $2, lease_until = ${LEASE}, attempts = attempts + 1,
-       started_at = coalesce(started_at, now())
+       started_at = coalesce(started_at, now()), retry_cause = case when sent_at is null then retry_cause end
      from automations a left join evaluation_runs x on x.run_id = $1
      where r.id = $1 and a.id = r.automation_id and status in ('starting', 'running')
        and (holder = $2 or coalesce(lease_until < now(), true))
-     returning r.id, a.id as "automationId", cause, payload, prompt, agent, env, attempts,
+     returning r.id, a.id as "automationId", cause, payload, event, calls, prompt, agent, env, attempts,
        case when rollout_id is null then coalesce(x.task, a.task) else rollout_task end as task,
        case when rollout_id is not null
          then json_build_object('id', rollout_id, 'shared', rollout_shared, 'task', rollout_task) end as rollout,
@@ -66,6 +75,9 @@ export async function takeRun(db: Queryable, { runId, holder }: Hold): Promise<H
   );
   return rows[0];
 }
+
+export const readJoinedCalls = async (db: Queryable, runId: string): Promise<StoredCall[]> =>
+  (await db.query('select payload, event from joined_calls where run_id = $1 order by position', [runId])).rows;
 
 /** Undefined if the run or its automation is gone. */
 export async function readStatus(db: Queryable, runId: string): Promise<RunView['status'] | undefined> {
@@ -89,7 +101,8 @@ export async function renewLease(db: Queryable, { runId, holder }: Hold): Promis
 /** The agent may be called only after this gives true, which it does for one holder at most. */
 export async function markSent(db: Queryable, { runId, holder }: Hold, rollout: RunRollout | null): Promise<boolean> {
   const { rowCount } = await db.query(
-    `update runs set sent_by = $2, sent_at = now(), rollout_id = $3, rollout_shared = $4, rollout_task = $5
+    `update runs set sent_by = $2, sent_at = now(), rollout_id = $3, rollout_shared = $4, rollout_task = $5,
+       retry_cause = null
      where ${HELD} and coalesce(sent_by = $2, true)`,
     [runId, holder, rollout?.id, rollout?.shared ?? [], rollout?.task],
   );
@@ -101,9 +114,17 @@ export async function saveAgentTask(db: Queryable, { runId }: Hold, taskId: stri
 }
 
 /** Leaves the run to the next attempt. `unsent` says that this holder's call is known not to have arrived. */
-export async function releaseRun(db: Queryable, { runId, holder }: Hold, unsent: boolean): Promise<void> {
+export async function releaseRun(
+  db: Queryable,
+  { runId, holder }: Hold,
+  { unsent, cause, retryMs }: { unsent: boolean; cause: string; retryMs: number },
+): Promise<void> {
   const forget = unsent ? ', sent_by = null, sent_at = null' : '';
-  await db.query(`update runs set holder = null, lease_until = null ${forget} where ${HELD}`, [runId, holder]);
+  await db.query(
+    `update runs set holder = null, lease_until = null, retry_cause = $3, retry_at = now() + $4 * interval '1 ms' ${forget}
+     where ${HELD}`,
+    [runId, holder, storable(cause), retryMs],
+  );
 }
 
 /** A sender that was only stalled, and was given up on, still gets to say how the run ended. False if nothing changed. */

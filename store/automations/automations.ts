@@ -7,7 +7,7 @@ import { requestSync } from './syncs.ts';
 
 type Shown = Pick<
   AutomationView,
-  'id' | 'name' | 'prompt' | 'agent' | 'env' | 'task' | 'limits' | 'shareResult' | 'paused'
+  'id' | 'name' | 'prompt' | 'agent' | 'env' | 'task' | 'limits' | 'shareResult' | 'onFinish' | 'keepDays' | 'paused'
 >;
 
 export interface AutomationSettings extends Shown {
@@ -50,7 +50,7 @@ export interface GithubEvent {
 const COLUMNS = `id, account_id as "accountId", seq, version, name, prompt, agent, env, task, trigger, paused, waiting, origin,
   json_build_object('concurrency', concurrency, 'perHour', per_hour, 'backlog', backlog) as limits,
   share_result as "shareResult", secret_hash as "secretHash", signing_secret as "signingSecret",
-  paused_by_api as "pausedByApi", secret_given as "secretGiven",
+  on_finish as "onFinish", keep_days as "keepDays", paused_by_api as "pausedByApi", secret_given as "secretGiven",
   secret_generation as "secretGeneration", created_at as "createdAt", updated_at as "updatedAt"`;
 
 const OWN = "account_id = $1 and origin <> 'evaluation'";
@@ -126,6 +126,8 @@ export async function saveAutomation(tx: Queryable, settings: AutomationSettings
     trigger: settings.trigger,
     github: githubColumn(settings.trigger),
     share_result: settings.shareResult,
+    on_finish: settings.onFinish,
+    keep_days: settings.keepDays,
     paused: settings.paused,
     paused_by_api: settings.pausedByApi,
     concurrency: settings.limits.concurrency,
@@ -151,5 +153,6 @@ export async function saveAutomation(tx: Queryable, settings: AutomationSettings
 export async function deleteAutomation(tx: Queryable, id: string): Promise<void> {
   await tx.query('delete from automations where id = $1', [id]);
   await tx.query('delete from deliveries where owner_id = $1', [id]);
+  await tx.query('delete from refused_calls where owner_id = $1', [id]);
   await requestSync(tx, id);
 }

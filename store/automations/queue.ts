@@ -3,15 +3,26 @@ import type { RunCause } from '../../api/automations/views.ts';
 import type { Queryable } from '../database.ts';
 import { runIdOf } from './ids.ts';
 
-export interface NewRun {
-  id: string;
-  keyHash: string;
-  bodyHash: string;
+export interface RunContent {
   cause: RunCause;
   payload?: Buffer;
   /** Of the body as it came. */
   bytes?: number;
+  event?: string;
+  /** Its event and the other calls of its group are copied. */
   replayOf?: string;
+  /** In place of the automation's own limit. */
+  backlog?: number;
+  groupHash?: string;
+  groupSeconds?: number;
+  /** The part of a run's room for calls that this one takes. */
+  groupShare?: number;
+}
+
+export interface NewRun extends RunContent {
+  id: string;
+  keyHash: string;
+  bodyHash: string;
 }
 
 export interface ClaimedRun {
@@ -20,18 +31,16 @@ export interface ClaimedRun {
   keyHash: string;
 }
 
-/** `stale`: the automation changed or is gone, and nothing was stored. */
-export type Acceptance = 'queued' | 'repeat' | 'key-reused' | 'backlog-full' | 'stale';
+/** `joined`: the call shares its group's run. `stale`: the automation changed or is gone, and nothing was stored. */
+export type Acceptance =
+  | { outcome: 'queued' | 'joined' | 'repeat' | 'key-reused'; runId: string }
+  | { outcome: 'backlog-full' | 'stale'; runId: null };
 
-/** With no key, the run is one of its own. */
-export function newRun(
-  automationId: string,
-  key: string | undefined,
-  { cause, payload, bytes = payload?.length, replayOf }: Pick<NewRun, 'cause' | 'payload' | 'bytes' | 'replayOf'>,
-): NewRun {
+/** With no key, the call is no repeat of any other. */
+export function newRun(automationId: string, key: string | undefined, content: RunContent): NewRun {
   const keyHash = hash('sha256', key ?? randomUUID());
-  const bodyHash = hash('sha256', payload ?? '');
-  return { id: runIdOf(automationId, keyHash), keyHash, bodyHash, cause, payload, bytes, replayOf };
+  const bodyHash = hash('sha256', content.payload ?? '');
+  return { bytes: content.payload?.length, ...content, id: runIdOf(automationId, keyHash), keyHash, bodyHash };
 }
 
 /** One statement, and so one commit, for all of `runs`. */
@@ -52,7 +61,8 @@ export async function acceptRuns(
     text: 'select accept_calls($1, $2, $3, $4) as outcomes',
     values: [automation.id, automation.version, JSON.stringify(calls), bodies],
   });
-  return rows[0].outcomes ?? runs.map(() => 'stale');
+  const outcomes = rows[0].outcomes ?? runs.map(() => ['stale', null]);
+  return outcomes.map(([outcome, runId]: string[]) => ({ outcome, runId }));
 }
 
 export async function claimRuns(db: Queryable, automationId: string): Promise<ClaimedRun[]> {

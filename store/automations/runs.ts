@@ -1,38 +1,52 @@
 import type { RunView } from '../../api/automations/views.ts';
 import { type Database, type Queryable, transaction } from '../database.ts';
 import { lockQueue, type Page } from './automations.ts';
+import { RUN_FILES } from './files.ts';
 import { isId, workflowIdOf } from './ids.ts';
+import { RUN_POST } from './posts.ts';
+import { WAIT_FACTS, waitOf } from './waits.ts';
 
 export const RUN_ERROR = `case when error_code is not null then json_build_object('code', error_code, 'message', error_message) end as error`;
 
-const COLUMNS = `id, automation_id as "automationId", number, encode(key_hash, 'hex') as "keyHash", status, cause,
-  replay_of as "replayOf", rollout_id as "rolloutId", created_at as "createdAt", started_at as "startedAt",
-  finished_at as "finishedAt", payload_bytes as "payloadBytes", resent, attempts, cancel_requested as "cancelRequested",
-  result, result_truncated as "resultTruncated", ${RUN_ERROR}`;
+const COLUMNS = `r.id, automation_id as "automationId", number, encode(key_hash, 'hex') as "keyHash", status, cause,
+  replay_of as "replayOf", (select number from runs where id = r.replay_of) as "replayOfNumber",
+  rollout_id as "rolloutId", r.created_at as "createdAt", started_at as "startedAt", finished_at as "finishedAt",
+  payload_bytes as "payloadBytes", calls, resent, attempts, cancel_requested as "cancelRequested",
+  result, result_truncated as "resultTruncated", ${RUN_ERROR},
+  ${RUN_FILES} as files, ${RUN_POST} as "onFinish", ${WAIT_FACTS} as wait`;
 
 async function select(db: Queryable, clauses: string, values: unknown[]): Promise<RunView[]> {
-  const { rows } = await db.query(`select ${COLUMNS} from runs ${clauses}`, values);
+  const { rows } = await db.query(
+    `select ${COLUMNS} from runs r join automations a on a.id = r.automation_id ${clauses}`,
+    values,
+  );
   return rows.map(({ keyHash, ...run }) => ({
     ...run,
     workflowId: workflowIdOf(run.automationId, keyHash),
     createdAt: run.createdAt.toISOString(),
     startedAt: run.startedAt?.toISOString() ?? null,
     finishedAt: run.finishedAt?.toISOString() ?? null,
+    wait: run.wait && waitOf(run.status, run.wait),
   }));
 }
 
 export async function readRun(db: Queryable, automationId: string, id: string): Promise<RunView | undefined> {
-  const [run] = isId(id) ? await select(db, 'where id = $1', [id]) : [];
+  const [run] = isId(id) ? await select(db, 'where r.id = $1', [id]) : [];
   return run?.automationId === automationId ? run : undefined;
 }
 
-/** Run numbers have no gaps, so a page is a range of them. */
-export const listRuns = (db: Queryable, automationId: string, { limit, cursor }: Page): Promise<RunView[]> =>
+export const listRuns = (
+  db: Queryable,
+  automationId: string,
+  { limit, cursor, status }: Page & { status?: RunView['status'] },
+): Promise<RunView[]> =>
   select(
     db,
-    `, (select least(accepted + 1, $2) as top from automations where id = $1) page
-     where automation_id = $1 and number < top and number >= top - $3 order by number desc`,
-    [automationId, cursor ?? Number.MAX_SAFE_INTEGER, limit],
+    `where r.id = any(array(
+       select id from runs where automation_id = $1 and number < $2 and ($4::text is null or status = $4)
+       order by number desc limit $3
+     )) order by number desc`,
+    [automationId, cursor ?? Number.MAX_SAFE_INTEGER, limit, status],
   );
 
 export async function readPayload(db: Queryable, id: string): Promise<Buffer | undefined> {

@@ -57,9 +57,27 @@ export async function purgeRuns(db: Queryable, automationId: string): Promise<bo
 /** Drops some payloads of long-finished runs. The runs stay, and so do their keys. */
 export async function prunePayloads(db: Queryable): Promise<void> {
   await db.query(
-    `update runs set payload = null where id = any(array(
-       select id from runs where payload is not null and finished_at < now() - interval '${PAYLOAD_DAYS} days'
-       order by finished_at limit ${STEP_ROWS} for update skip locked
+    `with pruned as (
+       update runs set payload = null where id = any(array(
+         select id from runs where payload is not null and finished_at < now() - interval '${PAYLOAD_DAYS} days'
+         order by finished_at limit ${STEP_ROWS} for update skip locked
+       )) returning id
+     )
+     update joined_calls set payload = null where run_id = any(array(select id from pruned))`,
+  );
+}
+
+/** Removes some runs that have outlived `keepDays`. True once none is left. An evaluation's results need all of its runs. */
+export async function pruneRuns(db: Queryable): Promise<boolean> {
+  const { rowCount } = await db.query(
+    `delete from runs where id = any(array(
+       select old.id from automations a, lateral (
+         select id from runs r
+         where automation_id = a.id and not is_kept and finished_at < now() - a.keep_days * interval '1 day'
+           and not exists (select from result_posts where run_id = r.id and status = 'pending')
+         order by finished_at limit ${STEP_ROWS} for update skip locked
+       ) old where a.origin <> 'evaluation' limit ${STEP_ROWS}
      ))`,
   );
+  return rowCount !== STEP_ROWS;
 }

@@ -6,18 +6,18 @@ import { deliveryOfError } from '../../lib/delivery.ts';
 import { gate } from '../webhooks/installation.ts';
 import { legacyAgent, legacyTask, listen, sdkAgent } from './a2a-agents.ts';
 
-const message = { messageId: 'm1', contextId: 'c1', text: 'hello' };
+const message = { messageId: 'm1', text: 'hello' };
 const { signal } = new AbortController();
 
 describe('the A2A client', () => {
   for (const binding of ['JSONRPC', 'HTTP+JSON']) {
-    it(`follows a 1.0 task over ${binding}, and finds it by context`, async () => {
+    it(`follows a 1.0 task over ${binding}, and finds it by its message`, async () => {
       const server = await sdkAgent((text) => sleep(50, `got ${text}`), binding);
       const agent = await connectByCard(server.url);
       const { taskId }: any = await agent.send(message, signal);
       assert.deepEqual(await agent.follow(taskId, signal), { state: 'completed', text: 'got hello' });
-      assert.equal(await agent.find('c1'), taskId);
-      assert.equal(await agent.find('c2'), undefined);
+      assert.equal(await agent.find('m1'), taskId);
+      assert.equal(await agent.find('m2'), undefined);
       await assert.rejects(agent.follow('lost', signal), { delivery: 'unknown', message: /could not follow/ });
     });
   }

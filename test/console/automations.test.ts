@@ -37,7 +37,7 @@ describe("the console's automation pages", () => {
     }
     await page.keyboard.press('Enter');
     await shows(page.getByRole('alert'), /'nowhere', which is not an env/);
-    await page.getByLabel('Env').clear();
+    await page.getByLabel(/^Env/).clear();
     await page.keyboard.press('Enter');
 
     const secret = await shown(page, 'Secret');
@@ -67,7 +67,7 @@ describe("the console's automation pages", () => {
     await shows(page.locator('main'), /Calls that made no run .* paused/);
 
     await button(page, 'Run 1').click();
-    assert.equal(await page.locator('.result').innerText(), `Looked into it. ${MARKUP}`);
+    assert.equal(await page.getByRole('dialog').locator('.result').innerText(), `Looked into it. ${MARKUP}`);
     assert.equal(await page.locator('main img, #injected').count(), 0);
     assert.ok(!(await page.content()).includes(PAYLOAD));
   });
@@ -80,11 +80,12 @@ describe("the console's automation pages", () => {
     await button(page, 'Cancel run 1').click();
     await runShows(page, 1, /cancelled/);
     await button(page, 'Replay run 1').dblclick();
-    await runShows(page, 2, /replay/);
+    await runShows(page, 2, /replay of run 1/);
     await eventually(() => assert.ok(stack.agentSite.at('/stuck')[1].text.includes(PAYLOAD)));
     assert.equal((await stack.api('GET', `/api/automations/${automation.id}/runs`)).runs.length, 2);
 
     await button(page, 'Delete').click();
+    await shows(page.getByRole('dialog'), /stops its runs/);
     await button(page.getByRole('dialog'), 'Delete').click();
     await shows(page.locator('h1'), /^Automations$/);
     assert.equal((await stack.api('GET', `/api/automations/${automation.id}`)).error, 'not-found');

@@ -13,6 +13,8 @@ import { connect, freshAddresses, scratchDir } from '../support/services.ts';
 import { eventually } from '../support/wait.ts';
 
 export const TOKEN = 'control-token';
+/** The config's `receivers`, for every gateway and worker of this process. */
+export const receivers = {};
 export const bearer = (secret) => ({ authorization: `Bearer ${secret}` });
 
 export async function request(url, init: any = {}) {
@@ -39,7 +41,14 @@ export async function httpAgent(answer: any = () => 'done', port = 0) {
 
 export async function startGateway(addresses, agents, envs: any = { exists: async () => false }, secretKey = 'key') {
   const services = await connect(addresses);
-  const options = { token: TOKEN, secretKey, agents: () => agents, publicUrl: () => url, envs };
+  const options = {
+    token: TOKEN,
+    secretKey,
+    agents: () => agents,
+    receivers: () => receivers,
+    publicUrl: () => url,
+    envs,
+  };
   const webhooks = await startWebhooks({ ...services, ...options });
   const { url } = await listen(new Koa().use(webhooks.middleware).callback());
   const { url: publicUrl } = await listen(new Koa().use(webhooks.publicMiddleware).callback());
@@ -74,6 +83,7 @@ export async function startGateway(addresses, agents, envs: any = { exists: asyn
       secret: body.webhookSecret,
       call: (payload = '', headers = {}) => post(webhookUrl, payload, { ...bearer(body.webhookSecret), ...headers }),
       patch: (change) => api('PATCH', `/${id}`, change, token),
+      view: async () => (await api('GET', `/${id}`, undefined, token)).body.automation,
       /** Oldest first, as are `reasons`. */
       runs,
       reasons: async () =>
@@ -97,7 +107,13 @@ export async function startWorker(addresses, agents, envs: any = {}) {
   const services = await connect(addresses);
   const setting = { config: () => undefined, data: scratchDir(), publicUrl: 'http://gateway.test' };
   const backstage = () => readBackstage(services, setting);
-  const activities = createRunActivities({ ...services, agents: () => agents, envs, backstage });
+  const activities = createRunActivities({
+    ...services,
+    agents: () => agents,
+    receivers: () => receivers,
+    envs,
+    backstage,
+  });
   const worker = await startTemporalWorker(services, activities);
   let stopping;
   const stop = () => {

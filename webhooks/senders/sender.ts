@@ -1,11 +1,14 @@
 import { createHmac } from 'node:crypto';
 import { matchesHash, sha256 } from '../../lib/secrets.ts';
+import type { Delivery } from '../../store/automations/deliveries.ts';
 import { readPath } from '../../triggers/paths.ts';
 import type { Call } from '../call.ts';
 
+export interface Handshake extends Partial<Pick<Delivery, 'reason' | 'detail'>> {
+  answer: object | string;
+}
+
 export interface Sender {
-  /** Who makes the secret. A sender that makes its own takes none of ours. */
-  secretIssuer: 'us' | 'sender' | 'either';
   /** A request with none of these is refused before its body is read. */
   signatureHeaders: string[];
   verify(call: Call, secret: string): boolean;
@@ -13,8 +16,16 @@ export interface Sender {
   deliveryId(call: Call): string;
   /** When the call was signed, and how far from now that may be, in seconds. */
   replayWindow?(call: Call): { signedAt: number; tolerance: number } | undefined;
-  /** The answer to a call that only tests the address. */
-  handshake?(call: Call): object | undefined;
+  /** The answer to a call that asks for no run. */
+  handshake?(call: Call): Handshake | undefined;
+  /** Whether the call tests the address and need not be signed. It gets an empty 200. */
+  isProbe?(call: Call): boolean;
+  /** Whether the sender would show an answer's body to a person, and so must get an empty 200. */
+  wantsSilence?(call: Call): boolean;
+  /** Where it names the event, if the body does not. */
+  eventHeader?: string;
+  /** It does not send a call again that was answered 429 or 503. */
+  neverRetries?: true;
   /** For a sender that wants 200 rather than 202. */
   status?: 200;
 }

@@ -7,8 +7,10 @@ import {
   markSent,
   type Outcome,
   type RunRollout,
+  readJoinedCalls,
   saveAgentTask,
 } from '../../../store/automations/attempts.ts';
+import { saveFiles } from '../../../store/automations/files.ts';
 import type { Database } from '../../../store/database.ts';
 import type { Agent, AgentCall, AgentResult, StopReason } from '../agent.ts';
 import { AgentError, toAgentError } from '../errors.ts';
@@ -16,7 +18,7 @@ import { linkTo } from '../index.ts';
 import type { Backstage } from '../sandbox/backstage.ts';
 import { type AgentEnd, withGrade } from './grades.ts';
 import { type Rollout, type RunEnvs, rolloutRequestOf, withReport } from './rollouts.ts';
-import { buildTask } from './task.ts';
+import { buildTask, taskTooLong } from './task.ts';
 
 export interface AttemptTools {
   db: Database;
@@ -35,6 +37,8 @@ export interface AttemptTools {
 export interface Postponed {
   why: string;
   unsent: boolean;
+  /** For the run to show in place of `why`. */
+  cause?: string;
 }
 
 const failed = (code: RunError['code'], message: string): Outcome => ({ status: 'failed', error: { code, message } });
@@ -111,13 +115,9 @@ export class Attempt {
       }
     }
     this.rollout = rollout ? { id: rollout.id, shared: rollout.shared ?? [], task: this.run.task } : null;
-    const task = buildTask({ ...this.run, rollout }, agent.maxTaskChars);
-    if (task === undefined) {
-      return failed(
-        'task-too-long',
-        `the prompt leaves no room within the agent's maxTaskChars (${agent.maxTaskChars})`,
-      );
-    }
+    const joined = this.run.calls > 1 ? await persist(() => readJoinedCalls(db, id)) : [];
+    const task = buildTask({ ...this.run, joined, rollout }, agent.maxTaskChars);
+    if (task === undefined) return failed('task-too-long', taskTooLong(agent.maxTaskChars));
     stop.signal.throwIfAborted();
     if (!(await persist(() => markSent(db, this.hold, this.rollout)))) {
       return { why: 'the run was cancelled or passed to another worker', unsent: true };
@@ -172,7 +172,7 @@ export class Attempt {
       const why = 'the worker shut down';
       return this.sent && !this.resumable ? unknown(`${why} during the run`) : { why, unsent: !this.sent };
     }
-    const { delivery, message } = toAgentError(error);
+    const { delivery, withWords: message } = toAgentError(error);
     if (delivery === 'refused') {
       this.agentEnd = 'refused';
       return failed('agent-failed', message);
@@ -189,10 +189,15 @@ export class Attempt {
   }
 
   private retryOr(outcome: Outcome, agent: Pick<Agent, 'retrySeconds'>, why: string): Outcome | Postponed {
-    return this.run.secondsSinceStart < agent.retrySeconds ? { why, unsent: true } : outcome;
+    return this.run.secondsSinceStart < agent.retrySeconds
+      ? { why, unsent: true, cause: outcome.error?.message }
+      : outcome;
   }
 
-  private outcomeOf({ text, truncated, failure, refused }: AgentResult): Outcome {
+  private async outcomeOf({ text, files = [], truncated, failure, refused }: AgentResult): Promise<Outcome> {
+    // The agent has answered, so its time must not run out while its files are stored.
+    clearTimeout(this.timer);
+    await this.tools.persist(() => saveFiles(this.tools.db, this.run.id, files));
     this.agentEnd = refused ? 'refused' : 'ended';
     return { ...(failure ? failed('agent-failed', failure) : { status: 'succeeded' }), result: text, truncated };
   }

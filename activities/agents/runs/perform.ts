@@ -21,6 +21,9 @@ import type { Bus } from '../../../store/bus.ts';
 import type { StopReason } from '../agent.ts';
 import { Attempt, type AttemptTools } from './attempt.ts';
 
+const FIRST_RETRY_MS = 500;
+const SLOWEST_RETRY_MS = 15_000;
+
 export interface Performer extends Pick<AttemptTools, 'db' | 'agents' | 'envs' | 'backstage'> {
   bus: Bus;
   log: Logger;
@@ -83,8 +86,15 @@ async function runAttempt(performer: Performer, hold: Hold, run: HeldRun, shutdo
   });
 
   if ('why' in end) {
-    await persist(() => releaseRun(db, hold, end.unsent));
-    throw ApplicationFailure.create({ message: end.why, category: ApplicationFailureCategory.BENIGN });
+    const { why, unsent, cause = why } = end;
+    // Chosen here, so that the run can show it.
+    const retryMs = Math.min(FIRST_RETRY_MS * 2 ** (run.attempts - 1), SLOWEST_RETRY_MS);
+    await persist(() => releaseRun(db, hold, { unsent, cause, retryMs }));
+    throw ApplicationFailure.create({
+      message: why,
+      category: ApplicationFailureCategory.BENIGN,
+      nextRetryDelay: retryMs,
+    });
   }
   await persist<unknown>(() =>
     run.evaluation ? finishEvaluationRun(db, run.automationId, hold, end) : finishRun(db, hold, end),

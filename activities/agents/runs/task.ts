@@ -1,8 +1,13 @@
 import type { RunCause } from '../../../api/automations/views.ts';
-import type { HeldRun } from '../../../store/automations/attempts.ts';
+import type { HeldRun, StoredCall } from '../../../store/automations/attempts.ts';
 import type { Rollout } from './rollouts.ts';
 
-type TaskParts = Pick<HeldRun, 'prompt' | 'cause' | 'payload'> & { rollout?: Rollout };
+type TaskParts = Pick<HeldRun, 'prompt' | 'cause' | 'payload'> & {
+  event?: string | null;
+  /** The later calls of its group. */
+  joined?: StoredCall[];
+  rollout?: Rollout;
+};
 
 const CAUSES: Record<RunCause, string> = {
   webhook: 'its webhook was called',
@@ -31,19 +36,68 @@ function addressesOf({ url, sites }: Rollout): string {
   return [`Work in the environment at ${url}`, ...(lines.length > 0 ? ['Its websites:', ...lines] : [])].join('\n');
 }
 
+function fence(body: string, event?: string | null, isMarkedCut = false): string {
+  const named = event ? `<webhook-event>${escapeBody(event)}</webhook-event>\n` : '';
+  return `${named}<webhook-body${isMarkedCut ? ' cut' : ''}>\n${body}\n</webhook-body>`;
+}
+
+/** The most that each body may take of `room`, when the shorter ones leave what they don't need to the longer. */
+function fairLength(lengths: number[], room: number): number {
+  let left = room;
+  for (const [done, length] of lengths.toSorted((a, b) => a - b).entries()) {
+    const share = Math.floor(left / (lengths.length - done));
+    if (length > share) return share;
+    left -= length;
+  }
+  return room;
+}
+
+function withCalls(head: string, calls: StoredCall[], maxChars: number): string | undefined {
+  const isGroup = calls.length > 1;
+  const counted = isGroup
+    ? `${calls.length} calls share this run, and each follows in the order in which it came.\n`
+    : '';
+  const task = (warning: string, fences: string[]): string =>
+    `${head}\n\n${counted}${warning}${LABEL} ${ESCAPING}\n${fences.join('\n')}`;
+  const bodies = calls.map(({ payload, event }) => ({
+    event,
+    text: escapeBody(payload.toString().slice(0, maxChars)),
+  }));
+  const whole = task(
+    '',
+    bodies.map(({ text, event }) => fence(text, event)),
+  );
+  if (whole.length <= maxChars) return whole;
+
+  const warning = isGroup
+    ? 'A body that is marked "cut" was too long: only its start is shown.\n'
+    : `The body of ${calls[0]?.payload.length} bytes was too long and was cut: only its start is shown.\n`;
+  const room =
+    maxChars -
+    task(
+      warning,
+      bodies.map(({ event }) => fence('', event, isGroup)),
+    ).length;
+  if (room < 0) return undefined;
+  const most = fairLength(
+    bodies.map(({ text }) => text.length),
+    room,
+  );
+  return task(
+    warning,
+    bodies.map(({ text, event }) => (text.length > most ? fence(cut(text, most), event, isGroup) : fence(text, event))),
+  );
+}
+
+export const taskTooLong = (maxChars: number): string =>
+  `the prompt leaves no room within the agent's maxTaskChars (${maxChars})`;
+
 /** Undefined if even an empty body would leave the task over `maxChars`. */
-export function buildTask({ prompt, cause, payload, rollout }: TaskParts, maxChars: number): string | undefined {
+export function buildTask(parts: TaskParts, maxChars: number): string | undefined {
+  const { prompt, cause, payload, event, joined = [], rollout } = parts;
   // A task reads the same however its run began, unless a caller's text follows.
   const why = rollout?.prompt && payload === null ? '' : `This automation is running because ${CAUSES[cause]}.`;
   const head = [prompt, rollout?.prompt, rollout && addressesOf(rollout), why].filter(Boolean).join('\n\n');
   if (payload === null) return head.length <= maxChars ? head : undefined;
-
-  const fenced = (body: string, warning = ''): string =>
-    `${head}\n\n${warning}${LABEL} ${ESCAPING}\n<webhook-body>\n${body}\n</webhook-body>`;
-  const body = escapeBody(payload.toString().slice(0, maxChars));
-  if (fenced('').length + body.length <= maxChars) return fenced(body);
-
-  const warning = `The body of ${payload.length} bytes was too long and was cut: only its start is shown.\n`;
-  const charsLeft = maxChars - fenced('', warning).length;
-  return charsLeft < 0 ? undefined : fenced(cut(body, charsLeft), warning);
+  return withCalls(head, [{ payload, event }, ...joined], maxChars);
 }

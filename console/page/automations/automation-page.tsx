@@ -1,40 +1,29 @@
-import { useState } from 'preact/hooks';
 import type { AutomationView, RunView } from '../../../api/automations/views.ts';
 import { path, type ResultOf, send } from '../api.ts';
-import { count } from '../format.ts';
+import { dateAndTime } from '../format.ts';
 import { useGet } from '../resource.ts';
-import { go, href } from '../route.ts';
+import { go, href, route } from '../route.ts';
 import { ActionButton, FormButton } from '../ui/buttons.tsx';
-import { Badge, Card, Page } from '../ui/page.tsx';
-import { Loaded } from '../ui/states.tsx';
-import { Address, SecretDialog } from './address.tsx';
+import { Page } from '../ui/page.tsx';
+import { Failure, Loaded } from '../ui/states.tsx';
+import { WebhookCard } from './address.tsx';
 import { Deliveries } from './deliveries.tsx';
 import { triggerText } from './describe.ts';
+import { EditAutomation } from './editor.tsx';
+import { RunDialog } from './run-dialog.tsx';
 import { Runs } from './runs.tsx';
+import { SettingsCard } from './settings.tsx';
+import { AutomationStatus } from './status.tsx';
+import { TryAutomation } from './trial.tsx';
 
 type Props = { automation: AutomationView };
 
-function Rotate({ automation }: Props) {
-  const [secret, setSecret] = useState<string | null>(null);
-  const isShared = automation.trigger.type === 'github';
-  const target = isShared ? '/api/automations/github-secret' : path`/api/automations/${automation.id}/webhook-secret`;
-  const rotate = async () => setSecret((await send<ResultOf<'rotateWebhookSecret'>>('POST', target)).webhookSecret);
-  return (
-    <span class="last">
-      <FormButton text="Rotate secret" title="Rotate the secret?" submit="Rotate" isDangerous onSubmit={rotate}>
-        <p>
-          The old secret stops working at once{isShared && ', for every GitHub automation of this account'}. Senders are
-          refused until they have the new one.
-        </p>
-      </FormButton>
-      {secret && <SecretDialog automation={automation} secret={secret} onClose={() => setSecret(null)} />}
-    </span>
-  );
-}
-
-function Actions({ automation: { id, name, paused, managed } }: Props) {
+// Each action says what it did, so that no notice of an earlier state stays up.
+function Actions({ automation }: Props) {
+  const { id, name, paused, managed } = automation;
   const own = path`/api/automations/${id}`;
   const run = async () => `Queued run ${(await send<{ run: RunView }>('POST', `${own}/run`)).run.number}.`;
+  const toggle = () => send('PATCH', own, { paused: !paused }).then(() => (paused ? 'Resumed.' : 'Paused.'));
   async function remove(): Promise<string> {
     await send('DELETE', own);
     go('automations');
@@ -43,50 +32,71 @@ function Actions({ automation: { id, name, paused, managed } }: Props) {
   return (
     <>
       <ActionButton work={run}>Run now</ActionButton>
-      <ActionButton work={() => send('PATCH', own, { paused: !paused })}>{paused ? 'Resume' : 'Pause'}</ActionButton>
+      <TryAutomation automation={automation} />
+      <ActionButton work={toggle}>{paused ? 'Resume' : 'Pause'}</ActionButton>
       {!managed && (
-        <FormButton text="Delete" title={`Delete ${name}?`} submit="Delete" isDangerous onSubmit={remove}>
-          <p>Its address stops working, and its run history goes with it.</p>
-        </FormButton>
+        <>
+          <EditAutomation automation={automation} />
+          <FormButton text="Delete" title={`Delete ${name}?`} submit="Delete" isDangerous onSubmit={remove}>
+            <p>
+              This stops its runs that are under way, and drops those that wait and any result that has yet to be
+              posted. Nothing starts it again, and its run history goes with it.
+            </p>
+          </FormButton>
+        </>
       )}
     </>
   );
 }
 
-const Facts = ({ automation: { trigger, agent, env, limits, managed } }: Props) => (
+const Facts = ({ automation }: Props) => (
   <>
-    <span>{triggerText(trigger)}</span>
-    <span>Agent {agent}</span>
-    {env && (
+    <span>{triggerText(automation)}</span>
+    <span>Agent {automation.agent}</span>
+    {automation.env && (
       <span>
-        In a rollout of <a href={href('envs', env)}>{env}</a>
+        In a rollout of <a href={href('envs', automation.env)}>{automation.env}</a>
       </span>
     )}
-    <span>
-      {limits.concurrency} at once, {count(limits.perHour)} an hour
-    </span>
-    {managed && <span>From the config file</span>}
+    {automation.managed && <span>From the config file; edit it there</span>}
   </>
 );
 
-const Details = ({ automation }: Props) => (
-  <>
-    <div class="columns">
-      {automation.webhookUrl && (
-        <Card title="Webhook" aside={automation.rotatable && <Rotate automation={automation} />}>
-          <div class="stack padded">
-            <Address automation={automation} />
-          </div>
-        </Card>
-      )}
-      <Card title="Prompt">
-        <p class="prompt lines padded">{automation.prompt}</p>
-      </Card>
+function NewestFailure({ automation: { id, failure } }: Props) {
+  if (!failure) return null;
+  const dismiss = () => send('POST', path`/api/automations/${id}/dismiss-failures`).then(() => 'Failures dismissed.');
+  return (
+    <div class="newest-failure">
+      <Failure message={`${dateAndTime(failure.at)} · ${failure.message}`}>
+        <span class="cluster">
+          {failure.runId && <a href={href('automations', id, failure.runId)}>Open the run</a>}
+          {failure.dismissible && <ActionButton work={dismiss}>Dismiss failures</ActionButton>}
+        </span>
+      </Failure>
     </div>
-    <Runs id={automation.id} />
-    <Deliveries id={automation.id} />
-  </>
-);
+  );
+}
+
+function Details({ automation }: Props) {
+  const runId = route.use()[2];
+  return (
+    <>
+      <NewestFailure automation={automation} />
+      {automation.warnings.map((warning) => (
+        <p key={warning} class="caution">
+          {warning}
+        </p>
+      ))}
+      <div class="halves">
+        {automation.webhookUrl && <WebhookCard automation={automation} />}
+        <SettingsCard automation={automation} />
+      </div>
+      <Runs id={automation.id} />
+      <Deliveries id={automation.id} />
+      {runId && <RunDialog key={runId} automationId={automation.id} runId={runId} />}
+    </>
+  );
+}
 
 export function AutomationPage({ id }: { id: string }) {
   const found = useGet<ResultOf<'getAutomation'>>(path`/api/automations/${id}`, 3000);
@@ -94,7 +104,7 @@ export function AutomationPage({ id }: { id: string }) {
   return (
     <Page
       title={automation?.name ?? 'Automation'}
-      badge={automation && <Badge>{automation.paused ? 'paused' : 'active'}</Badge>}
+      badge={automation && <AutomationStatus automation={automation} />}
       facts={automation && <Facts automation={automation} />}
       actions={automation && <Actions automation={automation} />}
     >

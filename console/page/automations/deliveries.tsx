@@ -10,18 +10,20 @@ export function Deliveries({ id }: { id: string }) {
   if (shown.length === 0) return null;
   return (
     <Card title="Calls that made no run">
-      <Table columns={['Received', 'Reason', 'Payload', 'Detail']}>
-        {shown.map(({ at, reason, payloadBytes, detail }, index) => (
-          <tr key={index}>
-            <td class="muted">{dateAndTime(at)}</td>
-            <td>
-              <Badge>{reason}</Badge>
-            </td>
-            <td>{payloadBytes !== null && bytes(payloadBytes)}</td>
-            <td>{detail}</td>
-          </tr>
-        ))}
-      </Table>
+      <div class="folding">
+        <Table columns={['Received', 'Reason', 'Payload', 'Detail']}>
+          {shown.map(({ at, reason, payloadBytes, detail }, index) => (
+            <tr key={index}>
+              <td class="muted">{dateAndTime(at)}</td>
+              <td>
+                <Badge>{reason}</Badge>
+              </td>
+              <td class="tight">{payloadBytes !== null && bytes(payloadBytes)}</td>
+              <td class="rest">{detail}</td>
+            </tr>
+          ))}
+        </Table>
+      </div>
       {more}
     </Card>
   );

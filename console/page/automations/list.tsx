@@ -1,27 +1,44 @@
 import type { AutomationView } from '../../../api/automations/views.ts';
+import { shorten } from '../../../triggers/labels.ts';
 import type { ResultOf } from '../api.ts';
-import { count } from '../format.ts';
+import { count, dateAndTime } from '../format.ts';
 import { useGet } from '../resource.ts';
 import { href } from '../route.ts';
-import { Badge, Page, Table } from '../ui/page.tsx';
+import { Page, Table } from '../ui/page.tsx';
 import { PAGE_SIZE, Pager, usePaging } from '../ui/pager.tsx';
 import { Empty, Loaded } from '../ui/states.tsx';
 import { triggerText } from './describe.ts';
-import { NewAutomation } from './new-automation.tsx';
+import { NewAutomation } from './editor.tsx';
+import { AutomationStatus } from './status.tsx';
 
-const AutomationRow = ({ automation }: { automation: AutomationView }) => (
-  <tr>
-    <td>
-      <a href={href('automations', automation.id)}>{automation.name}</a>
-    </td>
-    <td>
-      <Badge>{automation.paused ? 'paused' : 'active'}</Badge>
-    </td>
-    <td>{triggerText(automation.trigger)}</td>
-    <td>{automation.agent}</td>
-    <td>{count(automation.waiting)}</td>
-  </tr>
-);
+const SHOWN_CHARS = 200;
+
+function AutomationRow({ automation }: { automation: AutomationView }) {
+  const { id, name, agent, waiting, nextRunAt, failure, warnings } = automation;
+  const failureText = failure && `${dateAndTime(failure.at)} · ${shorten(failure.message, SHOWN_CHARS)}`;
+  return (
+    <tr>
+      <td>
+        <a href={href('automations', id)}>{name}</a>
+      </td>
+      <td>
+        <AutomationStatus automation={automation} />
+      </td>
+      <td class="rest">
+        <p>{triggerText(automation)}</p>
+        {nextRunAt && <p class="muted">Next run {dateAndTime(nextRunAt)}</p>}
+        {failure && <p class="failing">{failureText}</p>}
+        {warnings.map((warning) => (
+          <p key={warning} class="warning">
+            {warning}
+          </p>
+        ))}
+      </td>
+      <td data-label="Agent">{agent}</td>
+      <td data-label="Runs waiting">{count(waiting)}</td>
+    </tr>
+  );
+}
 
 export function AutomationList() {
   const paging = usePaging<string>();
@@ -30,12 +47,12 @@ export function AutomationList() {
   const actions = list.data && (
     <>
       <Pager paging={paging} older={list.data.next} />
-      <NewAutomation agents={list.data.agents} />
+      <NewAutomation agents={list.data.agents} receivers={list.data.receivers} />
     </>
   );
   return (
     <Page title="Automations" actions={actions}>
-      <section class="card">
+      <section class="card folding">
         <Loaded from={list}>
           {({ automations }) =>
             automations.length === 0 ? (

@@ -2,60 +2,61 @@ import { useState } from 'preact/hooks';
 import type { RunView } from '../../../api/automations/views.ts';
 import { shorten } from '../../../triggers/labels.ts';
 import { path, type ResultOf, send } from '../api.ts';
-import { asText, bytes, dateAndTime, duration, plural } from '../format.ts';
+import { bytes, dateAndTime, duration } from '../format.ts';
 import { useGet } from '../resource.ts';
-import { href } from '../route.ts';
+import { go } from '../route.ts';
 import { ActionButton } from '../ui/buttons.tsx';
-import { Report } from '../ui/dialog.tsx';
-import { WorkflowLink } from '../ui/links.tsx';
-import { Badge, Card, Table } from '../ui/page.tsx';
+import { Card, Table } from '../ui/page.tsx';
 import { Pager, usePaging } from '../ui/pager.tsx';
-import { Empty, Failure, Loaded } from '../ui/states.tsx';
+import { Empty, Loaded } from '../ui/states.tsx';
+import { causeText, waitText } from './describe.ts';
+import { RunStatus } from './status.tsx';
 
 /** Each run comes with its whole result. */
 const RUNS_PER_PAGE = 20;
+const SHOWN_CHARS = 160;
 
-function outcomeText({ error, result }: RunView): string {
-  if (error || typeof result === 'string') return shorten(error?.message ?? String(result), 200);
-  return result ? `Settled as ${result.valid ? 'valid' : 'invalid'}` : '';
+function resultText({ result }: RunView): string {
+  if (result === null || typeof result === 'string') return result ?? '';
+  const verdict = result.outcome ? `Grade: ${result.outcome}` : `Settled as ${result.valid ? 'valid' : 'invalid'}`;
+  return `${verdict}. ${result.agentResult ?? ''}`;
 }
 
-const RunDetails = ({ run, onClose }: { run: RunView; onClose(): void }) => (
-  <Report title={`Run ${run.number}`} onClose={onClose}>
-    <div class="facts">
-      <Badge>{run.status}</Badge>
-      <span>{plural(run.attempts, 'attempt')}</span>
-      {run.rolloutId && <a href={href('envs', run.rolloutId)}>Its rollout</a>}
-      {run.attempts > 0 && <WorkflowLink id={run.workflowId} />}
-    </div>
-    {run.error && <Failure message={`${run.error.code}: ${run.error.message}`} />}
-    {run.result && <pre class="result">{asText(run.result)}</pre>}
-    {run.resultTruncated && <p class="muted">The agent's answer was longer, and was cut.</p>}
-  </Report>
-);
+function Outcome({ run }: { run: RunView }) {
+  const postError = run.onFinish?.attempts.at(-1)?.error;
+  return (
+    <>
+      <p class={run.error ? 'failing' : undefined}>
+        {waitText(run) ?? shorten(run.error?.message ?? resultText(run), SHOWN_CHARS)}
+      </p>
+      {postError && <p class="failing">Not posted: {postError}</p>}
+    </>
+  );
+}
 
-function RunRow({ run, onOpen }: { run: RunView; onOpen(): void }) {
-  const own = path`/api/automations/${run.automationId}/runs/${run.id}`;
-  const replay = async () => `Queued run ${(await send<{ run: RunView }>('POST', `${own}/replay`)).run.number}.`;
-  const { number, startedAt, finishedAt } = run;
+function RunRow({ run }: { run: RunView }) {
+  const { automationId, id, number, startedAt, finishedAt } = run;
+  const own = path`/api/automations/${automationId}/runs/${id}`;
+  const replay = async () =>
+    `Queued run ${(await send<{ run: RunView }>('POST', `${own}/replay`)).run.number}, a replay of run ${number}.`;
+  const cancel = () => send('POST', `${own}/cancel`).then(() => `Asked run ${number} to stop.`);
   return (
     <tr>
       <td>
-        <button type="button" class="link" onClick={onOpen}>
+        <button type="button" class="link" onClick={() => go('automations', automationId, id)}>
           Run {number}
         </button>
       </td>
       <td>
-        <Badge>{run.cancelRequested && !finishedAt ? 'cancelling' : run.status}</Badge>
+        <RunStatus run={run} />
       </td>
-      <td>
-        {run.replayOf ? 'replay' : run.cause}
-        {run.resent > 0 && <span class="muted">, re-sent {plural(run.resent, 'time')}</span>}
-      </td>
+      <td class="tight">{causeText(run)}</td>
       <td class="muted">{dateAndTime(run.createdAt)}</td>
       <td class="tight">{startedAt && finishedAt && duration(Date.parse(finishedAt) - Date.parse(startedAt))}</td>
       <td class="tight">{run.payloadBytes !== null && bytes(run.payloadBytes)}</td>
-      <td class="clipped">{outcomeText(run)}</td>
+      <td class="rest">
+        <Outcome run={run} />
+      </td>
       <td class="tight">
         {/* Keyed apart, so that the focus on Cancel never passes to Replay. */}
         {finishedAt ? (
@@ -63,7 +64,7 @@ function RunRow({ run, onOpen }: { run: RunView; onOpen(): void }) {
             Replay
           </ActionButton>
         ) : (
-          <ActionButton key="cancel" work={() => send('POST', `${own}/cancel`)} label={`Cancel run ${number}`}>
+          <ActionButton key="cancel" work={cancel} label={`Cancel run ${number}`}>
             Cancel
           </ActionButton>
         )}
@@ -74,26 +75,42 @@ function RunRow({ run, onOpen }: { run: RunView; onOpen(): void }) {
 
 export function Runs({ id }: { id: string }) {
   const paging = usePaging<string>();
-  const query = { cursor: paging.cursor, limit: RUNS_PER_PAGE };
-  const [opened, setOpened] = useState<RunView>();
+  const [status, setStatus] = useState<'failed'>();
+  const query = { cursor: paging.cursor, limit: RUNS_PER_PAGE, status };
   const history = useGet<ResultOf<'listRuns'>>(path`/api/automations/${id}/runs`, 1500, query);
-  const shown = history.data?.runs.find((run) => run.id === opened?.id) ?? opened;
+  function show(wanted: typeof status): void {
+    setStatus(wanted);
+    paging.setTrail([]);
+  }
+  const aside = (
+    <>
+      <fieldset class="segments" aria-label="Runs to show">
+        {([undefined, 'failed'] as const).map((each) => (
+          <button key={each} type="button" aria-pressed={each === status} onClick={() => show(each)}>
+            {each ? 'Failed' : 'All'}
+          </button>
+        ))}
+      </fieldset>
+      <Pager paging={paging} older={history.data?.next} />
+    </>
+  );
   return (
-    <Card title="Runs" aside={<Pager paging={paging} older={history.data?.next} />}>
+    <Card title="Runs" aside={aside}>
       <Loaded from={history}>
         {({ runs }) =>
           runs.length === 0 ? (
-            <Empty title="No runs yet">Start one with Run now.</Empty>
+            <Empty title={status ? 'No run has failed' : 'No runs yet'}>{!status && 'Start one with Run now.'}</Empty>
           ) : (
-            <Table columns={['Run', 'Status', 'Cause', 'Created', 'Took', 'Payload', 'Result', 'Action']}>
-              {runs.map((run) => (
-                <RunRow key={run.id} run={run} onOpen={() => setOpened(run)} />
-              ))}
-            </Table>
+            <div class="folding">
+              <Table columns={['Run', 'Status', 'Cause', 'Created', 'Took', 'Payload', 'Result', 'Action']}>
+                {runs.map((run) => (
+                  <RunRow key={run.id} run={run} />
+                ))}
+              </Table>
+            </div>
           )
         }
       </Loaded>
-      {shown && <RunDetails run={shown} onClose={() => setOpened(undefined)} />}
     </Card>
   );
 }
