@@ -82,12 +82,6 @@ function isEncodedForm(text: string): boolean {
   }
 }
 
-/** A body that cannot be unpacked is judged as it came. */
-async function unpack(body: Buffer, encoding: string, limit: number): Promise<Buffer | 'too large'> {
-  const unpacking = own(UNPACKERS, encoding.toLowerCase())?.(body, { maxOutputLength: limit });
-  return unpacking?.catch(({ code }) => (code === 'ERR_BUFFER_TOO_LARGE' ? 'too large' : body)) ?? body;
-}
-
 /** Undefined if the body is over `limit`, packed or unpacked. Any rest of it stays unread. */
 export async function readCall({ req, res }: Context, limit: number): Promise<Call | undefined> {
   const memory = new BodyMemory('webhooks');
@@ -95,11 +89,15 @@ export async function readCall({ req, res }: Context, limit: number): Promise<Ca
   const sent = await memory.read(req, limit);
   if (sent === 'cut off') throw new ApiError('invalid-request', 'the body ended early');
   if (sent === 'too large') return undefined;
-  const encoding = req.headers['content-encoding'] ?? '';
+  const unpack = own(UNPACKERS, req.headers['content-encoding']?.toLowerCase() ?? '');
   // Taken beforehand, since a few bytes can unpack to the whole limit.
-  if (sent === 'no memory' || (encoding && !memory.take(limit))) throw new ApiError('unavailable', NO_MEMORY);
-  const body = await unpack(sent, encoding, limit);
-  return body === 'too large' ? undefined : new Call(req.headers, body, body === sent ? undefined : sent);
+  if (sent === 'no memory' || (unpack && !memory.take(limit))) throw new ApiError('unavailable', NO_MEMORY);
+  if (!unpack) return new Call(req.headers, sent);
+  return unpack(sent, { maxOutputLength: limit }).then(
+    (body) => new Call(req.headers, body, sent),
+    // A body that cannot be unpacked is judged as it came.
+    ({ code }) => (code === 'ERR_BUFFER_TOO_LARGE' ? undefined : new Call(req.headers, sent)),
+  );
 }
 
 /** The secret that the request carries, if it is the right one. A proxy may have added a bearer of its own. */

@@ -107,8 +107,9 @@ export function managementHandlers(parts: Parts): Handlers {
       await checkNames(parts, account, body);
       return commit((tx) => save(tx, vault, withDefaults(account.id, body)));
     },
-    async listAutomations({ account, query: { limit, cursor } }) {
-      const found = await listAutomations(db, account.id, { limit: limit + 1, cursor });
+    async listAutomations({ account, query }) {
+      const { limit } = query;
+      const found = await listAutomations(db, account.id, { ...query, limit: limit + 1 });
       const next = found.length > limit ? String(found[limit - 1]?.seq) : null;
       const receivers = Object.values(parts.receivers()).map(({ prefix }) => prefix);
       return {

@@ -1,4 +1,5 @@
 // An automation as the API shows it.
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { emitterEventNames } from '@octokit/webhooks';
 import cronstrue from 'cronstrue';
 import { fieldsOf, needsBothDays } from '../api/automations/cron.ts';
@@ -63,5 +64,11 @@ function viewOf(parts: Parts, automation: Automation, health?: Health): Automati
 export async function viewsOf(parts: Parts, automations: Automation[]): Promise<AutomationView[]> {
   const ids = automations.map(({ id }) => id);
   const health = await readHealth(parts.db, ids);
-  return automations.map((automation) => viewOf(parts, automation, health.get(automation.id)));
+  const views: AutomationView[] = [];
+  for (const automation of automations) {
+    views.push(viewOf(parts, automation, health.get(automation.id)));
+    // A schedule takes a millisecond or two, and a page of them must not hold up other requests.
+    if (automation.trigger.type === 'schedule') await nextTurn();
+  }
+  return views;
 }

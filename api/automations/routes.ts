@@ -71,7 +71,9 @@ export const managementRoutes = {
     path: AUTOMATIONS_PATH,
     summary: "List the account's automations, newest first",
     access: 'account',
-    query: paging,
+    query: paging.extend({
+      failing: z.literal('true', "must be 'true'").optional().describe('Only those with a `failure`.'),
+    }),
     response: z.object({
       automations: z.array(automationViewSchema),
       next,
@@ -150,7 +152,13 @@ export const managementRoutes = {
     path: `${ONE}/runs`,
     summary: 'List runs, newest first',
     access: 'account',
-    query: paging.extend({ status: z.enum(RUN_STATUSES, `must be one of ${RUN_STATUSES.join(', ')}`).optional() }),
+    query: paging.extend({
+      status: z.enum(RUN_STATUSES, `must be one of ${RUN_STATUSES.join(', ')}`).optional(),
+      post: z
+        .literal('failing', "must be 'failing'")
+        .optional()
+        .describe('Only runs whose last attempt to post the result failed.'),
+    }),
     response: z.object({ runs: z.array(runViewSchema), next }),
   },
   getRun: { method: 'GET', path: RUN, summary: 'Read a run', access: 'account', response: oneRun },

@@ -2,6 +2,7 @@ import type { AutomationTrigger } from '../../api/automations/schema.ts';
 import type { AutomationView } from '../../api/automations/views.ts';
 import type { Queryable } from '../database.ts';
 import { lockOperator } from './accounts.ts';
+import { FAILURES } from './failures.ts';
 import { isId } from './ids.ts';
 import { requestSync } from './syncs.ts';
 
@@ -56,7 +57,7 @@ const COLUMNS = `id, account_id as "accountId", seq, version, name, prompt, agen
 const OWN = "account_id = $1 and origin <> 'evaluation'";
 
 const select = async (db: Queryable, clauses: string, values: unknown[] = []): Promise<Automation[]> =>
-  (await db.query(`select ${COLUMNS} from automations ${clauses}`, values)).rows;
+  (await db.query(`select ${COLUMNS} from automations a ${clauses}`, values)).rows;
 
 export const readAutomations = (db: Queryable, ids: string[]): Promise<Automation[]> =>
   select(db, 'where id = any($1)', [ids]);
@@ -72,8 +73,12 @@ export async function readOwnAutomation(
   return (await select(db, `where ${OWN} and id = $2 ${lock ? 'for update' : ''}`, [accountId, id]))[0];
 }
 
-export const listAutomations = (db: Queryable, accountId: string, { limit, cursor }: Page): Promise<Automation[]> =>
-  select(db, `where ${OWN} and seq < $2 order by seq desc limit $3`, [
+export const listAutomations = (
+  db: Queryable,
+  accountId: string,
+  { limit, cursor, failing }: Page & { failing?: 'true' },
+): Promise<Automation[]> =>
+  select(db, `where ${OWN} and seq < $2 ${failing ? `and exists (${FAILURES})` : ''} order by seq desc limit $3`, [
     accountId,
     cursor ?? Number.MAX_SAFE_INTEGER,
     limit,

@@ -1,4 +1,5 @@
 import type { DeliveryView } from '../../api/automations/views.ts';
+import { own } from '../../lib/issues.ts';
 import type { Queryable } from '../database.ts';
 
 export interface Delivery {
@@ -6,6 +7,16 @@ export interface Delivery {
   detail?: string;
   payloadBytes?: number;
 }
+
+/** The reasons for which a call that should have made a run made none. */
+export const LOST_CALLS: Partial<Record<DeliveryView['reason'], string>> = {
+  'too-large': 'the body was too large',
+  'invalid-utf8': 'the body was not UTF-8',
+  'key-reused': 'its key had been used for another body',
+  'backlog-full': 'the backlog was full',
+  expired: 'its signature was too old',
+  'rate-limited': 'the sender is dropping events',
+};
 
 /** With a `version`, records nothing and gives false unless the owner is an automation still at that version. */
 export async function recordDelivery(
@@ -28,5 +39,9 @@ export async function listDeliveries(db: Queryable, ownerIds: string[]): Promise
      from deliveries where owner_id = any($1) order by seq desc`,
     [ownerIds],
   );
-  return rows.map((row) => ({ ...row, at: row.at.toISOString() }));
+  return rows.map((row) => ({
+    ...row,
+    at: row.at.toISOString(),
+    detail: row.detail ?? own(LOST_CALLS, row.reason) ?? null,
+  }));
 }

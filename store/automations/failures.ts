@@ -1,6 +1,8 @@
 // What has gone wrong with an automation, from wherever that is recorded.
-import type { AutomationView, DeliveryView } from '../../api/automations/views.ts';
+import pg from 'pg';
+import type { AutomationView } from '../../api/automations/views.ts';
 import type { Queryable } from '../database.ts';
+import { LOST_CALLS } from './deliveries.ts';
 import { isoTime } from './values.ts';
 import { NO_WORKER } from './waits.ts';
 
@@ -10,15 +12,9 @@ export type Refused = NonNullable<AutomationView['refused']>;
 const MAX_MESSAGE_CHARS = 500;
 const MAX_COUNT = 1_000_000_000;
 
-/** The reasons for which a call that should have made a run made none. */
-const LOST_CALLS: Partial<Record<DeliveryView['reason'], string>> = {
-  'too-large': 'the body was too large',
-  'invalid-utf8': 'the body was not UTF-8',
-  'key-reused': 'its key had been used for another body',
-  'backlog-full': 'the backlog was full',
-  expired: 'its signature was too old',
-  'rate-limited': 'the sender is dropping events',
-};
+const LOST = `${pg.escapeLiteral(JSON.stringify(LOST_CALLS))}::jsonb`;
+/** Calls to a GitHub address are recorded for its account. */
+const OWNERS = 'array[a.id, case when a.github is not null then a.account_id end]';
 
 /** Each gives the newest of its kind for the automation `a`, as at, message, run and dismissible. */
 const KINDS = [
@@ -35,11 +31,14 @@ const KINDS = [
   `select failed_at, format('The result of run %s was not delivered: %s', number, p.attempts -> -1 ->> 'error'), r.id, true
    from result_posts p join runs r on r.id = p.run_id where p.automation_id = a.id and failed_at > a.dismissed_at
    order by failed_at desc`,
-  `select at, format('A call made no run: %s', coalesce(detail, $2::jsonb ->> reason)), null::uuid, true from deliveries
-   where owner_id = any(owners) and $2::jsonb ? reason and at > a.dismissed_at order by at desc`,
+  `select at, format('A call made no run: %s', coalesce(detail, ${LOST} ->> reason)), null::uuid, true from deliveries
+   where owner_id = any(${OWNERS}) and ${LOST} ? reason and at > a.dismissed_at order by at desc`,
   `select last_at, format('A call was refused: %s', last_cause), null::uuid, true from refused_calls
-   where owner_id = any(owners) and last_at > a.dismissed_at order by last_at desc`,
+   where owner_id = any(${OWNERS}) and last_at > a.dismissed_at order by last_at desc`,
 ];
+
+/** Has a row if the automation `a` is failing. */
+export const FAILURES: string = KINDS.map((kind) => `(${kind} limit 1)`).join(' union all ');
 
 export async function readHealth(db: Queryable, ids: string[]): Promise<Map<string, Health>> {
   const { rows } = await db.query(
@@ -47,15 +46,14 @@ export async function readHealth(db: Queryable, ids: string[]): Promise<Map<stri
        select json_build_object(
          'at', ${isoTime('at')}, 'message', left(message, ${MAX_MESSAGE_CHARS}), 'runId', run, 'dismissible', dismissible
        )
-       from (${KINDS.map((kind) => `(${kind} limit 1)`).join(' union all ')}) kinds (at, message, run, dismissible)
+       from (${FAILURES}) kinds (at, message, run, dismissible)
        order by at desc limit 1
      ) as failure, (
        select json_build_object('count', count, 'lastAt', ${isoTime('last_at')}, 'lastCause', last_cause)
-       from refused_calls where owner_id = any(owners) order by last_at desc limit 1
+       from refused_calls where owner_id = any(${OWNERS}) order by last_at desc limit 1
      ) as refused
-     from automations a, lateral (select array[a.id, case when a.github is not null then a.account_id end] as owners) o
-     where a.id = any($1)`,
-    [ids, JSON.stringify(LOST_CALLS)],
+     from automations a where a.id = any($1)`,
+    [ids],
   );
   return new Map(rows.map(({ id, ...health }) => [id, health]));
 }

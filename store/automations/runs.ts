@@ -38,12 +38,13 @@ export async function readRun(db: Queryable, automationId: string, id: string): 
 export const listRuns = (
   db: Queryable,
   automationId: string,
-  { limit, cursor, status }: Page & { status?: RunView['status'] },
+  { limit, cursor, status, post }: Page & { status?: RunView['status']; post?: 'failing' },
 ): Promise<RunView[]> =>
   select(
     db,
     `where r.id = any(array(
        select id from runs where automation_id = $1 and number < $2 and ($4::text is null or status = $4)
+         ${post ? 'and id in (select run_id from result_posts where automation_id = $1 and failed_at is not null)' : ''}
        order by number desc limit $3
      )) order by number desc`,
     [automationId, cursor ?? Number.MAX_SAFE_INTEGER, limit, status],

@@ -25,6 +25,7 @@ describe("a run's result", () => {
     return { ...receiver, hook, postOf };
   }
   const cancel = (hook, run) => gateway.api('POST', `/${hook.id}/runs/${run.id}/cancel`);
+  const unposted = async ({ id }) => (await gateway.api('GET', `/${id}/runs?post=failing`)).body.runs;
   const workflowOf = ({ id }) => gateway.temporal.workflow.getHandle(`post-${id}`);
 
   it('is posted, signed, until it is taken, and the run shows each attempt', async () => {
@@ -48,7 +49,7 @@ describe("a run's result", () => {
       [type, data.automation, data.run.result, path],
       ['run.succeeded', { id: hook.id, name: 'triage' }, 'private-result', '/hooks/a?key=private-key'],
     );
-    assert.equal((await hook.view()).failure, null);
+    assert.deepEqual([(await hook.view()).failure, await unposted(hook)], [null, []]);
 
     await workflowOf(posts[0]).result();
     const history = JSON.stringify(await workflowOf(posts[0]).fetchHistory(), (_, value) =>
@@ -129,6 +130,7 @@ describe("a run's result", () => {
     delete receivers[unlisted.url];
     for (const { hook } of [gone, tired, unlisted, dropped]) await hook.call();
     assert.equal((await gone.postOf('failed', 1)).attempts.length, 1);
+    assert.equal((await unposted(gone.hook)).length, 1);
     assert.match((await tired.postOf('pending', 1)).attempts[0].error, /no answer came from the receiver/);
     await gateway.db.query('update result_posts set tries = 9 where automation_id = $1', [tired.hook.id]);
     await dropped.postOf('pending', 1);

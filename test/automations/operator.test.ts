@@ -216,6 +216,8 @@ describe('an operator', function () {
       });
     }
     assert.ok(await page.locator('.table').evaluate((table) => table.scrollWidth <= table.clientWidth));
+    await button(page, 'Failing').click();
+    await eventually(async () => assert.equal(await page.getByRole('link', { name: 'graded' }).count(), 0));
     await page.getByRole('link', { name: 'crashing' }).click();
     await page.getByRole('link', { name: 'Open the run' }).click();
     assert.ok((await dialog().getByRole('alert').innerText()).endsWith(TRACE));
@@ -227,7 +229,12 @@ describe('an operator', function () {
     await shows(main(), /retrying .*Waiting: could not reach the agent \(ECONNREFUSED\)\. Next try/);
     await unreachable.delete();
     await open('automations', unposted.id);
-    await button(page, 'Run 1').click();
+    await button(page, 'Not posted').click();
+    await shows(main(), /Not posted: the receiver answered HTTP 410/);
+    await page
+      .getByRole('button', { name: /^Run \d/ })
+      .first()
+      .click();
     assert.equal(await dialog().locator('.result').innerText(), LONG);
   });
 });

@@ -197,7 +197,7 @@ export class Attempt {
   private async outcomeOf({ text, files = [], truncated, failure, refused }: AgentResult): Promise<Outcome> {
     // The agent has answered, so its time must not run out while its files are stored.
     clearTimeout(this.timer);
-    await this.tools.persist(() => saveFiles(this.tools.db, this.run.id, files));
+    if (files.length > 0) await this.tools.persist(() => saveFiles(this.tools.db, this.run.id, files));
     this.agentEnd = refused ? 'refused' : 'ended';
     return { ...(failure ? failed('agent-failed', failure) : { status: 'succeeded' }), result: text, truncated };
   }

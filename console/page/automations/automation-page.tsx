@@ -91,7 +91,7 @@ function Details({ automation }: Props) {
         {automation.webhookUrl && <WebhookCard automation={automation} />}
         <SettingsCard automation={automation} />
       </div>
-      <Runs id={automation.id} />
+      <Runs automation={automation} />
       <Deliveries id={automation.id} />
       {runId && <RunDialog key={runId} automationId={automation.id} runId={runId} />}
     </>

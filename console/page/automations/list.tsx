@@ -10,6 +10,7 @@ import { Empty, Loaded } from '../ui/states.tsx';
 import { triggerText } from './describe.ts';
 import { NewAutomation } from './editor.tsx';
 import { AutomationStatus } from './status.tsx';
+import { useViews } from './views.tsx';
 
 const SHOWN_CHARS = 200;
 
@@ -43,9 +44,11 @@ function AutomationRow({ automation }: { automation: AutomationView }) {
 export function AutomationList() {
   const paging = usePaging<string>();
   const { cursor } = paging;
-  const list = useGet<ResultOf<'listAutomations'>>('/api/automations', 3000, { cursor, limit: PAGE_SIZE });
+  const [view, views] = useViews({ Failing: { failing: 'true' } }, paging);
+  const list = useGet<ResultOf<'listAutomations'>>('/api/automations', 3000, { cursor, limit: PAGE_SIZE, ...view });
   const actions = list.data && (
     <>
+      {(view || list.data.automations.length > 0) && views}
       <Pager paging={paging} older={list.data.next} />
       <NewAutomation agents={list.data.agents} receivers={list.data.receivers} />
     </>
@@ -56,7 +59,9 @@ export function AutomationList() {
         <Loaded from={list}>
           {({ automations }) =>
             automations.length === 0 ? (
-              <Empty title="No automations">An automation starts an agent run from a webhook or a schedule.</Empty>
+              <Empty title={view ? 'No automation is failing' : 'No automations'}>
+                {!view && 'An automation starts an agent run from a webhook or a schedule.'}
+              </Empty>
             ) : (
               <Table columns={['Name', 'Status', 'Started by', 'Agent', 'Runs waiting']}>
                 {automations.map((automation) => (

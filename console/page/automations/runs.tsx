@@ -1,5 +1,4 @@
-import { useState } from 'preact/hooks';
-import type { RunView } from '../../../api/automations/views.ts';
+import type { AutomationView, RunView } from '../../../api/automations/views.ts';
 import { shorten } from '../../../triggers/labels.ts';
 import { path, type ResultOf, send } from '../api.ts';
 import { bytes, dateAndTime, duration } from '../format.ts';
@@ -11,6 +10,7 @@ import { Pager, usePaging } from '../ui/pager.tsx';
 import { Empty, Loaded } from '../ui/states.tsx';
 import { causeText, waitText } from './describe.ts';
 import { RunStatus } from './status.tsx';
+import { useViews } from './views.tsx';
 
 /** Each run comes with its whole result. */
 const RUNS_PER_PAGE = 20;
@@ -73,24 +73,15 @@ function RunRow({ run }: { run: RunView }) {
   );
 }
 
-export function Runs({ id }: { id: string }) {
+export function Runs({ automation: { id, onFinish } }: { automation: AutomationView }) {
   const paging = usePaging<string>();
-  const [status, setStatus] = useState<'failed'>();
-  const query = { cursor: paging.cursor, limit: RUNS_PER_PAGE, status };
+  const unposted = onFinish && { 'Not posted': { post: 'failing' } };
+  const [view, views] = useViews({ Failed: { status: 'failed' }, ...unposted }, paging);
+  const query = { cursor: paging.cursor, limit: RUNS_PER_PAGE, ...view };
   const history = useGet<ResultOf<'listRuns'>>(path`/api/automations/${id}/runs`, 1500, query);
-  function show(wanted: typeof status): void {
-    setStatus(wanted);
-    paging.setTrail([]);
-  }
   const aside = (
     <>
-      <fieldset class="segments" aria-label="Runs to show">
-        {([undefined, 'failed'] as const).map((each) => (
-          <button key={each} type="button" aria-pressed={each === status} onClick={() => show(each)}>
-            {each ? 'Failed' : 'All'}
-          </button>
-        ))}
-      </fieldset>
+      {views}
       <Pager paging={paging} older={history.data?.next} />
     </>
   );
@@ -99,7 +90,7 @@ export function Runs({ id }: { id: string }) {
       <Loaded from={history}>
         {({ runs }) =>
           runs.length === 0 ? (
-            <Empty title={status ? 'No run has failed' : 'No runs yet'}>{!status && 'Start one with Run now.'}</Empty>
+            <Empty title={view ? 'No such runs' : 'No runs yet'}>{!view && 'Start one with Run now.'}</Empty>
           ) : (
             <div class="folding">
               <Table columns={['Run', 'Status', 'Cause', 'Created', 'Took', 'Payload', 'Result', 'Action']}>

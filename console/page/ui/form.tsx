@@ -49,6 +49,10 @@ export function Form({ submit, onSubmit, onCancel, isDangerous, problem, childre
   }
   const isKept = useKeptDraft(form);
   const message = failure ?? problem;
+  // In a long form, Enter can be pressed far above where the answer appears.
+  useLayoutEffect(() => {
+    if (failure || isKept) form.current?.lastElementChild?.scrollIntoView({ block: 'nearest' });
+  }, [failure, isKept]);
   return (
     <form ref={form} class="stack" onSubmit={submitted}>
       {children}
