@@ -3,7 +3,7 @@ import type { Problem } from '../../../triggers/shapes.ts';
 import { get, path, type ResultOf } from '../api.ts';
 import { asText, bytes, dateAndTime, plural } from '../format.ts';
 import { useGet } from '../resource.ts';
-import { go, href } from '../route.ts';
+import { href } from '../route.ts';
 import { ActionButton } from '../ui/buttons.tsx';
 import { Report } from '../ui/dialog.tsx';
 import { WorkflowLink } from '../ui/links.tsx';
@@ -14,6 +14,10 @@ import { RunStatus } from './status.tsx';
 
 type Props = { run: RunView };
 type RolloutResult = Exclude<RunView['result'], string | null>;
+
+/** Opens a run, or with none closes it. Any query in the address stays, so the list behind keeps its place. */
+export const showRun = (automationId: string, ...runId: string[]): void =>
+  location.assign(href('automations', automationId, ...runId) + location.hash.replace(/^[^?]*/, ''));
 
 function RolloutReport({ result }: { result: RolloutResult }) {
   const { outcome, reward, valid, agentResult, checks = [], problems } = result;
@@ -113,7 +117,7 @@ function RunDetails({ run }: Props) {
 export function RunDialog({ automationId, runId }: { automationId: string; runId: string }) {
   const found = useGet<ResultOf<'getRun'>>(path`/api/automations/${automationId}/runs/${runId}`, 1500);
   return (
-    <Report title={`Run ${found.data?.run.number ?? ''}`} onClose={() => go('automations', automationId)}>
+    <Report title={`Run ${found.data?.run.number ?? ''}`} onClose={() => showRun(automationId)}>
       <Loaded from={found}>{({ run }) => <RunDetails run={run} />}</Loaded>
     </Report>
   );

@@ -3,12 +3,12 @@ import { shorten } from '../../../triggers/labels.ts';
 import { path, type ResultOf, send } from '../api.ts';
 import { bytes, dateAndTime, duration } from '../format.ts';
 import { useGet } from '../resource.ts';
-import { go } from '../route.ts';
 import { ActionButton } from '../ui/buttons.tsx';
 import { Card, Table } from '../ui/page.tsx';
 import { Pager, usePaging } from '../ui/pager.tsx';
 import { Empty, Loaded } from '../ui/states.tsx';
 import { causeText, waitText } from './describe.ts';
+import { showRun } from './run-dialog.tsx';
 import { RunStatus } from './status.tsx';
 import { useViews } from './views.tsx';
 
@@ -43,7 +43,7 @@ function RunRow({ run }: { run: RunView }) {
   return (
     <tr>
       <td>
-        <button type="button" class="link" onClick={() => go('automations', automationId, id)}>
+        <button type="button" class="link" onClick={() => showRun(automationId, id)}>
           Run {number}
         </button>
       </td>
