@@ -1,7 +1,12 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import pg from 'pg';
 import { pruneRuns } from '../../store/automations/syncs.ts';
+import { connect, freshAddresses } from '../support/services.ts';
 import { eventually } from '../support/wait.ts';
+import { FIXTURES } from '../upgrade/scenario.ts';
 import { bearer, httpAgent, installation, post } from '../webhooks/installation.ts';
 
 describe('an automation in daily use', () => {
@@ -116,5 +121,19 @@ describe('an automation in daily use', () => {
     assert.deepEqual([await call('a'), await call('b'), await call('d')], [0, 1, 0]);
     assert.match((await hook.patch({ keepDays: 1 })).body.message, /from 7 to/);
     await sql('delete from automations where id = $1', [evaluation.id]);
+  });
+
+  it('prunes none of the runs that the last release stored', async () => {
+    const addresses = await freshAddresses();
+    const restorer = new pg.Client(addresses.database.url);
+    await restorer.connect();
+    await restorer.query(readFileSync(join(FIXTURES, 'database.sql'), 'utf8')).finally(() => restorer.end());
+    const { db, close } = await connect(addresses);
+    const aged = await db.query(
+      "update runs set finished_at = now() - interval '5 years' where finished_at is not null",
+    );
+    await pruneRuns(db);
+    const left = await db.query('select from runs where finished_at is not null').finally(close);
+    assert.ok(aged.rowCount > 0 && left.rowCount === aged.rowCount);
   });
 });
