@@ -18,6 +18,8 @@ export interface Envs {
   exists(id: string): Promise<boolean>;
   declare(id: string, document: EnvDocument): Promise<EnvDetail & { created: boolean }>;
   createRollout(id: string, idempotencyKey?: string, request?: RolloutRequest): Promise<NewRollout>;
+  /** What a new rollout would tell its agent, with ROLLOUT for its id. Makes nothing. */
+  sampleRollout(id: string, task?: string): Promise<NewRollout>;
   /** The tasks and variants that these names stand for, or all of them. */
   taskIds(id: string, names: string[]): Promise<string[]>;
   settle(id: string): Promise<SettleReport>;
@@ -42,6 +44,13 @@ export const manageEnvs = (admin: Admin): Envs => ({
   async createRollout(id, idempotencyKey, request = {}) {
     const env = await createRollout(admin, await requireEnv(admin, id), request, idempotencyKey);
     return { ...summarise(admin, env), prompt: (await startOf(admin, env)).task?.prompt };
+  },
+  async sampleRollout(id, task) {
+    const env = await requireEnv(admin, id);
+    return {
+      ...summarise(admin, { ...env, id: 'ROLLOUT' }),
+      prompt: (await startFor(admin, env, { task }))?.task?.prompt,
+    };
   },
   async taskIds(id, names) {
     const env = await requireEnv(admin, id);

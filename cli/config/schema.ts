@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { agentsSchema } from '../../api/automations/agents.ts';
+import { receiversSchema } from '../../api/automations/receivers.ts';
 import { automationsSchema } from '../../api/automations/schema.ts';
 import { envFields, serverFields, slug, takesAllFromWebsite, websiteFields } from '../../api/env-document.ts';
 import { document } from '../../lib/issues.ts';
@@ -38,6 +39,7 @@ export const configSchema = nullsDropped(
       tasks: tasksSchema.optional().describe('What agents are asked to do, and how they are graded.'),
       agents: agentsSchema.optional().describe('Who runs the tasks of automations.'),
       automations: automationsSchema.optional().describe('Agent runs that a webhook or a schedule starts.'),
+      receivers: receiversSchema.optional().describe("Where automations may post their runs' results."),
     },
     { mcpServers: 'is called servers here; write `servers` in its place, and keep the entries as they are' },
   ),

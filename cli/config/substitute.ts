@@ -11,6 +11,8 @@ const PLAIN_PLACES = [
   'agents.*.http',
   'agents.*.a2a',
   '*.*.env.*',
+  'receivers.*.prefix',
+  'automations.*.onFinish.url',
   'websites.*.identities.*.login.path',
 ];
 const SECRET_PLACES = [
@@ -22,6 +24,7 @@ const SECRET_PLACES = [
   'websites.*.identities.*.basic.*',
   'websites.*.identities.*.login.form.*',
   'automations.*.trigger.signingSecret',
+  'receivers.*.secret',
 ];
 
 /** Calls `replace` on each string at `pattern`, where `*` is any key. What aliases share is copied, not changed. */

@@ -64,8 +64,13 @@ export async function runFront(life: Lifetime, services: Connected, options: Fro
     ...options,
     secretKey: await secretKey(services.db, options, options.config),
     agents: () => front.config?.agents ?? {},
+    receivers: () => front.config?.settings.receivers ?? {},
     publicUrl: () => webhookUrl ?? gateway.publicUrl,
-    envs: { exists: (id) => gateway.envs.exists(id), taskIds: (id, names) => gateway.envs.taskIds(id, names) },
+    envs: {
+      exists: (id) => gateway.envs.exists(id),
+      taskIds: (id, names) => gateway.envs.taskIds(id, names),
+      sampleRollout: (id, task) => gateway.envs.sampleRollout(id, task),
+    },
   });
   const stop = async (): Promise<void> => {
     stopping ??= Promise.all(ports.map((close) => close())).finally(webhooks.stop);

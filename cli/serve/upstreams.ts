@@ -40,7 +40,7 @@ export const hostedElsewhere: Host = async ({ kind, name, path, settings }, { so
 
 /** The file's env, as the API would be given it. */
 export async function envDocumentOf(config: Config, host: Host, log: Logger): Promise<EnvDocument> {
-  const { $schema: _, agents: __, automations: ___, ...rest } = config.settings;
+  const { $schema: _, agents: __, automations: ___, receivers: ____, ...rest } = config.settings;
   const found = { website: {}, server: {} } as Record<Listed['kind'], Record<string, Upstream>>;
   const listed = listedIn(config);
   const upstreams = await together(listed.map(async (each) => upstreamOf(each, config, host)));

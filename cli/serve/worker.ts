@@ -27,7 +27,8 @@ export async function runWorker(
   const { activities, drain } = createEnvActivities({ ...services, invite: envs.invite });
   const agents = (): Agents => setting.config()?.agents ?? {};
   const backstage = () => readBackstage(services, setting);
-  const runs = createRunActivities({ ...services, agents, envs, backstage });
+  const receivers = () => setting.config()?.settings.receivers ?? {};
+  const runs = createRunActivities({ ...services, agents, receivers, envs, backstage });
   const copies = createCopyActivities(envs.admin, () => recipesIn(setting.config()), {
     folders: new CopyFolders(copyFolderOf(setting), services.taskQueue, resolve(setting.data)),
     host: setting.copyHost,

@@ -5,6 +5,7 @@ import { Validator } from '@seriousme/openapi-schema-validator';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { openApiDocument } from '../../client/openapi.ts';
 import { ROUTES } from '../../client/routes.ts';
+import { saveFiles } from '../../store/automations/files.ts';
 import { stagecue } from '../support/processes.ts';
 import { send, TOKEN } from '../support/stack.ts';
 import { sendJson, serve } from '../support/upstreams.ts';
@@ -125,6 +126,12 @@ describe('the OpenAPI document', () => {
     const runId = (await call('listRuns', { id })).runs[0].id;
     await call('getWebhookRun', { id, runId, headers, query: '?wait=20' });
     assert.equal((await call('getRun', { id, runId })).run.result.valid, true);
+    await call('tryAutomation', { id, body: { body: 'hello' } });
+    await call('dismissFailures', { id });
+    await served().then(({ gateway }) =>
+      saveFiles(gateway.db, runId, [{ name: 'a', mediaType: 'text/plain', content: Buffer.from('a') }]),
+    );
+    await call('getRunFile', { id, runId, number: 1 });
     await call('updateAutomation', { id, body: { agent: 'hangs', env: null } });
     await call('cancelRun', { id, runId: (await call('replayRun', { id, runId })).run.id });
     for (const name of ['runAutomation', 'listAutomations', 'getAutomation', 'listDeliveries', 'deleteAutomation'])
