@@ -19,6 +19,8 @@ export interface Envs {
   exists(id: string): Promise<boolean>;
   declare(id: string, document: EnvDocument): Promise<EnvDetail & { created: boolean }>;
   createRollout(id: string, idempotencyKey?: string, request?: RolloutRequest): Promise<NewRollout>;
+  /** What a new rollout would tell its agent, with ROLLOUT for its id. Makes nothing. */
+  sampleRollout(id: string, task?: string): Promise<NewRollout>;
   /** The tasks and variants that these names stand for, or all of them. */
   taskIds(id: string, names: string[]): Promise<string[]>;
   settle(id: string): Promise<SettleReport>;
@@ -44,6 +46,14 @@ export const manageEnvs = (admin: Admin): Envs => ({
     const env = await createRollout(admin, await requireEnv(admin, id), request, idempotencyKey);
     await readDomains(admin.world, env);
     return { ...summarise(admin, env), prompt: (await startOf(admin, env)).task?.prompt };
+  },
+  async sampleRollout(id, task) {
+    const env = await requireEnv(admin, id);
+    return {
+      // With the env's own ref, the sample would hold the env's proxy password.
+      ...summarise(admin, { ...env, id: 'ROLLOUT', ref: 'ROLLOUT' }),
+      prompt: (await startFor(admin, env, { task }))?.task?.prompt,
+    };
   },
   async taskIds(id, names) {
     const env = await requireEnv(admin, id);

@@ -45,16 +45,25 @@ function Content({ segments: [section, id, tab] }: { segments: string[] }) {
   );
 }
 
-/** Leads to those that have a problem, if any has. */
-function WithProblems({ kind }: { kind: 'env' | 'rollout' }) {
-  const { total = 0 } = useGet<ResultOf<'listEnvs'>>('/api/envs', 5000, { kind, failed: 'true', limit: 1 }).data ?? {};
+/** Leads to those of a list that have a problem, if any has. */
+function ProblemCount({ noun, total }: { noun: string; total: number }) {
   if (total === 0) return null;
-  const label = `${plural(total, kind)} with problems`;
+  const label = `${plural(total, noun)} with problems`;
   return (
-    <a class="count" href={withParams(href(`${kind}s`), { show: 'failed' })} aria-label={label} title={label}>
+    <a class="count" href={withParams(href(`${noun}s`), { show: 'failed' })} aria-label={label} title={label}>
       <Badge tone="failed">{count(total)}</Badge>
     </a>
   );
+}
+
+function WithProblems({ kind }: { kind: 'env' | 'rollout' }) {
+  const { data } = useGet<ResultOf<'listEnvs'>>('/api/envs', 5000, { kind, failed: 'true', limit: 1 });
+  return <ProblemCount noun={kind} total={data?.total ?? 0} />;
+}
+
+function FailingAutomations() {
+  const { data } = useGet<ResultOf<'listAutomations'>>('/api/automations', 10_000, { failing: 'true', limit: 100 });
+  return <ProblemCount noun="automation" total={data?.automations.length ?? 0} />;
 }
 
 function Sidebar({ segments: [section, id] }: { segments: string[] }) {
@@ -91,7 +100,10 @@ function Sidebar({ segments: [section, id] }: { segments: string[] }) {
       </div>
       {link('episodes', 'tick', 'Episodes', true)}
       {link('evaluations', 'grid', 'Evaluations', true)}
-      {link('automations', 'bolt', 'Automations', true)}
+      <div>
+        {link('automations', 'bolt', 'Automations', true)}
+        <FailingAutomations />
+      </div>
       <button type="button" onClick={() => signOut()}>
         <Icon name="exit" />
         Sign out

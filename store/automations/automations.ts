@@ -2,12 +2,13 @@ import type { AutomationTrigger } from '../../api/automations/schema.ts';
 import type { AutomationView } from '../../api/automations/views.ts';
 import type { Queryable } from '../database.ts';
 import { lockOperator } from './accounts.ts';
+import { FAILURES } from './failures.ts';
 import { isId } from './ids.ts';
 import { requestSync } from './syncs.ts';
 
 type Shown = Pick<
   AutomationView,
-  'id' | 'name' | 'prompt' | 'agent' | 'env' | 'task' | 'limits' | 'shareResult' | 'paused'
+  'id' | 'name' | 'prompt' | 'agent' | 'env' | 'task' | 'limits' | 'shareResult' | 'onFinish' | 'keepDays' | 'paused'
 >;
 
 export interface AutomationSettings extends Shown {
@@ -50,13 +51,13 @@ export interface GithubEvent {
 const COLUMNS = `id, account_id as "accountId", seq, version, name, prompt, agent, env, task, trigger, paused, waiting, origin,
   json_build_object('concurrency', concurrency, 'perHour', per_hour, 'backlog', backlog) as limits,
   share_result as "shareResult", secret_hash as "secretHash", signing_secret as "signingSecret",
-  paused_by_api as "pausedByApi", secret_given as "secretGiven",
+  on_finish as "onFinish", keep_days as "keepDays", paused_by_api as "pausedByApi", secret_given as "secretGiven",
   secret_generation as "secretGeneration", created_at as "createdAt", updated_at as "updatedAt"`;
 
 const OWN = "account_id = $1 and origin <> 'evaluation'";
 
 const select = async (db: Queryable, clauses: string, values: unknown[] = []): Promise<Automation[]> =>
-  (await db.query(`select ${COLUMNS} from automations ${clauses}`, values)).rows;
+  (await db.query(`select ${COLUMNS} from automations a ${clauses}`, values)).rows;
 
 export const readAutomations = (db: Queryable, ids: string[]): Promise<Automation[]> =>
   select(db, 'where id = any($1)', [ids]);
@@ -72,8 +73,12 @@ export async function readOwnAutomation(
   return (await select(db, `where ${OWN} and id = $2 ${lock ? 'for update' : ''}`, [accountId, id]))[0];
 }
 
-export const listAutomations = (db: Queryable, accountId: string, { limit, cursor }: Page): Promise<Automation[]> =>
-  select(db, `where ${OWN} and seq < $2 order by seq desc limit $3`, [
+export const listAutomations = (
+  db: Queryable,
+  accountId: string,
+  { limit, cursor, failing }: Page & { failing?: 'true' },
+): Promise<Automation[]> =>
+  select(db, `where ${OWN} and seq < $2 ${failing ? `and exists (${FAILURES})` : ''} order by seq desc limit $3`, [
     accountId,
     cursor ?? Number.MAX_SAFE_INTEGER,
     limit,
@@ -126,6 +131,8 @@ export async function saveAutomation(tx: Queryable, settings: AutomationSettings
     trigger: settings.trigger,
     github: githubColumn(settings.trigger),
     share_result: settings.shareResult,
+    on_finish: settings.onFinish,
+    keep_days: settings.keepDays,
     paused: settings.paused,
     paused_by_api: settings.pausedByApi,
     concurrency: settings.limits.concurrency,
@@ -151,5 +158,6 @@ export async function saveAutomation(tx: Queryable, settings: AutomationSettings
 export async function deleteAutomation(tx: Queryable, id: string): Promise<void> {
   await tx.query('delete from automations where id = $1', [id]);
   await tx.query('delete from deliveries where owner_id = $1', [id]);
+  await tx.query('delete from refused_calls where owner_id = $1', [id]);
   await requestSync(tx, id);
 }
