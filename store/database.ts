@@ -21,6 +21,8 @@ export const packageRoot: string = dirname(createRequire(import.meta.url).resolv
 const POOL_SIZE = 10;
 const CONNECT_TIMEOUT_MS = 5000;
 const QUERY_TIMEOUT_MS = 30_000;
+/** A paused process must not keep an env's rows locked. PgBouncer would refuse this as a setting of the connection. */
+const BEGIN = "begin; set local idle_in_transaction_session_timeout = '10s'";
 
 /** Connects and brings the schema up to date. Any number of processes may do so at once. */
 export async function openDatabase(address: DatabaseAddress, log: Logger): Promise<Database> {
@@ -31,8 +33,6 @@ export async function openDatabase(address: DatabaseAddress, log: Logger): Promi
     idleTimeoutMillis: address.singleSession ? 0 : 60_000,
     connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
     query_timeout: QUERY_TIMEOUT_MS,
-    // A paused process must not keep an env's rows locked.
-    idle_in_transaction_session_timeout: 10_000,
     keepAlive: true,
     // Counters and sequence numbers are bigint, and stay far below 2^53.
     types: {
@@ -51,6 +51,13 @@ export async function openDatabase(address: DatabaseAddress, log: Logger): Promi
   return db;
 }
 
+/** Earlier versions named their table `migrations`, as many other tools do. */
+async function hasOldMigrationsTable(db: Queryable): Promise<boolean> {
+  const readable = await db.query("select where has_table_privilege(to_regclass('public.migrations'), 'select')");
+  const ours = "select from public.migrations m where to_json(m) ->> 'name' = '001_installation'";
+  return Boolean(readable.rowCount && (await db.query(ours)).rowCount);
+}
+
 async function migrate(db: Database): Promise<void> {
   const client = await db.connect();
   try {
@@ -58,7 +65,7 @@ async function migrate(db: Database): Promise<void> {
       dbClient: client,
       dir: join(packageRoot, 'store', 'migrations'),
       direction: 'up',
-      migrationsTable: 'migrations',
+      migrationsTable: (await hasOldMigrationsTable(client)) ? 'migrations' : 'stagecue_migrations',
       advisoryLockMode: 'wait',
       singleTransaction: true,
       log: () => {},
@@ -72,7 +79,7 @@ export async function transaction<T>(db: Database, work: (tx: Queryable) => Prom
   const client = await db.connect();
   let broken = false;
   try {
-    await client.query('begin');
+    await client.query(BEGIN);
     const result = await work(client);
     await client.query('commit');
     return result;

@@ -1,5 +1,5 @@
 import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process';
-import { closeSync, existsSync, fstatSync, mkdirSync, openSync, readdirSync, rmSync } from 'node:fs';
+import { closeSync, existsSync, fstatSync, mkdirSync, openSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { signalGroup } from '../../lib/process-group.ts';
@@ -63,7 +63,8 @@ export async function startChild(dataDir: string, spec: ChildSpec): Promise<Chil
       failure = `could not run "${program}" (${error.code}). Install it, or fix the command.`;
     });
     child.once('exit', (code, signal) => {
-      failure = `exited with ${signal ?? `code ${code}`}: ${complaintIn(logFile, logStart)} (log: ${logFile})`;
+      const wasEmptied = (statSync(logFile, { throwIfNoEntry: false })?.size ?? 0) < logStart;
+      failure = `exited with ${signal ?? `code ${code}`}: ${complaintIn(logFile, wasEmptied ? 0 : logStart)} (log: ${logFile})`;
       if (!supervised) return;
       spec.onDeath?.(`Restarting ${spec.name}, which ${failure}`);
       // What it started may still hold its port.

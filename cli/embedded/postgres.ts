@@ -1,15 +1,15 @@
 import { execFile, spawnSync } from 'node:child_process';
-import { chownSync, existsSync, mkdirSync, realpathSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { chownSync, existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { promisify } from 'node:util';
 import getPort from 'get-port';
 import pg from 'pg';
-import which from 'which';
 import type { DatabaseAddress } from '../../store/database.ts';
 import { UserError } from '../errors.ts';
 import { type Child, startChild } from './children.ts';
 import { keptSecret } from './data-secrets.ts';
 import { startPglite } from './pglite.ts';
+import { binDirFor, findBinDirs, outputOf } from './postgres-programs.ts';
 
 export type EmbeddedPostgres = Child & DatabaseAddress;
 
@@ -17,25 +17,14 @@ const host = '127.0.0.1';
 const USER = 'stagecue';
 
 /** A data folder stays with the engine that made it, so installing Postgres later hides no data. */
-export async function startPostgres(dataDir: string): Promise<EmbeddedPostgres> {
+export async function startPostgres(dataDir: string, settings: string[] = []): Promise<EmbeddedPostgres> {
   const cluster = join(dataDir, 'postgres');
   const pglite = join(dataDir, 'pglite');
-  const binDir = existsSync(pglite) ? undefined : findBinDir();
-  if (binDir) return startNative(dataDir, cluster, binDir);
-  if (existsSync(cluster)) {
-    throw new UserError(`${cluster} needs Postgres, which is not on PATH. Install it, or pass another --data.`);
-  }
-  return startPglite(pglite);
+  const binDir = existsSync(cluster) ? binDirFor(cluster) : !existsSync(pglite) && findBinDir();
+  return binDir ? startNative(dataDir, cluster, binDir, settings) : startPglite(pglite);
 }
 
-export function findBinDir(): string | undefined {
-  const onPath = which.sync('initdb', { nothrow: true });
-  const binDir = onPath ? dirname(realpathSync(onPath)) : output('pg_config', '--bindir');
-  return binDir && existsSync(join(binDir, 'initdb')) ? binDir : undefined;
-}
-
-const output = (program: string, ...args: string[]): string | undefined =>
-  spawnSync(program, args, { encoding: 'utf8' }).stdout?.trim();
+export const findBinDir = (): string | undefined => findBinDirs()[0];
 
 /**
  * Postgres refuses to run as root. Its user may be unable to reach the data folder by path (under /root,
@@ -43,8 +32,8 @@ const output = (program: string, ...args: string[]): string | undefined =>
  */
 function unprivileged(): { prefix: string[]; own(path: string): void; options: { uid?: number; gid?: number } } {
   if (process.getuid?.() !== 0) return { prefix: [], own: () => {}, options: {} };
-  const name = output('id', '-u', 'postgres') ? 'postgres' : 'nobody';
-  const [uid, gid] = [Number(output('id', '-u', name)), Number(output('id', '-g', name))];
+  const name = outputOf('id', '-u', 'postgres') ? 'postgres' : 'nobody';
+  const [uid, gid] = [Number(outputOf('id', '-u', name)), Number(outputOf('id', '-g', name))];
   const own = (path: string): void => chownSync(path, uid, gid);
   const capability = '+dac_read_search';
   const setpriv = [
@@ -61,7 +50,12 @@ function unprivileged(): { prefix: string[]; own(path: string): void; options: {
     : { prefix: [], own, options: { uid, gid } };
 }
 
-async function startNative(dataDir: string, cluster: string, binDir: string): Promise<EmbeddedPostgres> {
+async function startNative(
+  dataDir: string,
+  cluster: string,
+  binDir: string,
+  more: string[],
+): Promise<EmbeddedPostgres> {
   const password = keptSecret(dataDir, 'postgres-password');
   const user = unprivileged();
   const options = { ...user.options, cwd: '/' };
@@ -98,7 +92,7 @@ async function startNative(dataDir: string, cluster: string, binDir: string): Pr
   }
   const port = await getPort({ host });
   const url = `postgres://${USER}:${password}@${host}:${port}/postgres`;
-  const settings = [`port=${port}`, `listen_addresses=${host}`, 'unix_socket_directories=', 'jit=off'];
+  const settings = [`port=${port}`, `listen_addresses=${host}`, 'unix_socket_directories=', 'jit=off', ...more];
   const child = await startChild(dataDir, {
     name: 'postgres',
     command: [

@@ -3,9 +3,11 @@ import { join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { DEFAULT_ENV } from '../../api/env-document.ts';
+import { repeat } from '../../lib/repeat.ts';
 import { type Config, loadIfAny } from '../config/load.ts';
 import { watchConfig } from '../config/watch.ts';
 import { type Child, lockDataDir, stopOrphans } from '../embedded/children.ts';
+import { trimLogs } from '../embedded/logs.ts';
 import { startPostgres } from '../embedded/postgres.ts';
 import { startTemporal } from '../embedded/temporal.ts';
 import { briefCauseOf, UserError } from '../errors.ts';
@@ -21,6 +23,7 @@ import { controlToken } from './secrets.ts';
 import { envDocumentOf } from './upstreams.ts';
 
 const HEALTH_PATIENCE_MS = 30_000;
+const TRIM_LOGS_MS = 5000;
 
 function claimDataDir(life: Lifetime, given: string): string {
   const dataDir = resolve(given);
@@ -53,6 +56,7 @@ export async function startUp(life: Lifetime, log: Logger, file: string | undefi
   await requireFreePort(flags.host, flags.port, '--port');
   const token = controlToken(flags.data);
   await stopOrphans(dataDir);
+  life.defer(repeat('trim the logs', TRIM_LOGS_MS, log, () => trimLogs(dataDir)).stop);
 
   const owned = async <T extends Child>(starting: Promise<T>): Promise<T> => {
     const child = await starting;
