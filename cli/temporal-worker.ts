@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { DefaultLogger, makeTelemetryFilterString, NativeConnection, Runtime, Worker } from '@temporalio/worker';
+import { watchLeases } from '../activities/takeover.ts';
 import { packageRoot } from '../store/database.ts';
 import { dataConverter } from './payload-codec.ts';
 import type { Services } from './services.ts';
@@ -61,7 +62,12 @@ export async function startTemporalWorker(
     shutdownGraceTime: '5s',
     ...DEADLOCK_DETECTION,
   });
-  const running = worker.run().finally(() => connection.close());
+  const leases = watchLeases(services);
+  const running = worker.run().finally(() => {
+    // Not awaited, since Postgres may be hanging.
+    void leases.stop();
+    return connection.close();
+  });
   return {
     running,
     options: worker.options,

@@ -1,18 +1,17 @@
 import { ApplicationFailure, proxyActivities, sleep } from '@temporalio/workflow';
 import type { CopyActivities } from '../activities/copies/index.ts';
-
-const heartbeatTimeout = '10s';
+import { LEASED_HEARTBEAT_TIMEOUT } from './heartbeats.ts';
 
 // A retry never starts a copy again. It waits for the worker that has it, or finds that the worker has died.
 const { runCopy } = proxyActivities<CopyActivities>({
   startToCloseTimeout: '400 days',
-  heartbeatTimeout,
+  heartbeatTimeout: LEASED_HEARTBEAT_TIMEOUT,
   retry: { initialInterval: '200ms', maximumInterval: '2s' },
 });
 
 const { replaceLostCopy, destroyCopy } = proxyActivities<CopyActivities>({
   startToCloseTimeout: '5 minutes',
-  heartbeatTimeout,
+  heartbeatTimeout: '10s',
   retry: { maximumInterval: '1 minute', maximumAttempts: 1000 },
 });
 const { forgetCopy } = proxyActivities<CopyActivities>({ startToCloseTimeout: '40s' });

@@ -13,6 +13,7 @@ import { initialState, type Release, type Sequence } from '../triggers/engine/st
 import { temporalName, temporalSummary } from '../triggers/labels.ts';
 import { Alarm } from './env-alarm.ts';
 import { namesOf, showDetails, showTags, withFirings } from './env-story.ts';
+import { LEASED_HEARTBEAT_TIMEOUT } from './heartbeats.ts';
 
 /** A replay must fit in one task, at up to 10 ms an event on a busy machine. An idle run ends earlier. */
 const EVENTS_WHEN_IDLE = 60;
@@ -178,6 +179,11 @@ export class EnvDriver {
     this.watched.add(id);
     const options = { ...PATIENT, summary: temporalSummary(label) };
     void scheduleActivity(this.isFormat1 ? 'awaitStep' : 'runAction', [this.ref, step], options)
+      // By then the step has a lease, which shows a worker's death in place of frequent heartbeats.
+      .then((result) => {
+        const leased = { ...options, heartbeatTimeout: LEASED_HEARTBEAT_TIMEOUT } as const;
+        return result === 'still running' && scheduleActivity('continueAction', [this.ref, step], leased);
+      })
       // Whatever became of the activity, the journal has the outcome, and a step that is still running is watched again.
       .catch(() => {})
       .then(() => {

@@ -6,6 +6,7 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import type { RunActivities } from '../activities/agents/runs/index.ts';
+import { LEASED_HEARTBEAT_TIMEOUT } from './heartbeats.ts';
 import type { RunRef } from './run-messages.ts';
 
 const retry = { initialInterval: '500ms', maximumInterval: '15s' } as const;
@@ -13,7 +14,7 @@ const retry = { initialInterval: '500ms', maximumInterval: '15s' } as const;
 // Retries are safe: the run's row, not this history, records whether the agent was called.
 const { performRun } = proxyActivities<RunActivities>({
   startToCloseTimeout: '2 days',
-  heartbeatTimeout: '10s',
+  heartbeatTimeout: LEASED_HEARTBEAT_TIMEOUT,
   cancellationType: 'TRY_CANCEL',
   retry,
 });

@@ -1,4 +1,5 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
+import { within } from '../../lib/timing.ts';
 import { readEnv } from '../../store/envs/envs.ts';
 import { readOutcome } from '../../store/envs/intents.ts';
 import {
@@ -46,14 +47,16 @@ export interface Opened {
 export interface EnvActivities {
   /** Serves every name that is not below, so that a local activity can be named for what it does. */
   default(asked?: Work | { open: string }): Promise<WorkResult | Opened | undefined>;
-  /** Fails if the action does, with its cause. */
-  runAction(ref: string, step: Step): Promise<void>;
+  /** Fails if the action does, with its cause. It leaves a long one to `continueAction`. */
+  runAction(ref: string, step: Step): Promise<'still running' | undefined>;
+  continueAction: EnvActivities['runAction'];
   /** The name that histories of format 1 have for `runAction`. */
   awaitStep: EnvActivities['runAction'];
   saveCheckpoint(ref: string, state: EngineState): Promise<void>;
 }
 
 const FINISHED_PER_MESSAGE = 500;
+const LONG_ACTION_MS = 8000;
 
 export function createEnvActivities(services: RunnerServices): { activities: EnvActivities; drain(): Promise<void> } {
   const { db, bus } = services;
@@ -88,10 +91,13 @@ export function createEnvActivities(services: RunnerServices): { activities: Env
     return { page, tookMs: Date.now() - startedAt };
   }
 
-  async function runAction(ref: string, step: Step): Promise<void> {
-    await heartbeating(runner.finish(ref, step, Context.current().cancellationSignal));
-    const outcome = step.index === CHECK_INDEX ? undefined : await readOutcome(db, ref, step);
-    if (!outcome || outcome.result === 'ok') return;
+  async function runAction(ref: string, step: Step, forMs = LONG_ACTION_MS): Promise<'still running' | undefined> {
+    const leaving = new AbortController();
+    const ending = runner.finish(ref, step, leaving.signal).then(() => true);
+    const hasEnded = await heartbeating(within(forMs, ending)).finally(() => leaving.abort());
+    const outcome = await readOutcome(db, ref, step);
+    if (!outcome && !hasEnded) return 'still running';
+    if (!outcome || outcome.result === 'ok' || step.index === CHECK_INDEX) return undefined;
     const message = `the action ${failureLabel(outcome)}`;
     throw ApplicationFailure.create({ message, nonRetryable: true, category: 'BENIGN' });
   }
@@ -99,6 +105,7 @@ export function createEnvActivities(services: RunnerServices): { activities: Env
   const activities: EnvActivities = {
     default: async (asked) => asked && ('open' in asked ? open(asked.open) : work(asked)),
     runAction,
+    continueAction: (ref, step) => runAction(ref, step, Number.POSITIVE_INFINITY),
     awaitStep: runAction,
     saveCheckpoint: (ref, state) => saveCheckpoint(db, ref, state),
   };

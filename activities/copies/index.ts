@@ -1,6 +1,7 @@
 // Each activity takes a copy's id and reads the rest, so that no command, address or key enters history.
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { ApplicationFailure, Context } from '@temporalio/activity';
 import type { Admin } from '../../envs/admin.ts';
 import { replaceLostCopy } from '../../envs/reset.ts';
 import { causeOf } from '../../lib/cause.ts';
@@ -8,6 +9,7 @@ import { Lease } from '../../lib/lease.ts';
 import { SiteProxy } from '../../lib/proxy.ts';
 import { retrying } from '../../lib/retry.ts';
 import * as copies from '../../store/envs/copies.ts';
+import { countCopiesInUse } from '../../store/envs/copies-in-use.ts';
 import { announceReleased } from '../../upstreams/copies.ts';
 import { heartbeating } from '../heartbeat.ts';
 import { type CopyHost, destroyCopy, holdCopy } from './copy.ts';
@@ -22,16 +24,28 @@ export interface CopyActivities {
   forgetCopy(id: string): Promise<void>;
 }
 
+export interface CopyKeeper {
+  activities: CopyActivities;
+  keepPools(): void;
+  /** Gives up its spares, and leaves new copies to other workers. */
+  windDown(): void;
+  /** How many of this worker's copies rollouts still need. */
+  countInUse(): Promise<number>;
+  stop(): Promise<void>;
+}
+
 const WATCH_MS = 500;
 /** After an outage of Postgres every lease has run out, and a worker that lives needs this long to renew its own. */
 const SILENT_WATCHES = 10;
 const OUTAGE_MS = 60_000;
+/** About 5 s of retries. After these, no other worker is likely to be there. */
+const OFFERS_TO_OTHERS = 5;
 
 export function createCopyActivities(
   admin: Admin,
   recipes: () => Recipe[],
   place: Omit<CopyHost, 'proxy' | 'created'>,
-): { activities: CopyActivities; keepPools(): void; stop(): Promise<void> } {
+): CopyKeeper {
   const { db, bus, log } = admin;
   const host = { ...place, proxy: new SiteProxy(), created: new Set<string>() };
   const stopping = new AbortController();
@@ -39,6 +53,7 @@ export function createCopyActivities(
   setMaxListeners(0, stopping.signal);
   const busy = new Map<string, Promise<unknown>>();
   const warned = new Set<string>();
+  let isWindingDown = false;
   let stopPools = async (): Promise<void> => {};
 
   const recipeFor = (pool: string): Recipe | undefined => recipes().find((recipe) => recipe.pool === pool);
@@ -59,8 +74,8 @@ export function createCopyActivities(
   async function hold(recipe: Recipe, row: copies.CopyRow): Promise<void> {
     const { id } = row;
     const lease = new Lease(copies.COPY_LEASE_MS, async (owner) => {
-      // The file's entry was edited, so nobody will take this one.
-      if (!recipeFor(row.pool)) await copies.releaseIfSpare(db, id);
+      // If the file's entry was edited, nobody will take this one.
+      if (isWindingDown || !recipeFor(row.pool)) await copies.releaseIfSpare(db, id);
       return copies.extendCopyLease(db, id, owner);
     });
     if (!(await copies.claimCopy(db, id, lease.owner, Boolean(recipe.destroy)))) return;
@@ -94,6 +109,9 @@ export function createCopyActivities(
       silentWatches = row.isSilent && !busy.has(id) ? silentWatches + 1 : 0;
       const recipe = recipeFor(row.pool);
       if (row.isClaimed || busy.has(id)) await sleep(WATCH_MS, undefined, stopping);
+      // Even the last worker makes a copy that is asked for: a rollout may need one to be graded.
+      else if (isWindingDown && (!row.env || Context.current().info.attempt <= OFFERS_TO_OTHERS))
+        throw ApplicationFailure.create({ message: 'the worker is stopping', category: 'BENIGN' });
       else if (recipe && !stopping.signal.aborted) await inFolder(id, hold(recipe, row));
       else {
         announceReleased(bus, await copies.releaseIfSpare(db, id));
@@ -135,6 +153,10 @@ export function createCopyActivities(
     keepPools() {
       stopPools = keepPools(admin, { recipes, folders: host.folders, isBusyWith: (id) => busy.has(id) });
     },
+    windDown() {
+      isWindingDown = true;
+    },
+    countInUse: async () => (busy.size > 0 ? countCopiesInUse(db, [...busy.keys()]) : 0),
     async stop() {
       stopping.abort();
       await stopPools();

@@ -16,6 +16,8 @@ const DEADLINE_MS = 2000;
 /** Lets the rollout that emptied a place be answered before its successor takes the processor. */
 const REFILL_AFTER_MS = 20;
 
+export const copyWorkflowId = (id: string): string => `copy:${id}`;
+
 export interface Pools {
   recipes(): Recipe[];
   folders: CopyFolders;
@@ -28,7 +30,7 @@ export function keepPools(services: GatewayServices, { recipes, folders, isBusyW
   const { db, bus, temporal, taskQueue, log } = services;
 
   async function startWorkflow(id: string): Promise<void> {
-    const options = { workflowId: `copy:${id}`, workflowIdConflictPolicy: 'USE_EXISTING', taskQueue } as const;
+    const options = { workflowId: copyWorkflowId(id), workflowIdConflictPolicy: 'USE_EXISTING', taskQueue } as const;
     await temporal.withDeadline(Date.now() + DEADLINE_MS, () =>
       temporal.workflow.start('copyWorkflow', { ...options, args: [id] }),
     );

@@ -16,6 +16,7 @@ import type { Connected } from './connect.ts';
 import type { Lifetime } from './lifetime.ts';
 import { listenError } from './ports.ts';
 import { recipesIn } from './recipes.ts';
+import { RunIntake, windDown } from './winding-down.ts';
 
 export async function runWorker(
   life: Lifetime,
@@ -27,7 +28,8 @@ export async function runWorker(
   const { activities, drain } = createEnvActivities({ ...services, invite: envs.invite });
   const agents = (): Agents => setting.config()?.agents ?? {};
   const backstage = () => readBackstage(services, setting);
-  const runs = createRunActivities({ ...services, agents, envs, backstage });
+  const intake = new RunIntake();
+  const runs = createRunActivities({ ...services, agents, envs, backstage, admit: intake.admit });
   const copies = createCopyActivities(envs.admin, () => recipesIn(setting.config()), {
     folders: new CopyFolders(copyFolderOf(setting), services.taskQueue, resolve(setting.data)),
     host: setting.copyHost,
@@ -43,6 +45,7 @@ export async function runWorker(
   });
   worker.running.catch(life.fail);
   copies.keepPools();
+  life.windDownWith(() => windDown(intake, copies, services.log, life.signal));
   life.defer(() => Promise.all([worker.stop(), drain().then(copies.stop)]));
 }
 

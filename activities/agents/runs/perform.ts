@@ -25,13 +25,15 @@ export interface Performer extends Pick<AttemptTools, 'db' | 'agents' | 'envs' |
   bus: Bus;
   log: Logger;
   finished: Counter<'outcome'>;
+  /** Lets a worker that is stopping turn an attempt down, and wait for those that it began. */
+  admit?<T>(attempt: () => Promise<T>): Promise<T>;
 }
 
 const BEAT_MS = (LEASE_SECONDS * 1000) / 5;
 
 /** Gives the run's final status. While another worker's lease lasts, it only waits. */
 export async function performRun(performer: Performer, runId: string): Promise<string> {
-  const { db, bus } = performer;
+  const { db, bus, admit = (attempt) => attempt() } = performer;
   const activity = Context.current();
   const hold: Hold = { runId, holder: randomUUID() };
   const heartbeat = setInterval(() => activity.heartbeat(), BEAT_MS);
@@ -45,8 +47,9 @@ export async function performRun(performer: Performer, runId: string): Promise<s
   abandoned.catch(() => {});
   try {
     for (;;) {
-      const run = await takeRun(db, hold);
-      if (run) return await Promise.race([runAttempt(performer, hold, run, shutdown.signal), abandoned]);
+      const attempt = () => takeRun(db, hold).then((run) => run && runAttempt(performer, hold, run, shutdown.signal));
+      const ended = await Promise.race([admit(attempt), abandoned]);
+      if (ended) return ended;
       const status = (await readStatus(db, runId)) ?? 'deleted';
       if (status !== 'starting' && status !== 'running') return status;
       await bus.next(runTopic(runId), 500);
