@@ -13,15 +13,21 @@ import { binDirFor, findBinDirs, outputOf } from './postgres-programs.ts';
 
 export type EmbeddedPostgres = Child & DatabaseAddress;
 
+interface Tuning {
+  port?: number;
+  /** Such as `max_connections=300`. */
+  settings?: string[];
+}
+
 const host = '127.0.0.1';
 const USER = 'stagecue';
 
 /** A data folder stays with the engine that made it, so installing Postgres later hides no data. */
-export async function startPostgres(dataDir: string, settings: string[] = []): Promise<EmbeddedPostgres> {
+export async function startPostgres(dataDir: string, tuning: Tuning = {}): Promise<EmbeddedPostgres> {
   const cluster = join(dataDir, 'postgres');
   const pglite = join(dataDir, 'pglite');
   const binDir = existsSync(cluster) ? binDirFor(cluster) : !existsSync(pglite) && findBinDir();
-  return binDir ? startNative(dataDir, cluster, binDir, settings) : startPglite(pglite);
+  return binDir ? startNative(dataDir, cluster, binDir, tuning) : startPglite(pglite);
 }
 
 export const findBinDir = (): string | undefined => findBinDirs()[0];
@@ -54,7 +60,7 @@ async function startNative(
   dataDir: string,
   cluster: string,
   binDir: string,
-  more: string[],
+  tuning: Tuning,
 ): Promise<EmbeddedPostgres> {
   const password = keptSecret(dataDir, 'postgres-password');
   const user = unprivileged();
@@ -90,9 +96,15 @@ async function startNative(
       .finally(() => rmSync(passwordFile));
     renameSync(draft, cluster);
   }
-  const port = await getPort({ host });
+  const port = tuning.port ?? (await getPort({ host }));
   const url = `postgres://${USER}:${password}@${host}:${port}/postgres`;
-  const settings = [`port=${port}`, `listen_addresses=${host}`, 'unix_socket_directories=', 'jit=off', ...more];
+  const settings = [
+    `port=${port}`,
+    `listen_addresses=${host}`,
+    'unix_socket_directories=',
+    'jit=off',
+    ...(tuning.settings ?? []),
+  ];
   const child = await startChild(dataDir, {
     name: 'postgres',
     command: [

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ApplicationFailure } from '@temporalio/common';
 import type { Logger } from 'pino';
 
-const LOOK_AGAIN_MS = 250;
+const LOOK_AGAIN_MS = 500;
 
 /** Counts the runs that this worker has, and turns new ones down once it is closed. */
 export class RunIntake {

@@ -38,7 +38,6 @@ describe('SIGTERM', function () {
 
     project.letEnd();
     assert.equal((await hook.reach('succeeded'))[0].result.valid, true);
-    await asOperator(`${gateway.url}/api/envs/${rollout.id}`, 'DELETE');
     assert.equal(await worker.exited, 0);
     assert.equal(project.site.at('/task').length, 1);
     const next = await project.start(['worker']);
