@@ -10,6 +10,8 @@ FROM node:22-bookworm-slim
 RUN apt-get update \
   && apt-get install -y --no-install-recommends bubblewrap ca-certificates \
   && rm -rf /var/lib/apt/lists/*
+ARG AGENT_PACKAGES
+RUN if [ -n "$AGENT_PACKAGES" ]; then npm install --global $AGENT_PACKAGES; fi
 WORKDIR /app
 COPY --from=build /app/package.json ./
 COPY --from=build /app/node_modules node_modules

@@ -7,10 +7,15 @@ x-health: &health
   timeout: 5s
   retries: 30
 
+# Docker's default keeps every line for ever. This keeps 100 MB for each container.
+x-logging: &logging
+  driver: local
+
 x-stagecue: &stagecue
   build: .
   init: true
   restart: unless-stopped
+  logging: *logging
   stop_grace_period: 30s
   networks: [backend, sites]
   volumes:
@@ -54,7 +59,17 @@ services:
   # docker compose up --detach --scale worker=4
   worker:
     <<: *stagecue
+    build:
+      context: .
+      args:
+        AGENT_PACKAGES: ${AGENT_PACKAGES:-} # npm packages whose programs your agents run
     command: [stagecue, worker, deploy/stagecue.yaml]
+    # It lets its runs end first, and an agent has 15 minutes by default. They may need the gateway until then.
+    stop_grace_period: 20m
+    depends_on:
+      gateway: { condition: service_started }
+    env_file:
+      - { path: agents.env, required: false } # your agents' keys, for their passEnv
     environment:
       <<: *stagecue-variables
       # Where a run's agent reaches its rollout. The default suits an agent inside this stack.
@@ -71,6 +86,7 @@ services:
     build: .
     init: true
     restart: unless-stopped
+    logging: *logging
     command: [node, --env-file=/secrets/site/site.env, dist/examples/booking/site.js]
     environment:
       HOST: 0.0.0.0
@@ -99,6 +115,7 @@ services:
   postgres:
     image: postgres:16
     restart: unless-stopped
+    logging: *logging
     command: [postgres, -c, max_connections=300, -c, jit=off]
     shm_size: 256mb
     environment:
@@ -118,7 +135,7 @@ services:
 
   # Each step leaves alone what is there, so a second start changes nothing.
   temporal-schema:
-    image: temporalio/admin-tools:1.30.1
+    image: temporalio/admin-tools:1.30.8
     entrypoint: [sh, -ec]
     command:
       - |
@@ -138,8 +155,9 @@ services:
       postgres: { condition: service_healthy }
 
   temporal:
-    image: temporalio/server:1.30.1
+    image: temporalio/server:1.30.8
     restart: unless-stopped
+    logging: *logging
     entrypoint: [sh, -ec]
     command:
       - POSTGRES_PWD="$$(cat /secrets/postgres/password)" exec /etc/temporal/entrypoint.sh
@@ -163,7 +181,7 @@ services:
 
   # The server's port opens before it can answer, so this tries for a minute.
   temporal-namespace:
-    image: temporalio/admin-tools:1.30.1
+    image: temporalio/admin-tools:1.30.8
     entrypoint: [sh, -ec]
     command:
       - |
@@ -182,6 +200,7 @@ services:
   temporal-ui:
     image: temporalio/ui:2.34.0
     restart: unless-stopped
+    logging: *logging
     environment:
       TEMPORAL_ADDRESS: temporal:7233
     networks: [backend]

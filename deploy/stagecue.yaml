@@ -24,8 +24,8 @@ triggers:
           predicate: { equals: cancelled }
 
 agents:
-  # Scripted: it calls no model and needs no key. For a real one, try
-  # { command: [claude, -p], passEnv: [ANTHROPIC_API_KEY] }.
+  # Scripted: it calls no model and needs no key. A real one needs its program in the worker's image, its key, and
+  # a sandbox: see "A real agent" in docs/operations.md.
   scripted:
     command: [node, ../dist/examples/agents/scripted.js]
     sandbox: false # this script is trusted; leave this line out for a real agent

@@ -12,6 +12,7 @@ import { start } from '../../test/support/processes.ts';
 import { scratchDir } from '../../test/support/services.ts';
 import { send, TOKEN } from '../../test/support/stack.ts';
 import { eventually } from '../../test/support/wait.ts';
+import { startRealTemporal } from '../real-temporal/index.ts';
 
 export const SECRET_KEY = 'a-key-that-the-gateways-share';
 
@@ -53,12 +54,18 @@ export interface ClusterOptions {
   nodeOptions?: string;
 }
 
+async function startServices(dir: string) {
+  if (!process.env.REAL_TEMPORAL) return Promise.all([startTemporal(dir, console.log), startPostgres(dir)]);
+  const { temporal, postgres } = await startRealTemporal(dir);
+  return [temporal, postgres] as const;
+}
+
 export type Cluster = Awaited<ReturnType<typeof startCluster>>;
 
 export async function startCluster({ gateways, workers, config = {}, nodeOptions = '' }: ClusterOptions) {
   const dir = scratchDir();
-  const [temporal, postgres] = await Promise.all([startTemporal(dir, console.log), startPostgres(dir)]);
-  for (const { stop } of [temporal, postgres]) atExit(stop);
+  const [temporal, postgres] = await startServices(dir);
+  for (const { stop } of [postgres, temporal]) atExit(stop);
   if (postgres.singleSession) throw new Error('This runs several processes on one database: install Postgres.');
   const file = join(dir, 'stagecue.json');
   writeFileSync(file, JSON.stringify(config));
