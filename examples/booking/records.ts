@@ -24,6 +24,8 @@ export const collections = {
     status: z.enum(['confirmed', 'cancelled']),
     booked_at: z.iso.datetime().optional(),
     cancelled_at: z.iso.datetime().optional(),
+    /** Absent if the host cancelled. */
+    cancelled_by: z.literal('guest').optional(),
     reason: z.string().optional(),
   }),
 };

@@ -16,6 +16,8 @@ function signedIn(user: Id | null): string {
   return String(user);
 }
 
+const text = z.string().trim().min(1, 'A note cannot be blank.');
+
 api.post('/api/sign-in', { name: 'sign_in', body: { user: z.string() } }, ({ body, store, signIn }) => {
   if (!store('users').get(body.user)) throw new Unauthorized('There is no such user.');
   signIn(body.user);
@@ -28,9 +30,14 @@ api.get('/api/notes', { name: 'list_notes', description: "The user's notes.", to
 
 api.post(
   '/api/notes',
-  { name: 'add_note', description: 'Adds a note.', status: 201, body: { text: z.string().min(1) }, tool: true },
+  { name: 'add_note', description: 'Adds a note.', status: 201, body: { text }, tool: true },
   ({ body, store, user, now }) => store('notes').insert({ ...body, owner: signedIn(user), at: now().toISOString() }),
 );
+
+api.patch('/api/notes/{id:int}', { name: 'edit_note', body: { text } }, ({ params, body, store, user }) => {
+  if (store('notes').get(params.id)?.owner !== signedIn(user)) throw new NotFound('There is no such note.');
+  return store('notes').update(params.id, body);
+});
 
 api.delete('/api/notes/{id:int}', { name: 'delete_note', status: 204 }, ({ params, store, user }) => {
   if (store('notes').get(params.id)?.owner !== signedIn(user)) throw new NotFound('There is no such note.');

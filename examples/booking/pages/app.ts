@@ -8,14 +8,26 @@ const one = <T extends Element = HTMLElement>(selector: string, root: ParentNode
 
 const count = (amount: number, noun: string): string => `${amount} ${noun}${amount === 1 ? '' : 's'}`;
 
-function say(message: string): void {
-  one('#message').textContent = message;
+function say(message: string, isRefusal = false): void {
+  Object.assign(one('#message'), { textContent: message, className: isRefusal ? 'refusal' : '' });
+  if (isRefusal) one('#message').scrollIntoView({ block: 'nearest' });
+}
+
+const refuse = (error: Error): void => say(error.message, true);
+
+/** The button is off until its work has ended, so a double click does it once. */
+function onPress(button: HTMLButtonElement, work: () => Promise<void>): void {
+  button.onclick = async () => {
+    button.disabled = true;
+    await work().catch(refuse);
+    button.disabled = false;
+  };
 }
 
 // Paths are relative, so the page works under any prefix.
-async function call<T>(path: string, body?: object): Promise<T> {
-  const post = { method: 'POST', headers: { 'content-type': 'application/json' }, body: JSON.stringify(body) };
-  const response = await fetch(path, body && post);
+async function call<T>(path: string, method = 'GET', body?: object): Promise<T> {
+  const json = body && { headers: { 'content-type': 'application/json' }, body: JSON.stringify(body) };
+  const response = await fetch(path, { method, ...json });
   const answer = await response.json();
   if (!response.ok) throw new Error(answer.error);
   return answer;
@@ -43,25 +55,27 @@ function stayCard(stay: StayView): HTMLElement {
     reason: stay.reason ?? '',
   });
   Object.assign(item.dataset, { stay: stay.id, status: stay.status });
-  one('.notice', item).hidden = !cancelled;
+  one('.notice', item).hidden = !cancelled || stay.cancelled_by === 'guest';
+  one('details', item).hidden = cancelled;
+  onPress(one('details button', item), () => call(`api/stays/${stay.id}`, 'DELETE').then(showTrips));
   const sameTrip = new URLSearchParams({ city: listing?.city ?? '', check_in, check_out, guests: String(stay.guests) });
   one<HTMLAnchorElement>('.notice a', item).href = `search?${sameTrip}`;
   return item;
 }
 
-async function book(listing: Listing, form: HTMLFormElement): Promise<void> {
-  if (!form.reportValidity()) return;
-  await call('api/stays', { ...Object.fromEntries(new FormData(form)), listing_id: listing.id });
+async function book(listing: Listing, trip: Record<string, string>): Promise<void> {
+  if (!one<HTMLFormElement>('form').reportValidity()) return;
+  await call('api/stays', 'POST', { ...trip, listing_id: listing.id });
   location.href = document.baseURI;
 }
 
-function listingCard(listing: Listing, nights: number | undefined): HTMLElement {
+function listingCard(listing: Listing, trip: Record<string, string>, nights?: number): HTMLElement {
   const item = card('#listing', listing, {
     place: `${listing.area}, ${listing.city} · Sleeps ${listing.sleeps} · ★\u00a0${listing.rating.toFixed(2)}`,
     price: euros.format(listing.price),
     total: nights ? `${euros.format(nights * listing.price)} for ${count(nights, 'night')}` : 'Add dates for a total',
   });
-  one('button', item).onclick = () => book(listing, one('form')).catch((error) => say(error.message));
+  onPress(one('button', item), () => book(listing, trip));
   return item;
 }
 
@@ -71,18 +85,33 @@ async function showTrips(): Promise<void> {
   one('#results').replaceChildren(...stays.map(stayCard));
 }
 
+let latestSearch: Promise<unknown>;
+
 async function showSearch(): Promise<void> {
   one('h1').textContent = 'Find a place';
   one('form').hidden = false;
   const query = new URLSearchParams(location.search);
   for (const input of document.querySelectorAll('input')) input.value = query.get(input.name) ?? input.value;
-  const { listings, nights } = await call<{ listings: Listing[]; nights?: number }>(`api/listings?${query}`);
+  // A card's price is for the dates and guests in the form, so a change to them searches again.
+  one('form').oninput = ({ target }) => target !== one('[name=city]') && showListings().catch(refuse);
+  await showListings();
+}
+
+async function showListings(): Promise<void> {
+  const filled = [...document.querySelectorAll<HTMLInputElement>('form input')].filter(({ value }) => value);
+  const trip = Object.fromEntries(filled.map(({ name, value }) => [name, value]));
+  one('#results').replaceChildren();
+  const search = call<{ listings: Listing[]; nights?: number }>(`api/listings?${new URLSearchParams(trip)}`);
+  latestSearch = search;
+  await search.catch(() => {});
+  if (search !== latestSearch) return;
+  const { listings, nights } = await search;
   say(
     listings.length > 0 ? `${count(listings.length, 'place')}, cheapest first.` : 'Nothing is free. Try other dates.',
   );
-  one('#results').replaceChildren(...listings.map((listing) => listingCard(listing, nights)));
+  one('#results').replaceChildren(...listings.map((listing) => listingCard(listing, trip, nights)));
 }
 
 const isSearch = location.pathname.endsWith('/search');
 one(`nav a[href="${isSearch ? 'search' : './'}"]`).ariaCurrent = 'page';
-(isSearch ? showSearch() : showTrips()).catch((error) => say(error.message));
+(isSearch ? showSearch() : showTrips()).catch(refuse);

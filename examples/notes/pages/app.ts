@@ -20,17 +20,47 @@ async function act(change?: () => Promise<unknown>): Promise<void> {
   }
 }
 
-function noteItem({ id, text, at }: Note): Node {
-  const item = document.importNode((element('template') as HTMLTemplateElement).content, true);
-  element('p', item).textContent = text;
-  element('time', item).textContent = new Date(at).toLocaleDateString('en-GB', { dateStyle: 'medium' });
-  element('button', item).onclick = () => act(() => call('DELETE', `api/notes/${id}`));
+/** The button is off until its change has been made, so that the change is made once. */
+async function press(button: HTMLElement, change: () => Promise<unknown>): Promise<void> {
+  button.toggleAttribute('disabled', true);
+  await act(change);
+  button.toggleAttribute('disabled', false);
+}
+
+function sendOnSubmit(form: HTMLFormElement, method: string, path: string): void {
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    press(element('[type=submit]', form), () => call(method, path, new FormData(form)).then(() => form.reset()));
+  };
+}
+
+const copyOf = (template: string): HTMLElement =>
+  document.importNode((element(template) as HTMLTemplateElement).content.firstElementChild as HTMLElement, true);
+
+function edit(item: HTMLElement, note: Note): void {
+  const form = copyOf('#editor') as HTMLFormElement;
+  sendOnSubmit(form, 'PATCH', `api/notes/${note.id}`);
+  element('input', form).setAttribute('value', note.text);
+  element('[type=button]', form).onclick = () => item.replaceWith(noteItem(note));
+  item.replaceChildren(form);
+  element('input', form).focus();
+}
+
+function noteItem(note: Note): Node {
+  const item = copyOf('#note');
+  element('p', item).textContent = note.text;
+  element('time', item).textContent = new Date(note.at).toLocaleDateString('en-GB', { dateStyle: 'medium' });
+  element('.edit', item).onclick = () => edit(item, note);
+  element('.delete', item).onclick = () =>
+    press(element('.delete', item), () => call('DELETE', `api/notes/${note.id}`));
   return item;
 }
 
 async function show(): Promise<void> {
   const { user, signed_in } = await (await call('GET', 'api/session')).json();
   const notes: Note[] = signed_in ? (await (await call('GET', 'api/notes')).json()).notes : [];
+  // A draft is its writer's alone.
+  if (!signed_in || element('#account strong').textContent !== user) (element('#add') as HTMLFormElement).reset();
   element('#account strong').textContent = user;
   element('#account').hidden = !signed_in;
   element('#add').hidden = !signed_in;
@@ -38,12 +68,17 @@ async function show(): Promise<void> {
   element('ul').replaceChildren(...notes.map(noteItem));
 }
 
-for (const [selector, path] of Object.entries({ '#sign-in': 'api/sign-in', '#add': 'api/notes' })) {
-  const form = element(selector) as HTMLFormElement;
-  form.onsubmit = (event) => {
+// By the second click of a double click, another note's button may have moved under the pointer.
+document.addEventListener(
+  'click',
+  (event) => {
+    if (event.detail < 2 || !(event.target instanceof HTMLButtonElement)) return;
     event.preventDefault();
-    act(() => call('POST', path, new FormData(form)).then(() => form.reset()));
-  };
-}
+    event.stopPropagation();
+  },
+  { capture: true },
+);
+sendOnSubmit(element('#sign-in') as HTMLFormElement, 'POST', 'api/sign-in');
+sendOnSubmit(element('#add') as HTMLFormElement, 'POST', 'api/notes');
 element('#account button').onclick = () => act(() => call('DELETE', 'api/session'));
 act();
