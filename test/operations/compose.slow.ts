@@ -177,6 +177,24 @@ describe("docker-compose.yml, on Temporal's real server", function () {
     assert.deepEqual([result.valid, JSON.parse(result.agentResult)], [true, told]);
   });
 
+  it("serves a rollout's site by its domain, through the gateway as a proxy", async () => {
+    const { proxy } = await stagecue('rollout', 'create', '--task', 'rebook/0');
+    const trusted = join(scratchDir(), 'ca.pem');
+    writeFileSync(trusted, (await send(`${gateway.url}/proxy-ca.pem`)).body);
+    const through = ['--proxy', proxy.server, '--proxy-user', `${proxy.username}:${proxy.password}`, '--noproxy', ''];
+    const { stdout, stderr } = await run([
+      'curl',
+      '-sS',
+      '--cacert',
+      trusted,
+      ...through,
+      'https://wayside.test/api/stays/1',
+    ]);
+    assert.match(stdout, /"status":"confirmed"/, stderr);
+    // Or the worker would wait for it when it stops.
+    await containers.exec('gateway', ['stagecue', 'rollout', 'delete', proxy.username]);
+  });
+
   it('writes nothing where a container cannot', () => {
     assert.deepEqual(listReadOnlyFiles(), readOnlyFiles);
   });
