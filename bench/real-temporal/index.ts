@@ -15,7 +15,7 @@ export interface RealServices {
 
 type Containers = Awaited<ReturnType<typeof containersIn>>;
 
-/** In a container, these have their defaults. */
+/** In a container, these have their defaults, and so are the same at each start. */
 const OWN_PORTS = ['FRONTEND', 'MATCHING', 'HISTORY', 'WORKER']
   .flatMap((part) => [`${part}_GRPC_PORT`, `${part}_MEMBERSHIP_PORT`])
   .concat('FRONTEND_HTTP_PORT');
@@ -45,7 +45,7 @@ export async function startComposeTemporal(
 ): Promise<RealServices['temporal']> {
   await containers.complete('temporal-schema');
   const ports: Record<string, number> = {};
-  for (const name of OWN_PORTS) ports[name] = await unusedPort();
+  for (const name of OWN_PORTS) ports[name] = containers.ports[name] ??= await unusedPort();
   const [command, options] = containers.commandIn('temporal', {
     ...ports,
     ...variables,

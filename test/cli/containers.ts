@@ -58,7 +58,7 @@ export async function containersIn(root, given = {}) {
     running.push(launch(...commandIn(name, extra)));
     return running.at(-1);
   }
-  const healthy = (name) => eventually(() => exec(name, services[name].healthcheck.test.slice(1)), 60_000);
+  const healthy = (name) => eventually(() => exec(name, services[name].healthcheck.test.slice(1)), 150_000);
 
   return {
     ports,

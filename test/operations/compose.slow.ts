@@ -178,7 +178,7 @@ describe("docker-compose.yml, on Temporal's real server", function () {
   });
 
   it("serves a rollout's site by its domain, through the gateway as a proxy", async () => {
-    const { proxy } = await stagecue('rollout', 'create', '--task', 'rebook/0');
+    const { proxy } = await stagecue('rollout', 'create');
     const trusted = join(scratchDir(), 'ca.pem');
     writeFileSync(trusted, (await send(`${gateway.url}/proxy-ca.pem`)).body);
     const through = ['--proxy', proxy.server, '--proxy-user', `${proxy.username}:${proxy.password}`, '--noproxy', ''];
