@@ -16,6 +16,7 @@ import type { Connected } from './connect.ts';
 import type { Lifetime } from './lifetime.ts';
 import { listenError } from './ports.ts';
 import { recipesIn } from './recipes.ts';
+import { RunIntake, windDown } from './winding-down.ts';
 
 export async function runWorker(
   life: Lifetime,
@@ -28,7 +29,8 @@ export async function runWorker(
   const agents = (): Agents => setting.config()?.agents ?? {};
   const backstage = () => readBackstage(services, setting);
   const receivers = () => setting.config()?.settings.receivers ?? {};
-  const runs = createRunActivities({ ...services, agents, receivers, envs, backstage });
+  const intake = new RunIntake();
+  const runs = createRunActivities({ ...services, agents, receivers, envs, backstage, admit: intake.admit });
   const copies = createCopyActivities(envs.admin, () => recipesIn(setting.config()), {
     folders: new CopyFolders(copyFolderOf(setting), services.taskQueue, resolve(setting.data)),
     host: setting.copyHost,
@@ -44,6 +46,7 @@ export async function runWorker(
   });
   worker.running.catch(life.fail);
   copies.keepPools();
+  life.windDownWith(() => windDown(intake, copies, services.log, life.signal));
   life.defer(() => Promise.all([worker.stop(), drain().then(copies.stop)]));
 }
 
