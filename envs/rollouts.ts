@@ -112,6 +112,7 @@ export async function makeRollout(
     if (!current) throw unknownEnv(parent.id);
     return makeRollout(admin, current, request, start, creationKey);
   }
+  admin.workflows.expectRollout(env.ref, parent.id);
   // With no clock nothing is due, so its workflow starts with its first detection, or at a sweep a second from now.
   await (created.env.live.clock ? announceClock(admin, created) : announce(admin, { env: created.env }));
   return created.env;

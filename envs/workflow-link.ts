@@ -7,7 +7,15 @@ import { type Head, readHead } from '../store/envs/logs.ts';
 import { openedTopic, progressTopic, waitFor } from '../store/envs/topics.ts';
 import type { Release } from '../triggers/engine/state.ts';
 import type { GatewayServices } from './services.ts';
-import { type Appended, ENV_WORKFLOW, releaseQuery, signalName, TASK_TIMEOUT_MS } from './workflow-messages.ts';
+import {
+  type Appended,
+  ENV_WORKFLOW,
+  releaseQuery,
+  rolloutTag,
+  signalName,
+  TAGS,
+  TASK_TIMEOUT_MS,
+} from './workflow-messages.ts';
 
 /** Temporal counts as down once a signal has failed for this long. The sweeper takes over from there. */
 const GIVE_UP_MS = 2000;
@@ -60,6 +68,8 @@ export class WorkflowLink {
   private readonly queues = new Map<string, SignalQueue>();
   /** The head that each env's latest signal carried into Temporal. */
   private readonly told = new LRUCache<string, number>({ max: 10_000, ttl: REMEMBER_SIGNAL_MS });
+  /** The env of each new rollout, until its workflow has started. */
+  private readonly parents = new LRUCache<string, string>({ max: 10_000 });
   private readonly ending = new Map<string, Promise<unknown>>();
   private failingSince: number | undefined;
   private lastFailure = 0;
@@ -78,6 +88,11 @@ export class WorkflowLink {
     queue.next.onOutage ??= onOutage;
     if (!entries.some(({ type }) => type === 'detection' || type === 'rewritten')) hurry(queue, queue.next);
     if (isIdle) void this.sendAll(ref, queue);
+  }
+
+  /** Its workflow then starts with its tag, which spares Temporal a write. */
+  expectRollout(ref: string, parent: string): void {
+    this.parents.set(ref, parent);
   }
 
   /** Whether a signal that covers `head` is on its way, or got through lately. */
@@ -164,12 +179,15 @@ export class WorkflowLink {
   private async send(ref: string, { head, entries }: Appended): Promise<string | undefined> {
     const { temporal, taskQueue } = this.services;
     const appended = { head, entries: JSON.stringify(entries).length <= MAX_SIGNAL_CHARACTERS ? entries : [] };
+    const parent = this.parents.get(ref);
+    this.parents.delete(ref);
     for (;;) {
       const askedAt = Date.now();
       try {
         await temporal.withDeadline(askedAt + QUERY_TIMEOUT_MS, () =>
           temporal.workflow.signalWithStart(ENV_WORKFLOW, {
             ...startOptions(ref, taskQueue),
+            typedSearchAttributes: parent === undefined ? undefined : [{ key: TAGS, value: [rolloutTag(parent)] }],
             signal: signalName({ head, entries }),
             signalArgs: [appended],
           }),

@@ -7,6 +7,11 @@ export const ENV_WORKFLOW = 'envWorkflow';
 /** How long a dead worker's open task holds an env up. */
 export const TASK_TIMEOUT_MS = 2000;
 
+/** Every server indexes this, so nobody needs the right to add a search attribute. */
+export const TAGS = { name: 'TemporalChangeVersion', type: 'KEYWORD_LIST' } as const;
+
+export const rolloutTag = (parent: string): string => `rollout-of-${parent}`;
+
 /** Sent as a signal, since the entries are stored already and the sender needs no answer. */
 export interface Appended {
   /** The journal has at least this many entries. */

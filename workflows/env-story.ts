@@ -1,6 +1,7 @@
 // What a person reads about an env in the Temporal UI.
 
 import { patched, setCurrentDetails, workflowInfo } from '@temporalio/workflow';
+import { rolloutTag, TAGS } from '../envs/workflow-messages.ts';
 import type { Engine } from '../triggers/engine/engine.ts';
 import type { Entry } from '../triggers/engine/journal.ts';
 import type { Effects, Headline, TriggerState } from '../triggers/engine/state.ts';
@@ -10,7 +11,6 @@ import { temporalName, temporalSummary } from '../triggers/labels.ts';
 const MAX_NAMES = 8;
 const RECENT_FIRINGS = 10;
 const LISTED_TRIGGERS = 20;
-const TAGS = { name: 'TemporalChangeVersion', type: 'KEYWORD_LIST' } as const;
 
 /** Names for what some entries led to, oldest first: what has ended, and then what begins. */
 export function namesOf(entries: Entry[], { headlines, sequences, events }: Effects): string[] {
@@ -49,12 +49,9 @@ export function showDetails({ triggers, isValid }: Engine, recent: string[]): vo
   );
 }
 
-/**
- * Lets the list of workflows be narrowed to an env's rollouts, and to those with a problem. Every server indexes a run's
- * patch ids, so nobody needs the right to add a search attribute.
- */
+/** Lets the list of workflows be narrowed to an env's rollouts, and to those with a problem. A patch's id becomes a tag. */
 export function showTags(parent: string | null, isValid: boolean): void {
-  const tags = [...(parent === null ? [] : [`rollout-of-${parent}`]), ...(isValid ? [] : ['failed'])];
+  const tags = [...(parent === null ? [] : [rolloutTag(parent)]), ...(isValid ? [] : ['failed'])];
   // A run has the tags of the one before it, until it sets any of its own.
   const inherited = (workflowInfo().typedSearchAttributes.get(TAGS) ?? []).filter((tag) => tag !== 'reset');
   if (inherited.sort().join() === tags.toSorted().join()) return;

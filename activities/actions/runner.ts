@@ -28,6 +28,12 @@ export interface RunnerServices extends Pick<StepContext, 'db' | 'bus' | 'world'
 
 /** A local activity stops waiting once no step has ended for this long. It is all that a slow action adds to other barriers. */
 const SLOW_STEP_MS = 40;
+/**
+ * On a busy machine every step is slow, and an ordinary activity for each would make it busier. So the wait is at least
+ * this many times what the first claim took.
+ */
+const ROUND_TRIPS_PER_STEP = 10;
+const LONGEST_WAIT_MS = 500;
 /** How long steps follow each other without the workflow, which has barriers to release. */
 const CHAIN_MS = 80;
 const LOOK_AGAIN_MS = 250;
@@ -60,10 +66,17 @@ export class StepRunner {
 
   /** Starts the sequences, and waits for them while they are quick. */
   runSequences(ref: string, sequences: Sequence[]): Promise<void> {
-    const chainEnds = performance.now() + CHAIN_MS;
+    const startedAt = performance.now();
     return new Promise<void>((resolve) => {
-      const patience = setTimeout(resolve, SLOW_STEP_MS);
-      const onStored = (): unknown => performance.now() < chainEnds && patience.refresh();
+      let patience = setTimeout(resolve, LONGEST_WAIT_MS);
+      let waitMs: number | undefined;
+      const onStored = (): void => {
+        const sinceStart = performance.now() - startedAt;
+        if (waitMs !== undefined && sinceStart >= CHAIN_MS) return;
+        waitMs ??= Math.max(SLOW_STEP_MS, sinceStart * ROUND_TRIPS_PER_STEP);
+        clearTimeout(patience);
+        patience = setTimeout(resolve, Math.min(waitMs, LONGEST_WAIT_MS - sinceStart));
+      };
       const runs = sequences.map(({ steps }) => this.start(ref, steps, false, onStored));
       void Promise.allSettled(runs).then(() => resolve(clearTimeout(patience)));
     });
@@ -99,6 +112,7 @@ export class StepRunner {
     let askedAt = began;
     const claimed = await this.persist(() => claimStep(db, ref, steps[0] as Step, lease.owner, takeOver));
     if (claimed.claim === 'taken' || claimed.claim === 'over') return claimed.claim;
+    onStored?.();
     let held = '';
     try {
       for (const [position, step] of steps.entries()) {
