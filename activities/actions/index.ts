@@ -34,6 +34,7 @@ export interface Work {
 export interface WorkResult {
   /** Null if the env is gone. */
   page?: JournalPage | null;
+  /** As an idle machine would have taken, so that a busy one is not given ordinary activities to run as well. */
   tookMs: number;
 }
 
@@ -88,12 +89,12 @@ export function createEnvActivities(services: RunnerServices): { activities: Env
     // A step need not wait for the log: its intent row decides who sends it, and a retry writes the same lines.
     const running = effects?.sequences.length ? runner.runSequences(ref, effects.sequences) : undefined;
     if (effects && !(await commit(ref, effects, reset))) return { page: null, tookMs: 0 };
-    await running;
+    const slowdown = (await running) ?? 1;
     // Never earlier than the timer was set for, whatever this machine's clock says.
     if (tickAt !== undefined) await appendEntry(db, ref, { type: 'tick', at: Math.max(Date.now(), tickAt) });
     const mustRead = reads || tickAt !== undefined || Boolean(effects?.sequences.length);
     const page = mustRead ? await readJournal(db, ref, after) : undefined;
-    return { page, tookMs: Date.now() - startedAt };
+    return { page, tookMs: Math.round((Date.now() - startedAt) / slowdown) };
   }
 
   async function runAction(ref: string, step: Step, forMs = LONG_ACTION_MS): Promise<'still running' | undefined> {

@@ -64,22 +64,23 @@ export class StepRunner {
     });
   }
 
-  /** Starts the sequences, and waits for them while they are quick. */
-  runSequences(ref: string, sequences: Sequence[]): Promise<void> {
+  /** Starts the sequences, and waits for them while they are quick. Gives how many times longer than usual it would wait. */
+  async runSequences(ref: string, sequences: Sequence[]): Promise<number> {
     const startedAt = performance.now();
-    return new Promise<void>((resolve) => {
+    let waitMs: number | undefined;
+    await new Promise<void>((resolve) => {
       let patience = setTimeout(resolve, LONGEST_WAIT_MS);
-      let waitMs: number | undefined;
       const onStored = (): void => {
         const sinceStart = performance.now() - startedAt;
         if (waitMs !== undefined && sinceStart >= CHAIN_MS) return;
-        waitMs ??= Math.max(SLOW_STEP_MS, sinceStart * ROUND_TRIPS_PER_STEP);
+        waitMs ??= Math.min(Math.max(sinceStart * ROUND_TRIPS_PER_STEP, SLOW_STEP_MS), LONGEST_WAIT_MS);
         clearTimeout(patience);
         patience = setTimeout(resolve, Math.min(waitMs, LONGEST_WAIT_MS - sinceStart));
       };
       const runs = sequences.map(({ steps }) => this.start(ref, steps, false, onStored));
       void Promise.allSettled(runs).then(() => resolve(clearTimeout(patience)));
     });
+    return (waitMs ?? SLOW_STEP_MS) / SLOW_STEP_MS;
   }
 
   /** Resolves once the step has an outcome, running it here if nobody else is. */
