@@ -51,7 +51,7 @@ function productPage(length: number): string {
   let items = '';
   for (let n = 0; items.length < length; n++)
     items += `<li class="product"><a href="/products/${n}">Product ${n}</a><p>A sturdy thing that ships in two days &amp; lasts.</p></li>\n`;
-  return `<!doctype html><html><head><title>Shop</title></head><body><ul>${items}</ul><div id="reviews"></div></body></html>`;
+  return `<!doctype html><html><head><title>Shop <!--# echo var="request_id" --></title></head><body><ul>${items}</ul><div id="reviews"></div></body></html>`;
 }
 
 function startNginx(server: string, upstreams = ''): Promise<Peer> {
@@ -71,12 +71,13 @@ function startNginx(server: string, upstreams = ''): Promise<Peer> {
   });
 }
 
-/** A site that costs next to nothing: 1 MB at /large, 100 KB of HTML at /page, 100 bytes of JSON elsewhere. /sink reads its body first. */
+/** A site that costs next to nothing: 1 MB at /large, 100 KB of HTML at /page and, different each time, at /changing, and 100 bytes of JSON elsewhere. /sink reads its body first. */
 export const startInstantSite = (): Promise<Peer> =>
   startNginx(`default_type application/json; client_body_buffer_size 16m;
     location /.well-known/ { return 404; }
     location = /large { }
     location = /page { types { } default_type 'text/html; charset=utf-8'; }
+    location = /changing { try_files /page =404; ssi on; types { } default_type text/html; charset utf-8; }
     location = /sink { proxy_pass http://127.0.0.1:$server_port/; proxy_pass_request_body off; proxy_set_header Content-Length ""; }
     location / { return 200 '${SMALL_ANSWER}'; }`);
 
@@ -128,7 +129,7 @@ function startMitmdump(flagsFor: (port: number) => string[], env = {}): Promise<
 export const startMitmproxy = (site: Peer): Promise<Peer> =>
   startMitmdump((port) => ['--mode', `reverse:${site.url}@127.0.0.1:${port}`]);
 
-/** As a client's proxy, which sends every name to the site and rewrites /page. It asks no real host for a certificate. */
+/** As a client's proxy, which sends every name to the site and rewrites the pages. It asks no real host for a certificate. */
 export const startMitmproxyWithTls = (site: Peer): Promise<Peer> =>
   startMitmdump(
     (port) => [

@@ -67,6 +67,8 @@ export class Threads {
       minThreads: 0,
       maxThreads: THREADS,
       idleTimeout: 30_000,
+      // A page's tree then dies young, and is never copied.
+      resourceLimits: { maxYoungGenerationSizeMb: 96 },
     });
     return this.pool;
   }

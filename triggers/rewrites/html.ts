@@ -27,27 +27,39 @@ const MAX_DEPTH = 1000;
 class Locator extends DomHandler {
   readonly reader: Parser = new Parser(this);
 
-  constructor(private readonly page: string) {
+  constructor(
+    private readonly page: string,
+    private readonly keepsText: boolean,
+  ) {
     super();
+  }
+
+  override ontext(text: string): void {
+    if (this.keepsText) super.ontext(text);
   }
 
   override onopentag(name: string, attributes: Record<string, string>): void {
     super.onopentag(name, attributes);
     if (this.tagStack.length > MAX_DEPTH) throw new NotApplicable(`it nests deeper than ${MAX_DEPTH} elements`);
     const inside = this.reader.endIndex + 1;
-    (this.tagStack.at(-1) as Located).span = { start: this.tagStart(), inside, insideEnd: inside, end: inside };
+    (this.tagStack.at(-1) as Located).span = {
+      start: this.tagStart(),
+      inside,
+      insideEnd: inside,
+      end: inside,
+      isOpen: undefined,
+    };
   }
 
   override onclosetag(_name?: string, isImplied?: boolean): void {
     const { span } = this.tagStack.at(-1) as Partial<Located>;
     const at = this.tagStart();
     // Otherwise it is void, and closes as it opens.
-    if (span && at >= span.inside)
-      Object.assign(span, {
-        insideEnd: at,
-        isOpen: isImplied,
-        end: isImplied ? at : this.page.indexOf('>', at) + 1 || this.page.length,
-      });
+    if (span && at >= span.inside) {
+      span.insideEnd = at;
+      span.isOpen = isImplied;
+      span.end = isImplied ? at : this.page.indexOf('>', at) + 1 || this.page.length;
+    }
     super.onclosetag();
   }
 
@@ -73,8 +85,9 @@ const PLACES: Record<(typeof HTML_PLACES)[number], (element: Located) => Cut> = 
   replace: ({ span, prev }) => ({ from: span.start, to: span.end, follows: prev }),
 };
 
+/** Only a pseudo-class, such as :contains or :empty, can look at text, which is half of the tree. */
 function find(page: string, selector: string): Located[] {
-  const locator = new Locator(page);
+  const locator = new Locator(page, selector.includes(':'));
   locator.reader.end(page);
   return selectIn(load(locator.root), selector).toArray() as Located[];
 }

@@ -14,7 +14,7 @@ def request(flow):
 
 
 def response(flow):
-    if flow.request.path != "/page":
+    if flow.request.path not in ("/page", "/changing"):
         return
     page = html.document_fromstring(flow.response.content)
     for element in REVIEWS(page):

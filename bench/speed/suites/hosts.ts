@@ -10,6 +10,7 @@ import { compared } from '../report.ts';
 const ORIGIN = 'https://shop.example.com';
 const CALLERS = 32;
 const REVIEW = '<p>A planted review</p>';
+const PAGES = { '/page': 'Rewriting a 100 KB page', '/changing': 'Rewriting one that is different each time' };
 
 /** Gives a function that makes a request over one of its kept tunnels, and checks the answer. */
 function clientOf(uri: string) {
@@ -28,7 +29,11 @@ export async function run(): Promise<void> {
   const [ours, mitmproxy] = await Promise.all([startOurs(), startMitmproxyWithTls(site)]);
   const websites = { shop: { url: site.url, domains: [new URL(ORIGIN).host], allowShared: true } };
   const rewrite = { html: [{ select: '#reviews', append: REVIEW }] };
-  const document = { websites, open: true, triggers: [{ id: 'review', when: onPath('/page'), rewrite }] };
+  const document = {
+    websites,
+    open: true,
+    triggers: Object.keys(PAGES).map((id) => ({ id, when: onPath(id), rewrite })),
+  };
   const env = await ours.newEnv(document);
   const rollout = await env.rollout();
 
@@ -42,15 +47,15 @@ export async function run(): Promise<void> {
       Object.fromEntries(Object.entries(clients).map(([name, get]) => [name, () => how(() => get(path, expected))]));
     await inTurns(
       1,
-      each((get) => rate(CALLERS, 3, get)),
+      each((get) => rate(CALLERS, 2, get)),
     );
     const rates = await inTurns(
       3,
-      each((get) => rate(CALLERS, 3, get)),
+      each((get) => rate(CALLERS, 2, get)),
     );
     const times = await inTurns(
       3,
-      each(async (get) => median(await latencies(100, get))),
+      each(async (get) => median(await latencies(50, get))),
     );
     return { clients, rates, times };
   }
@@ -63,9 +68,11 @@ export async function run(): Promise<void> {
   }
 
   report('GET 100 B through the proxy, with TLS', await measure('/api/products/42', 'done'), 4);
-  const rewritten = await measure('/page', REVIEW);
-  await requireFires(env, 'review', rewritten.clients.env.count);
-  await requireFires(rollout, 'review', rewritten.clients.rollout.count);
-  report('Rewriting a 100 KB page', rewritten, 2);
+  for (const [path, work] of Object.entries(PAGES)) {
+    const rewritten = await measure(path, REVIEW);
+    await requireFires(env, path, rewritten.clients.env.count);
+    await requireFires(rollout, path, rewritten.clients.rollout.count);
+    report(work, rewritten, 2);
+  }
   await Promise.all([ours, mitmproxy, site].map(({ stop }) => stop()));
 }

@@ -1,4 +1,6 @@
+import { createHash } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
+import { LRUCache } from 'lru-cache';
 import type { BodyMemory, Unread } from '../../../lib/memory.ts';
 import { isRewritable } from '../../../triggers/rewrites/body.ts';
 import { MAX_REWRITTEN_BYTES } from '../../../triggers/rewrites/limits.ts';
@@ -24,6 +26,12 @@ const OUTDATED = Object.fromEntries(
     .map((name) => [name, undefined]),
 );
 
+/** Rollouts of one task mostly get the same pages. By a hash of the page and of its changes. */
+const recent = new LRUCache<string, Rewritten<Uint8Array>>({
+  maxSize: 32 * 1024 * 1024,
+  sizeCalculation: ({ answer }) => answer.buffer.byteLength + 1024,
+});
+
 async function plainBody(visit: Visit, answer: IncomingMessage, memory: BodyMemory): Promise<Buffer | Obstacle> {
   if (/^(101|20[456]|30[1-478])$/.test(String(answer.statusCode)))
     return { why: `an answer of ${answer.statusCode} has no whole content to show` };
@@ -48,8 +56,10 @@ async function rewritten(
   if (!answer || intercept?.drop) return INTERCEPTED;
   const bytes = response.destroyed ? HUNG_UP : await plainBody(visit, answer, memory);
   if (!Buffer.isBuffer(bytes)) return response.destroyed ? HUNG_UP : bytes;
-  const job = { bytes, type: mediaType(answer), charset: charsetOf(answer), changes };
-  const outcome = await threads.run(env.ref, 'rewriteBody', job, bytes.length);
+  const asked = { type: mediaType(answer), charset: charsetOf(answer), changes };
+  const key = createHash('sha256').update(JSON.stringify(asked)).update(bytes).digest('base64');
+  const outcome = recent.get(key) ?? (await threads.run(env.ref, 'rewriteBody', { bytes, ...asked }, bytes.length));
+  if (!outcome.faults.some(Boolean)) recent.set(key, outcome);
   return response.destroyed ? HUNG_UP : outcome;
 }
 
