@@ -32,31 +32,21 @@ const schemeOf = ({ trigger }: AutomationSettings): string | undefined =>
   trigger.type === 'webhook' ? (trigger.sender ?? 'bearer') : undefined;
 
 export function withDefaults(accountId: string, given: NewAutomation): AutomationSettings {
-  const { name, prompt = '', agent, trigger, env = null, task = null, shareResult = false, paused = false } = given;
-  const { onFinish = null, keepDays = DEFAULT_KEEP_DAYS } = given;
+  const { name, agent, trigger } = given;
+  const defaults = { prompt: '', env: null, task: null, shareResult: false, onFinish: null, paused: false };
+  const own = { id: randomUUID(), ...NO_SECRET, secretGeneration: 0, pausedByApi: false, origin: 'api' } as const;
   const blank = {
-    id: randomUUID(),
-    ...NO_SECRET,
-    secretGeneration: 0,
-    pausedByApi: false,
-    origin: 'api',
-  } as const;
-  const limits = { ...DEFAULT_LIMITS, ...given.limits };
-  return {
-    ...blank,
+    ...own,
+    ...defaults,
     accountId,
     name,
-    prompt,
     agent,
     trigger,
-    env,
-    task,
-    shareResult,
-    onFinish,
-    keepDays,
-    paused,
-    limits,
+    keepDays: DEFAULT_KEEP_DAYS,
+    limits: DEFAULT_LIMITS,
   };
+  const named = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
+  return { ...withChange(blank, named), pausedByApi: false };
 }
 
 export function withChange(before: AutomationSettings, change: AutomationChange): AutomationSettings {

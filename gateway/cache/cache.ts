@@ -17,11 +17,11 @@ import {
   removeGateway,
   reportGateway,
 } from '../../store/envs/gateways.ts';
-import { type SharedWrite, saveSharedWrites } from '../../store/envs/sharing.ts';
 import { ENVS_CHANGED, FLUSH_WANTED, GATEWAY_SYNCED, TRIGGERS_FINISHED } from '../../store/envs/topics.ts';
 import { dataAddress, hasOwnCopy } from '../../upstreams/sharing.ts';
 import type { OpenCall } from './open-calls.ts';
 import { ServedEnv } from './served-env.ts';
+import { SharedWrites } from './shared-writes.ts';
 
 export const SYNC_EVERY_MS = 1000;
 /** The most that a request waits for Postgres here. */
@@ -62,8 +62,7 @@ export class EnvCache {
   private readonly users = new Map<string, number>();
   /** These go to Postgres with the next report. */
   private readonly begun = new Set<string>();
-  private readonly writes = new Map<string, SharedWrite>();
-  private reportedWrites = new Set<string>();
+  private readonly writes = new SharedWrites();
   private isServing = true;
   private seen = 0;
   private trustedUntil = 0;
@@ -193,11 +192,7 @@ export class EnvCache {
 
   /** The env is writing to data that others may have too. Every settle waits for the report that says so. */
   reportSharedWrite({ ref }: Env, address: string): void {
-    if (this.users.get(address) === 1) return;
-    const key = `${ref} ${address}`;
-    const isNews = !this.writes.has(key) && !this.reportedWrites.has(key);
-    this.writes.set(key, { ref, address, atMs: Date.now() });
-    if (isNews) this.sync().catch(() => {});
+    if (this.users.get(address) !== 1 && this.writes.note(ref, address)) this.sync().catch(() => {});
   }
 
   /**
@@ -244,7 +239,7 @@ export class EnvCache {
     const askedAt = Date.now();
     for (const [ref, { open, keepUntil }] of this.tracked)
       if (open === 0 && keepUntil <= askedAt) this.tracked.delete(ref);
-    await this.reportWrites();
+    await this.writes.save(db);
     const begun = [...this.begun];
     // The lease first: a writer then either waits for this gateway, or has committed before the read below.
     const seenByAll = await reportGateway(db, {
@@ -267,13 +262,6 @@ export class EnvCache {
       this.forget(await readGone(db, [...this.byRef.keys()]));
     this.seen = changes.version;
     this.sync().catch(() => {});
-  }
-
-  private async reportWrites(): Promise<void> {
-    const writes = new Map(this.writes);
-    if (writes.size > 0) await saveSharedWrites(this.services.db, [...writes.values()]);
-    for (const [key, write] of writes) if (this.writes.get(key) === write) this.writes.delete(key);
-    this.reportedWrites = new Set(writes.keys());
   }
 
   private forget(refs: string[]): void {
