@@ -38,6 +38,8 @@ services:
   gateway:
     <<: *stagecue
     command: [stagecue, gateway, deploy/stagecue.yaml]
+    env_file:
+      - { path: stagecue.env, required: false } # variables that deploy/stagecue.yaml names
     environment:
       <<: *stagecue-variables
       STAGECUE_PORT: 7400
@@ -69,6 +71,7 @@ services:
     depends_on:
       gateway: { condition: service_started }
     env_file:
+      - { path: stagecue.env, required: false }
       - { path: agents.env, required: false } # your agents' keys, for their passEnv
     environment:
       <<: *stagecue-variables

@@ -10,7 +10,17 @@ import './support/services.ts';
 
 findChromium();
 
-const APPS = ['automations', 'copies', 'episodes', 'injection', 'operations', 'operator', 'tasks', 'upstreams'];
+const APPS = [
+  'automations',
+  'console',
+  'copies',
+  'episodes',
+  'injection',
+  'operations',
+  'operator',
+  'tasks',
+  'upstreams',
+];
 
 const [suite, ...flags] = process.argv.slice(2);
 const files = readdirSync('test', { recursive: true })

@@ -44,12 +44,13 @@ function valuesAt(root: unknown, steps: PathSteps): unknown[] {
   return values;
 }
 
-/** Any miss gives null. A path with `[*]` gives the list of all that it leads to. */
+/** Any miss gives null. A path with `[*]` gives the list of the values that it leads to, without the misses. */
 export function readPath(root: unknown, path: string | PathSteps): unknown {
   const steps = typeof path === 'string' ? parsePath(path) : path;
   const values = valuesAt(root, steps);
   if (!steps.includes(EACH)) return values[0];
-  return values.length === 0 && !Array.isArray(readPath(root, steps.slice(0, steps.indexOf(EACH)))) ? null : values;
+  const found = values.filter((value) => value !== null);
+  return found.length > 0 || Array.isArray(readPath(root, steps.slice(0, steps.indexOf(EACH)))) ? found : null;
 }
 
 /** Whether any value that the path leads to passes. With none, null is tried. */

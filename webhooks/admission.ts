@@ -2,6 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import type { Context } from 'koa';
 import { MAX_SIGNED_BODY_BYTES, MAX_WEBHOOK_BODY_BYTES, WEBHOOK_TOKEN_QUERY } from '../api/automations/addresses.ts';
 import { ApiError, tooLarge } from '../api/errors.ts';
+import { NO_MEMORY } from '../lib/memory.ts';
 import type { Delivery } from '../store/automations/deliveries.ts';
 import { Call, presentedSecret, readCall } from './call.ts';
 import type { Sender } from './senders/sender.ts';
@@ -23,6 +24,8 @@ export interface Admitted {
 /** A caller that did not prove who it is, and why not. */
 export interface Stranger {
   cause: string;
+  /** If not the one for a wrong secret. */
+  answer?: ApiError;
 }
 
 const MAX_RECORDED_BYTES = 2 ** 31 - 1;
@@ -51,7 +54,7 @@ function secretOf(ctx: Context, guard: Guard): string | Stranger {
 
 /** Judges one request, against one guard after another if the first was out of date. The body is read once. */
 export function admissionOf(ctx: Context): (guard: Guard) => Promise<Admitted | TurnedAway | Stranger> {
-  let reading: Promise<Call | undefined> | undefined;
+  let reading: ReturnType<typeof readCall> | undefined;
   return async (guard) => {
     const { sender } = guard;
     const secret = secretOf(ctx, guard);
@@ -62,6 +65,7 @@ export function admissionOf(ctx: Context): (guard: Guard) => Promise<Admitted | 
     const limit = bodyLimitOf(sender);
     reading ??= readCall(ctx, limit);
     const call = await reading;
+    if (call === 'no memory') return { cause: NO_MEMORY, answer: new ApiError('unavailable', NO_MEMORY) };
     if (call && sender?.isProbe?.(call)) return { ...noRun('handshake', call), answer: '' };
     if (unsigned) return unsigned;
     if (!call || call.body.length > limit) return oversized(ctx, limit, sender);

@@ -6,7 +6,7 @@ import type { Context } from 'koa';
 import { IDEMPOTENCY_KEY_HEADER, WEBHOOK_TOKEN_QUERY } from '../api/automations/addresses.ts';
 import { ApiError } from '../api/errors.ts';
 import { own } from '../lib/issues.ts';
-import { BodyMemory, NO_MEMORY } from '../lib/memory.ts';
+import { BodyMemory } from '../lib/memory.ts';
 import { bearerToken, matchesHash } from '../lib/secrets.ts';
 import { jsonOrText } from '../triggers/paths.ts';
 
@@ -83,21 +83,24 @@ function isEncodedForm(text: string): boolean {
 }
 
 /** Undefined if the body is over `limit`, packed or unpacked. Any rest of it stays unread. */
-export async function readCall({ req, res }: Context, limit: number): Promise<Call | undefined> {
+export async function readCall({ req, res }: Context, limit: number): Promise<Call | 'no memory' | undefined> {
   const memory = new BodyMemory('webhooks');
   finished(res, () => memory.release());
   const sent = await memory.read(req, limit);
   if (sent === 'cut off') throw new ApiError('invalid-request', 'the body ended early');
   if (sent === 'too large') return undefined;
   const unpack = own(UNPACKERS, req.headers['content-encoding']?.toLowerCase() ?? '');
-  // Taken beforehand, since a few bytes can unpack to the whole limit.
-  if (sent === 'no memory' || (unpack && !memory.take(limit))) throw new ApiError('unavailable', NO_MEMORY);
+  if (sent === 'no memory') return sent;
   if (!unpack) return new Call(req.headers, sent);
-  return unpack(sent, { maxOutputLength: limit }).then(
-    (body) => new Call(req.headers, body, sent),
-    // A body that cannot be unpacked is judged as it came.
-    ({ code }) => (code === 'ERR_BUFFER_TOO_LARGE' ? undefined : new Call(req.headers, sent)),
-  );
+  // Taken beforehand, since a few bytes can unpack to the whole limit.
+  const room = new BodyMemory('webhooks');
+  if (!room.take(limit)) return 'no memory';
+  const body = await unpack(sent, { maxOutputLength: limit }).catch(({ code }) => code as string);
+  room.release();
+  // A body that cannot be unpacked is judged as it came.
+  if (!Buffer.isBuffer(body)) return body === 'ERR_BUFFER_TOO_LARGE' ? undefined : new Call(req.headers, sent);
+  if (!memory.take(body.length)) return 'no memory';
+  return new Call(req.headers, body, sent);
 }
 
 /** The secret that the request carries, if it is the right one. A proxy may have added a bearer of its own. */

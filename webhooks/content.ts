@@ -8,6 +8,7 @@ import { speltJson } from '../lib/python.ts';
 import type { Automation } from '../store/automations/automations.ts';
 import type { RunContent } from '../store/automations/queue.ts';
 import { readPath, readValue } from '../triggers/paths.ts';
+import { exists } from '../triggers/predicates.ts';
 import { parseDuration, SECOND } from '../triggers/time/instants.ts';
 import { type Call, withoutSecret } from './call.ts';
 import { eventNameOf, senderOf } from './senders/index.ts';
@@ -29,7 +30,7 @@ export function groupValueOf({ trigger }: Target, call: Call): string | undefine
   if (trigger.type === 'schedule' || !trigger.group) return undefined;
   const steps = parseFilterKey(trigger.group.by);
   const value = readPath({ body: call.json, headers: call.headers }, steps);
-  if (value === null || value === '' || nestsDeeperThan(value, MAX_VALUE_DEPTH)) return undefined;
+  if (!exists(value) || nestsDeeperThan(value, MAX_VALUE_DEPTH)) return undefined;
   // Two long ids must not round to one.
   return speltJson(losesDigits(value) ? readPath({ body: readValue(call.text) }, steps) : value);
 }

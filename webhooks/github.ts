@@ -118,8 +118,11 @@ export function createGithubReceiver({
     const id = ctx.params.accountId as string;
     const sealed = isId(id) ? (await readAccount(id))?.githubSecret : undefined;
     const verdict = sealed && (await admissionOf(ctx)({ sender: senders.github, secret: vault.open(sealed, id) }));
-    if (verdict && 'cause' in verdict) refusals.count(id, verdict.cause);
-    if (!verdict || 'cause' in verdict) throw new ApiError('invalid-token');
+    if (!verdict) throw new ApiError('invalid-token');
+    if ('cause' in verdict) {
+      refusals.count(id, verdict.cause);
+      throw verdict.answer ?? new ApiError('invalid-token');
+    }
     const turnAway = async (turnedAway: TurnedAway): Promise<string> => {
       await recordDelivery(db, { id }, turnedAway.delivery);
       return sendAway(ctx, turnedAway);

@@ -101,7 +101,7 @@ export function createReceiver({ db, bus, vault, dispatcher, refusals, agents, p
           // A secret that the cached hook doesn't know may be a new one.
           if (cached) continue;
           refusals.count(id, verdict.cause);
-          throw new ApiError('invalid-token');
+          throw verdict.answer ?? new ApiError('invalid-token');
         }
         const outcome = await settle(ctx, hook, 'call' in verdict ? screen(hook, verdict) : verdict);
         if (!outcome) continue;

@@ -28,7 +28,7 @@ export interface CopyKeeper {
   activities: CopyActivities;
   keepPools(): void;
   /** Gives up its spares, and leaves new copies to other workers. */
-  windDown(): void;
+  windDown(): Promise<void>;
   /** How many of this worker's copies rollouts still need. */
   countInUse(): Promise<number>;
   stop(): Promise<void>;
@@ -153,8 +153,10 @@ export function createCopyActivities(
     keepPools() {
       stopPools = keepPools(admin, { recipes, folders: host.folders, isBusyWith: (id) => busy.has(id) });
     },
-    windDown() {
+    async windDown() {
       isWindingDown = true;
+      // Now, or a rollout could take one after the last count. One that this misses goes at its next renewal.
+      await Promise.allSettled([...busy.keys()].map((id) => copies.releaseIfSpare(db, id)));
     },
     countInUse: async () => (busy.size > 0 ? countCopiesInUse(db, [...busy.keys()]) : 0),
     async stop() {

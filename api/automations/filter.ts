@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { parsedBy } from '../../lib/issues.ts';
-import { type PathSteps, parsePath, readPath } from '../../triggers/paths.ts';
+import { holdsAt, type PathSteps, parsePath } from '../../triggers/paths.ts';
 import { compilePredicate, predicateSchema } from '../../triggers/predicates.ts';
 
 export interface Filtered {
@@ -29,7 +29,7 @@ export function compileFilter(filter: z.output<typeof filterSchema>): Judge {
   return (call) => {
     for (const { key, steps, test } of clauses) {
       try {
-        if (!test(readPath(call, steps))) return `${key} did not match`;
+        if (!holdsAt(call, steps, test)) return `${key} did not match`;
       } catch {
         return `${key} was too long or too deeply nested to judge`;
       }

@@ -20,12 +20,12 @@ export class RunIntake {
 /** Resolves once no run and no rollout depends on this worker. It serves envs meanwhile, since they need that to end. */
 export async function windDown(
   runs: RunIntake,
-  copies: { windDown(): void; countInUse(): Promise<number> },
+  copies: { windDown(): Promise<void>; countInUse(): Promise<number> },
   log: Logger,
   stopping: AbortSignal,
 ): Promise<void> {
   runs.isClosed = true;
-  copies.windDown();
+  await copies.windDown();
   for (let isFirst = true; !stopping.aborted; isFirst = false) {
     // Unknown while Postgres is away.
     const inUse = await copies.countInUse().catch(() => null);

@@ -25,6 +25,17 @@ describe('calls of one group', () => {
     post(hook.url.replace(gateway.url, at.url), body, { ...bearer(hook.secret), 'idempotency-key': key });
   const runIdOf = ({ headers }) => headers.get('location').split('/').at(-1);
 
+  it('are filtered and grouped by any item of a list, and a call with no value has a run of its own', async () => {
+    const filter = { 'body.alerts[*].status': { equals: 'firing' } };
+    const group = { by: 'body.alerts[*].id', window: 'PT1H' };
+    const hook = await gateway.create({ trigger: { type: 'webhook', filter, group } });
+    const firing = (id?) => JSON.stringify({ alerts: [{ status: 'resolved' }, { status: 'firing', id }] });
+    const answers = [];
+    for (const body of [firing(1), firing(1), firing(), firing(), '{"alerts":[{"status":"resolved"}]}'])
+      answers.push((await hook.call(body)).body);
+    assert.deepEqual(answers, [{ queued: 1 }, { queued: 0, joined: 1 }, { queued: 1 }, { queued: 1 }, { queued: 0 }]);
+  });
+
   it('share one run, which waits for its window and holds up no other', async () => {
     const hook = await grouped({ limits: { backlog: 3 } });
     const bodies = ['{"alert":"a","n":1}', '{"alert":"b"}', '{"alert":"a","n":2}', '{"other":1}'];

@@ -23,7 +23,10 @@ export function docsOf(root) {
 }
 
 export function loadConfigs({ pages, blocks }) {
-  const examples = pages().flatMap((page) => blocks(page, 'yaml').map((text) => [page, text]));
+  // The tutorial's are edits of one file, and it has a test of its own.
+  const examples = pages()
+    .filter((page) => page !== 'docs/tutorial.md')
+    .flatMap((page) => blocks(page, 'yaml').map((text) => [page, text]));
   assert.ok(examples.length > 5);
   for (const [page, text] of examples) {
     const { filter } = parse(text);

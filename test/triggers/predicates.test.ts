@@ -67,6 +67,7 @@ describe('a path', () => {
   it('reaches keys and items, and gives null for any miss', () => {
     const read = (...paths) => paths.map((path) => readPath(root, path));
     assert.deepEqual(read('a[0].line-items', 'a[0]["x.y"]', 'a[*].line-items', 'nowhere[*]'), [1, 2, [1], null]);
+    assert.deepEqual(readPath({ orders: [{ id: 1 }, { refund: null }] }, 'orders[*].refund'), []);
     assert.deepEqual(read('a[1].b', 'a.length', 'a.0', 'constructor', 'n.x'), [null, null, null, null, null]);
     for (const path of ['', 'a.', 'a..b', 'a[-1]', 'a b']) assert.throws(() => parsePath(path), /invalid path segment/);
   });

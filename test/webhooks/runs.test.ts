@@ -191,6 +191,7 @@ describe('a run', () => {
       id: `${env}-${key}`,
       url: `/envs/${key}`,
       sites: { shop: `/${key}/shop` },
+      domains: {},
       shared: ['shop'],
     });
     envs.settle = async (id) => ({ ...report, problems: [id] });
