@@ -30,7 +30,8 @@ export async function startExample(name: string): Promise<Example> {
   });
   const ended = once(up, 'exit').then(() => rmSync(data, { recursive: true }));
   const stop = (): Promise<void> => {
-    up.kill();
+    // After SIGTERM it would wait for the rollouts that are left.
+    up.kill('SIGINT');
     return ended;
   };
   for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => stop().then(() => process.exit(1)));
