@@ -6,6 +6,7 @@ const WALL_TIMES = ['ts', 'timestamp_utc', 'detected_at', 'fired_at', 'last_fail
 // The differences below are listed in docs/compatibility.md.
 const UNSHARED_FIELDS = [
   ...['executor_timeouts', 'running', 'evaluating', 'resumes_at', 'waits', 'actor'],
+  ...['check', 'wanted', 'got', 'sent'],
   ...['changelog_id', 'changelog_id_before', 'generation'],
 ];
 const OUR_EVENTS = ['barrier_timeout', 'not_anchored'];

@@ -1,8 +1,12 @@
 // The headline: whole episodes, beside the last release, bare Temporal and the Python gateway.
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { startTemporal } from '../../../cli/embedded/temporal.ts';
 import { ROOT } from '../../../test/cli/support.ts';
+import { pythonBin } from '../../../test/interop/python.ts';
 import { startPythonGateway } from '../../../test/interop/python-gateway.ts';
+import { atExit } from '../../../test/support/hooks.ts';
+import { scratchDir } from '../../../test/support/services.ts';
 import { buildRelease } from '../../../test/upgrade/release.ts';
 import { AT_ONCE, control, type Demo, readAndBook, startBookingSite, startDemo } from '../episode.ts';
 import { inPool, inTurns, latencies, median, rate, request, timed } from '../measure.ts';
@@ -21,6 +25,8 @@ const PYTHON_AT_ONCE = 4;
 
 /** It has one env to a process, and its barriers hold only tool calls. Its episodes share the site's data. */
 async function pythonEpisodes(): Promise<number> {
+  // Its install must not be timed.
+  pythonBin();
   const site = await startBookingSite(ROOT, {});
   const upstreams = { websites: { booking: { url: site.url } }, servers: { booking: { url: `${site.url}/mcp` } } };
   const stay = { id: 1 };
@@ -55,6 +61,8 @@ async function throughput(ours: Demo, release: Demo, floor: Peer): Promise<void>
   await onFloor(TURN_SECONDS);
   const cpu: Record<string, object[]> = {};
   const turn = (name: string, demo: Demo, how?: 'finish') => async () => {
+    // Temporal works off the last turn's timers for a few seconds.
+    await sleep(PAUSE_MS);
     const { perSecond, cpuMs } = await demo.measure(TURN_SECONDS, how);
     cpu[name] = [...(cpu[name] ?? []), cpuMs];
     return perSecond;
@@ -108,7 +116,10 @@ async function afterPause(demo: Demo, floor: Peer): Promise<void> {
 
 export async function run(): Promise<void> {
   const [ours, release, site] = [await startDemo(), await startDemo(buildRelease(), null), await startInstantSite()];
-  const floor = await startFloor(ours.addresses.temporal, site.url);
+  // On a server of its own, so that the work it leaves behind is not counted as ours.
+  const temporal = await startTemporal(scratchDir(), console.log);
+  atExit(temporal.stop);
+  const floor = await startFloor(temporal.address, site.url);
   await throughput(ours, release, floor);
   await afterPause(ours, floor);
   const longest = await inTurns(1, { ours: () => longestOfCrowd(ours), release: () => longestOfCrowd(release) });
