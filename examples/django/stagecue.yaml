@@ -3,6 +3,7 @@ websites:
   office:
     command: [python, manage.py, runserver, --noreload, "127.0.0.1:{port}"]
     perRollout: { copy: ./office, pool: 4 }
+    domains: [office.example.com] # for an agent that uses the gateway as its proxy
     state: { sqlite: db.sqlite3, ignore: [django_session, django_admin_log, auth_user.last_login] }
     identities:
       editor:
