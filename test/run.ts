@@ -20,6 +20,7 @@ const APPS = [
   'operator',
   'tasks',
   'upstreams',
+  'validity',
 ];
 
 const [suite, ...flags] = process.argv.slice(2);
