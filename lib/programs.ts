@@ -3,7 +3,7 @@ import type { ChildProcess } from 'node:child_process';
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { signalGroup } from './process-group.ts';
-import { startTime } from './start-time.ts';
+import { groupRuns, startTime } from './processes.ts';
 
 const STOP_TIMEOUT_MS = 5000;
 
@@ -29,7 +29,8 @@ async function stopGroup(pid: number, signal: NodeJS.Signals, isAlive: () => boo
   const deadline = Date.now() + STOP_TIMEOUT_MS;
   while (isAlive() && Date.now() < deadline) await sleep(20);
   signalGroup(pid, 'SIGKILL');
-  while (isAlive()) await sleep(20);
+  // What it started may hold a port or a file too.
+  while (isAlive() || (signalGroup(pid, 'SIGKILL') && groupRuns(pid))) await sleep(20);
 }
 
 export async function stopOrphan(pidFile: string): Promise<void> {
