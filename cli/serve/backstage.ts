@@ -81,6 +81,7 @@ export async function readBackstage({ db, temporalConfig }: Connected, setting: 
   const urls = [database, /:\d+$/.test(temporal) ? temporal : `${temporal}:7233`, ...(setting.operatorUrls ?? [])];
   return {
     configFile: config && resolve(config.file),
+    taskFiles: [...(config?.taskFiles.keys() ?? [])].map((file) => resolve(file)),
     secrets: [resolve(setting.data), ...copiedFolders(setting), ...secretFiles(database)],
     code: [...ownCode(), ...code],
     programs,

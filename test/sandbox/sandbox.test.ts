@@ -118,7 +118,10 @@ const runningWith = (text) =>
     };
     const server = "require('http').createServer((_, res) => res.writeHead(404).end()).listen(process.env.PORT)";
     const websites = { shop: { url: site.url }, hosted: { command: [process.execPath, 'site/site.cjs'] } };
-    put('configs/real.yaml', `# hush\n${JSON.stringify({ websites, agents, automations })}`);
+    const tasks = { guess: 'suite/guess.yaml' };
+    const expect = [{ answer: { equals: '${params.word}' } }];
+    const guess = { prompt: 'Guess the word.', params: { word: 'hush' }, variants: '../words.csv', expect };
+    put('configs/real.yaml', `# hush\n${JSON.stringify({ websites, tasks, agents, automations })}`);
     fs.symlinkSync(config, path('project/stagecue.yaml'));
     fs.symlinkSync(config, path('project/work/link'));
 
@@ -132,6 +135,10 @@ const runningWith = (text) =>
         'a link to the config': path('project/work/link'),
         "an editor's backup": put('project/stagecue.yaml~', 'hush'),
         "the config's history": put('project/.git/objects/pack', 'hush'),
+        "a task's file": put('project/suite/guess.yaml', JSON.stringify(guess)),
+        "a task's variants": put('project/words.csv', 'word\nhush'),
+        "a task's backup": put('project/suite/guess.yaml~', 'hush'),
+        "the tasks' history": put('project/suite/.git/objects/pack', 'hush'),
         '.env': put('project/.env', 'hush'),
         'a *_FILE secret': put('home/keys/shop', 'hush'),
         "Temporal's key": put('home/temporal.key', `${rootCertificates[0]}\nhush`),

@@ -1,6 +1,8 @@
 /** What a sandboxed agent is kept from, and the one way in. Paths are absolute. */
 export interface Backstage {
   configFile?: string;
+  /** The files that the config's tasks name, which hold their answers. */
+  taskFiles: string[];
   /** Files and folders that the agent cannot read. */
   secrets: string[];
   /** Files and folders that are run outside a sandbox, now or at the next start. The agent cannot change them. */

@@ -26,11 +26,17 @@ const ancestorsOf = (path: string): string[] => (path === '/' ? [] : [dirname(pa
 /** A link is hidden as well as its target, since an editor may put a file in its place. */
 const placesOf = (path: string): string[] => [join(realPath(dirname(path)), basename(path)), realPath(path)];
 
-/** An editor's swap and backup files, the variables kept beside the config, and its history in Git. */
-function copiesOf(configFile: string): string[] {
-  const isCopy = (name: string): boolean => name.includes(basename(configFile)) || /^\.env(rc$|\.|$)/.test(name);
-  const repositories = ancestorsOf(configFile).map((folder) => join(folder, '.git'));
-  return [...entriesOf(dirname(configFile)).filter((path) => isCopy(basename(path))), ...repositories.filter(statOf)];
+/** An editor's swap and backup files, the variables kept beside the config's files, and their history in Git. */
+function copiesOf(files: string[]): string[] {
+  const namesByFolder = new Map<string, Set<string>>();
+  for (const file of files)
+    namesByFolder.set(dirname(file), (namesByFolder.get(dirname(file)) ?? new Set<string>()).add(basename(file)));
+  return [...namesByFolder].flatMap(([folder, names]) => {
+    const isCopy = (name: string): boolean =>
+      !names.has(name) && (/^\.env(rc$|\.|$)/.test(name) || [...names].some((each) => name.includes(each)));
+    const repositories = [folder, ...ancestorsOf(folder)].map((each) => join(each, '.git'));
+    return [...entriesOf(folder).filter((path) => isCopy(basename(path))), ...repositories.filter(statOf)];
+  });
 }
 
 /** Many such variables name the system's root certificates, without which the agent could not reach its model. */
@@ -52,7 +58,8 @@ const secretFiles = (granted: Command['env']): string[] =>
 
 export function fileRules({ program, cwd, env }: Command, granted: Command['env'], backstage: Backstage): FileRules {
   const config = backstage.configFile ? [backstage.configFile] : [];
-  const secrets = [...config, ...config.flatMap(placesOf).flatMap(copiesOf), ...backstage.secrets];
+  const written = [...config, ...backstage.taskFiles];
+  const secrets = [...written, ...copiesOf(written.flatMap(placesOf)), ...backstage.secrets];
   secrets.push(...secretFiles(granted));
   const hidden = [...new Set(secrets.flatMap(placesOf))];
 

@@ -36,14 +36,18 @@ class Layout {
   /** Each path's mode holds for what is below it, down to the next path. */
   readonly modes = new Map<string, Mode>([['/', 'read']]);
 
-  constructor(private readonly hidden: string[]) {}
+  constructor(private readonly neverShown: Set<string>) {}
+
+  private canShow(path: string): boolean {
+    return !this.neverShown.has(path) && (path === '/' || this.canShow(dirname(path)));
+  }
 
   modeAt(path: string): Mode {
     return this.modes.get(path) ?? this.modeAt(dirname(path));
   }
 
   show(path: string, mode: Mode): void {
-    if (![...this.hidden, ...KERNEL].some((each) => isWithin(path, each))) this.modes.set(path, mode);
+    if (this.canShow(path)) this.modes.set(path, mode);
   }
 
   /** Mounts a folder's entries one by one, so that what is put there later never shows. */
@@ -62,7 +66,7 @@ class Layout {
 }
 
 function layOut(rules: FileRules, { needed, temporary, hasOverlays }: MountOptions, mounted: string[]): Layout {
-  const layout = new Layout(rules.hidden);
+  const layout = new Layout(new Set([...rules.hidden, ...KERNEL]));
   const emptied = [...temporary, '/run'].map(realPath).sort((one, other) => other.length - one.length);
   for (const step of needed.flatMap(stepsTo)) {
     const folder = emptied.find((each) => isWithin(dirname(step), each));
