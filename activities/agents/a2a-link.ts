@@ -3,6 +3,8 @@ import { type Agent, type AgentCall, type AgentLink, type AgentResult, boundedOu
 import { AgentError, quoting } from './errors.ts';
 
 const MAX_FILES = 100;
+/** What a 4xx is from an `http` agent. */
+const TURNED_DOWN: A2aReply['state'][] = ['rejected', 'auth-required'];
 
 /** A2A agents don't de-duplicate, so a task whose answer was lost is looked for, never sent again. */
 export async function a2aLink(url: string, agent: Agent): Promise<AgentLink> {
@@ -15,7 +17,8 @@ export async function a2aLink(url: string, agent: Agent): Promise<AgentLink> {
     output.add(Buffer.from(text || files.map(({ name }) => `File: ${name}`).join('\n')));
     const failure = state === 'completed' ? undefined : quoting(`the agent's task ended as ${state}`, text);
     const read = output.read();
-    return { ...read, files, truncated: read.truncated || given.length > MAX_FILES, failure };
+    const truncated = read.truncated || given.length > MAX_FILES;
+    return { ...read, files, truncated, failure, ...(TURNED_DOWN.includes(state) && { refused: true }) };
   }
 
   async function follow(taskId: string, { signal, remember }: AgentCall): Promise<AgentResult> {

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { Stagecue } from '../../client/index.ts';
 import { statisticsOf } from '../../webhooks/evaluations/statistics.ts';
+import { legacyAgent, legacyTask } from '../activities/a2a-agents.ts';
 import { folderWith } from '../cli/support.ts';
 import { unusedPort } from '../support/ports.ts';
 import { launch, MAIN, stagecue, start, variablesFor } from '../support/processes.ts';
@@ -87,6 +88,7 @@ describe('running agents on tasks', function () {
       },
       agents: {
         own: { http: agent.url },
+        a2a: { a2a: (await legacyAgent(() => behave())).url },
         slow: { http: agent.url, timeoutSeconds: 0.5 },
         crashes: { command: [process.execPath, '-e', 'process.exit(1)'], sandbox: false },
         missing: { command: ['./no-such-program'], sandbox: false },
@@ -167,6 +169,9 @@ describe('running agents on tasks', function () {
     ['crashes after the work', 'own', thenAnswers(500), ['pass', 'agent-failed', 0]],
     ['refuses after the work', 'own', thenAnswers(400), ['pass', 'agent-failed', 0]],
     ['turns the task down', 'own', (_, response) => void response.writeHead(401).end(), ['invalid', 'agent-failed', 1]],
+    ['fails its A2A task', 'a2a', () => legacyTask('failed'), ['fail', 'agent-failed', 0]],
+    ['rejects its A2A task', 'a2a', () => legacyTask('rejected'), ['invalid', 'agent-failed', 1]],
+    ['asks for A2A credentials', 'a2a', () => legacyTask('auth-required'), ['invalid', 'agent-failed', 1]],
     ['cannot be started', 'missing', null, ['invalid', 'agent-failed', 1]],
     ['cannot be reached', 'absent', null, ['invalid', 'agent-unreachable', 1]],
   ] as any) {
