@@ -1,6 +1,6 @@
 // Sites and servers turn text into the numbers and booleans that they want, so an argument has many spellings.
-import { isObject } from '../lib/issues.ts';
-import { pythonEquals, unspelt } from '../lib/python.ts';
+import { isObject, losesDigits, own } from '../lib/issues.ts';
+import { pythonEquals, SpeltNumber, unspelt } from '../lib/python.ts';
 
 const LONGEST_NUMBER = 400;
 
@@ -43,21 +43,46 @@ export function readsAs(wanted: unknown, given: unknown): boolean {
   return value === wanted || plain === (typeof plain === 'boolean' ? booleanIn(value) : numberIn(value));
 }
 
-const typesOf = (schema: unknown): unknown[] =>
-  isObject(schema) ? [schema.type, [schema.anyOf, schema.oneOf].flat().flatMap(typesOf)].flat() : [];
+type Schema = Record<string, unknown>;
+
+const memberOf = (holder: unknown, name: string | number): unknown => own(Object(holder), String(name));
+
+/** Follows a `$ref` within the tool's own schema, such as `#/$defs/Order`. */
+function referredTo(ref: unknown, root: unknown): unknown {
+  if (typeof ref !== 'string' || !/^#(\/|$)/.test(ref)) return undefined;
+  return ref.split('/').slice(1).reduce(memberOf, root);
+}
+
+/** The schemas, with all that they refer to or combine. Each is taken once, since references may form a circle. */
+function branchesOf(schemas: unknown[], root: unknown): Schema[] {
+  const found = new Set(schemas.filter(isObject));
+  for (const { anyOf, oneOf, allOf, $ref } of found)
+    for (const branch of [anyOf, oneOf, allOf, referredTo($ref, root)].flat().filter(isObject)) found.add(branch);
+  return [...found];
+}
+
+function coerceText(text: string, types: unknown[]): unknown {
+  if (types.includes('string')) return text;
+  const number = types.includes('number') || types.includes('integer') ? numberIn(text) : Number.NaN;
+  if (!Number.isFinite(number)) return (types.includes('boolean') ? booleanIn(text) : undefined) ?? text;
+  // A long id keeps its digits, as it does when it is sent as a number.
+  return losesDigits(number) && /^-?[1-9]\d*$/.test(text) ? new SpeltNumber(text) : number;
+}
 
 /** A tool's arguments as its server takes them: text where its schema asks for a number or a boolean is converted. */
-export function coerceArgs(value: unknown, schema: unknown): unknown {
-  if (!isObject(schema)) return value;
-  const { items, properties } = schema;
-  if (Array.isArray(value)) return items ? value.map((item) => coerceArgs(item, items)) : value;
-  if (isObject(value) && isObject(properties)) {
-    const known = Object.keys(properties).filter((key) => Object.hasOwn(value, key));
-    return { ...value, ...Object.fromEntries(known.map((key) => [key, coerceArgs(value[key], properties[key])])) };
+export function coerceArgs(args: unknown, inputSchema: unknown): unknown {
+  function coerce(value: unknown, schemas: unknown[]): unknown {
+    if (typeof value !== 'string' && !Array.isArray(value) && !isObject(value)) return value;
+    const branches = branchesOf(schemas, inputSchema);
+    if (branches.length === 0) return value;
+    const ofItem = (at: number): unknown[] => branches.map((each) => memberOf(each.prefixItems, at) ?? each.items);
+    const ofKey = (key: string): unknown[] =>
+      branches.map((each) => memberOf(each.properties, key) ?? each.additionalProperties);
+    if (Array.isArray(value)) return value.map((item, at) => coerce(item, ofItem(at)));
+    if (isObject(value))
+      return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, coerce(item, ofKey(key))]));
+    const types = branches.flatMap(({ type }) => type);
+    return coerceText(value, types);
   }
-  const types = typeof value === 'string' ? typesOf(schema) : [];
-  if (types.includes('string')) return value;
-  if ((types.includes('number') || types.includes('integer')) && Number.isFinite(numberIn(value)))
-    return numberIn(value);
-  return (types.includes('boolean') ? booleanIn(value as string) : undefined) ?? value;
+  return coerce(args, [inputSchema]);
 }

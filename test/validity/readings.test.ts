@@ -152,6 +152,62 @@ it("a tool's arguments are read by its schema", async () => {
   );
 });
 
+it("a tool's arguments are read through its schema's references and alternatives, and keep their digits", async () => {
+  // As Pydantic writes nested models and optional fields.
+  const optional = (schema) => ({ anyOf: [schema, { type: 'null' }] });
+  const line = { $ref: '#/$defs/Line' };
+  const inputSchema = {
+    type: 'object',
+    $defs: {
+      Line: { type: 'object', properties: { qty: { type: 'integer' }, next: optional(line) } },
+      Loop: { anyOf: [{ $ref: '#/$defs/Loop' }, { type: 'boolean' }] },
+    },
+    properties: {
+      line,
+      described: { allOf: [line] },
+      sizes: optional({ type: 'array', items: { type: 'number' } }),
+      pair: { type: 'array', prefixItems: [{ type: 'string' }, { type: 'integer' }] },
+      stock: { type: 'object', additionalProperties: { type: 'integer' } },
+      gift: { $ref: '#/$defs/Loop' },
+      id: { type: 'integer' },
+      code: { anyOf: [{ type: 'integer' }, { type: 'string' }] },
+      unknown: { $ref: '#/$defs/Missing' },
+    },
+  };
+  const wanted = {
+    'line.qty': { equals: 1 },
+    'line.next.qty': { equals: 2 },
+    'described.qty': { equals: 3 },
+    sizes: { equals: [4] },
+    pair: { equals: ['5', 5] },
+    'stock.mugs': { equals: 6 },
+    gift: { equals: true },
+    id: { regex: '^9007199254740993$' },
+    code: { equals: '7' },
+    unknown: { equals: '8' },
+  };
+  const triggers = Object.entries(wanted).map(([path, predicate]) => ({
+    id: path.replaceAll('.', '-'),
+    when: { type: 'action', tool: 'buy', where: { [`args.${path}`]: predicate } },
+    actions: [],
+  }));
+  const server = await startMcpServer({ buy: { run: () => {}, inputSchema } });
+  const env = await newEnv({ servers: { main: { url: server.url } }, triggers });
+  await env.call('buy', {
+    line: { qty: '1', next: { qty: '2' } },
+    described: { qty: '3' },
+    sizes: ['4'],
+    pair: ['5', '5'],
+    stock: { mugs: '6' },
+    gift: 'true',
+    id: '9007199254740993',
+    code: '7',
+    unknown: '8',
+  });
+  const missed = (await env.settle()).triggers.filter(({ fire_count }) => fire_count === 0).map(({ id }) => id);
+  assert.deepEqual(missed, []);
+});
+
 describe('on an SDK site', () => {
   const spelt = fc.constantFrom;
   // Mostly the plain spelling, so that enough requests run a handler.
