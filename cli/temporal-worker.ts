@@ -1,25 +1,18 @@
 import { join } from 'node:path';
-import { DefaultLogger, makeTelemetryFilterString, NativeConnection, Runtime, Worker } from '@temporalio/worker';
+import { DefaultLogger, makeTelemetryFilterString, NativeConnection, Runtime } from '@temporalio/worker';
 import { watchLeases } from '../activities/takeover.ts';
 import { packageRoot } from '../store/database.ts';
 import { dataConverter } from './payload-codec.ts';
 import type { Services } from './services.ts';
+import { UntimedWorker } from './untimed-worker.ts';
 
 export const WORKFLOW_BUNDLE: string = join(packageRoot, 'dist', 'workflow-bundle.js');
 
 export interface RunningWorker {
   /** Rejects if the worker fails for good. */
   running: Promise<void>;
-  /** As the SDK took them. */
-  options: Worker['options'];
   stop(): Promise<void>;
 }
-
-/**
- * The SDK interrupts workflow code after 5 s of wall time, which a paused or starved worker can pass, and the
- * interruption can abort Node. The SDK reads this option, though its types leave it out.
- */
-const DEADLOCK_DETECTION = { isolateExecutionTimeout: '10 minutes' };
 
 let runtimeInstalled = false;
 
@@ -42,7 +35,7 @@ export async function startTemporalWorker(
     runtimeInstalled = true;
   }
   const connection = await NativeConnection.connect(temporalConfig.connectionOptions);
-  const worker = await Worker.create({
+  const worker = await UntimedWorker.create({
     connection,
     namespace: temporalConfig.namespace,
     taskQueue,
@@ -60,7 +53,6 @@ export async function startTemporalWorker(
     maxConcurrentActivityTaskExecutions: 2000,
     maxConcurrentLocalActivityExecutions: 500,
     shutdownGraceTime: '5s',
-    ...DEADLOCK_DETECTION,
   });
   const leases = watchLeases(services);
   const running = worker.run().finally(() => {
@@ -70,7 +62,6 @@ export async function startTemporalWorker(
   });
   return {
     running,
-    options: worker.options,
     async stop() {
       if (worker.getState() === 'RUNNING') worker.shutdown();
       await running;

@@ -1,7 +1,6 @@
 // What an env's workflow shows of its fires.
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { startTemporalWorker } from '../../cli/temporal-worker.ts';
 import { sharedStack } from '../support/stack.ts';
 import { startExecutor } from '../support/upstreams.ts';
 import { eventually } from '../support/wait.ts';
@@ -104,14 +103,5 @@ describe("an env's workflow history", () => {
       assert.deepEqual(await listed(ofEnv), [good.id, bad.id].sort());
       assert.deepEqual(await listed(`${ofEnv} AND TemporalChangeVersion = "failed"`), [bad.id]);
     });
-  });
-});
-
-describe('a worker', () => {
-  it('lets workflow code outlast a pause, by an option that the SDK does not document', async () => {
-    const { gateway } = await sharedStack();
-    const worker = await startTemporalWorker({ ...gateway, taskQueue: 'unused' }, {});
-    await worker.stop();
-    assert.equal(worker.options.isolateExecutionTimeoutMs, 600_000);
   });
 });

@@ -7,7 +7,8 @@ import { randomUUID } from 'node:crypto';
 import { createServer } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Connection, type WorkflowHandle } from '@temporalio/client';
-import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
+import { DefaultLogger, NativeConnection, Runtime } from '@temporalio/worker';
+import { UntimedWorker } from '../../../cli/untimed-worker.ts';
 import { request } from '../measure.ts';
 import { serverFile } from '../peers.ts';
 
@@ -15,10 +16,12 @@ const { TEMPORAL_ADDRESS: address, SITE: site = '', PORT: port } = process.env;
 const taskQueue = randomUUID();
 Runtime.install({ logger: new DefaultLogger('ERROR'), shutdownSignals: [] });
 const { workflow } = new Client({ connection: await Connection.connect({ address }) });
-const worker = await Worker.create({
+const workflowsPath = serverFile('floor-workflows.ts');
+const worker = await UntimedWorker.create({
   connection: await NativeConnection.connect({ address }),
   taskQueue,
-  workflowsPath: serverFile('floor-workflows.ts'),
+  workflowsPath,
+  bundlerOptions: { preloadModules: [workflowsPath] },
   maxCachedWorkflows: 2500,
   activities: { call: async (method: string) => void (await request(site, { method })) },
 });
