@@ -113,7 +113,13 @@ export class Universe {
 
   private startFrom(baseline: Baseline, generation: string): void {
     const copies = new Map([[MAIN_SID, new Copy(baseline)]]);
-    this.save(() => assign<Universe>(this, { copies, generation }));
+    this.flush();
+    // As for each new rollout, where writing the journal again would hold up the whole site for the disk.
+    const keepsData = this.copies.size === 1 && this.main.baseline === baseline && this.main.entries().next().done;
+    this.save(
+      () => assign<Universe>(this, { copies, generation }),
+      keepsData ? { type: 'life', generation, clock: this.clock?.sync } : undefined,
+    );
   }
 
   private *entries(): Generator<Entry> {
