@@ -24,7 +24,7 @@ const SEND_GAP_MS = 5;
 
 export function openBus(db: Database, address: DatabaseAddress): Bus {
   const local = new EventEmitter().setMaxListeners(0);
-  const remote = address.singleSession ? undefined : relayThroughPostgres(db, address.url, local);
+  const remote = address.singleSession || address.isPrivate ? undefined : relayThroughPostgres(db, address.url, local);
   const subscribe: Bus['subscribe'] = (topic, listener) => {
     local.on(topic, listener);
     return () => local.off(topic, listener);

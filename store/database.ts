@@ -12,6 +12,8 @@ export interface DatabaseAddress {
   url: string;
   /** PGlite has one session, so it gets one connection. Never use the pool inside a transaction. */
   singleSession?: boolean;
+  /** No other process uses it, so none needs word of a change. */
+  isPrivate?: boolean;
   /** Makes a connection to a database inside this process, in place of a socket. */
   stream?(): Duplex;
 }

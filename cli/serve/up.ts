@@ -77,7 +77,7 @@ export async function startUp(life: Lifetime, log: Logger, file: string | undefi
   ]);
   life.signal.throwIfAborted();
 
-  const database = postgres ?? { url: databaseUrl as string };
+  const database = postgres ? { ...postgres, isPrivate: true } : { url: databaseUrl as string };
   const services = await connect(life, { database, temporal: temporal?.address }, log);
   const temporalUi = flags.temporalUi ?? temporal?.uiUrl;
   const diesWithPostgres = postgres !== undefined;

@@ -203,18 +203,21 @@ const ENV_TABLES = [
   'rollout_starts',
 ];
 
+/** A deletion whose last commits a crash undoes is done again, so nobody waits for those to reach the disk. */
+const WITHOUT_SYNC = "select set_config('synchronous_commit', 'off', true)";
+
 /** Frees everything but the env's own row. Its workflow ends when it finds the journal gone. */
 export function deleteEnvData(db: Database, ref: string): Promise<void> {
   return transaction(db, async (tx) => {
     await prepared(tx, 'delete from env_heads where env = $1', [ref]);
     const deletions = ENV_TABLES.map((table) => `${table}_gone as (delete from ${table} where env = $1)`);
-    await prepared(tx, `with ${deletions.join()} select`, [ref]);
+    await prepared(tx, `with ${deletions.join()} ${WITHOUT_SYNC}`, [ref]);
     await disownWrites(tx, ref);
   });
 }
 
 export async function deleteEnvRow(db: Queryable, ref: string): Promise<void> {
-  await prepared(db, 'delete from envs where ref = $1', [ref]);
+  await prepared(db, `with gone as (delete from envs where ref = $1) ${WITHOUT_SYNC}`, [ref]);
 }
 
 export async function keepAlive(db: Queryable, refs: string[]): Promise<void> {
