@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { document, parsedBy } from '../lib/issues.ts';
-import { runsCommand, type TaskSpec, tasksSchema } from '../tasks/schema.ts';
+import { commandsOf, type TaskSpec, tasksSchema } from '../tasks/schema.ts';
 import { ruleFields } from '../triggers/schema/actions.ts';
 import { httpUrl, name, positiveDuration, role, seconds, timeZone } from '../triggers/schema/fields.ts';
 import { nullsDropped, registrationFields } from '../triggers/schema/trigger.ts';
@@ -111,7 +111,7 @@ export const envFields = {
 };
 
 function refuseCommands({ tasks = {} }: { tasks?: Record<string, TaskSpec> }, ctx: z.RefinementCtx): void {
-  const [task] = Object.entries(tasks).find(([, spec]) => runsCommand(spec)) ?? [];
+  const [task] = Object.entries(tasks).find(([, spec]) => commandsOf(spec).length > 0) ?? [];
   const message = `has a command, which ${ONLY_IN_FILE}`;
   if (task) ctx.addIssue({ code: 'custom', path: ['tasks', task, 'expect'], message });
 }

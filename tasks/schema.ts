@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { isObject, Refusal } from '../lib/issues.ts';
+import { isObject, Refusal, stringsIn } from '../lib/issues.ts';
 import { checkVariants, fillTask } from './params.ts';
 import { type TaskSpec, writtenTask } from './task.ts';
 
@@ -25,6 +25,6 @@ const taskName = z
 
 export const tasksSchema = z.record(taskName, taskSchema);
 
-/** Such a task is valid only in the config file. No param can add a command, or choose its program. */
-export const runsCommand = ({ expect = [] }: Pick<TaskSpec, 'expect'>): boolean =>
-  expect.some((each) => isObject(each) && 'command' in each);
+/** A task with any is valid only in the config file. No param can add a command, or choose its program. */
+export const commandsOf = ({ expect = [] }: Pick<TaskSpec, 'expect'>): string[][] =>
+  expect.flatMap((each) => (isObject(each) && 'command' in each ? [stringsIn(each.command)] : []));

@@ -8,6 +8,7 @@ import { isWithin, pathsIn, realPath, statOf } from '../../activities/agents/san
 import { stringsIn } from '../../lib/issues.ts';
 import { packageRoot } from '../../store/database.ts';
 import { readUpstreamUrls } from '../../store/envs/upstreams.ts';
+import { commandsOf } from '../../tasks/schema.ts';
 import type { Config } from '../config/load.ts';
 import { cacheDir } from '../embedded/conda.ts';
 import type { Connected } from './connect.ts';
@@ -45,11 +46,27 @@ const ownCode = (): string[] => [
   cacheDir(),
 ];
 
+const SCRIPT = /\.([cm]?[jt]s|py|rb|pl|php|(ba)?sh|jar)$/;
+
+/** Each grader's program and script. Its other arguments may name the agent's own work, which must stay writable. */
+const gradersIn = ({ settings }: Config): { command: string[] }[] =>
+  Object.values(settings.tasks ?? {})
+    .flatMap(commandsOf)
+    .map(([program = '', ...args]) => ({ command: [program, ...args.filter((arg) => SCRIPT.test(arg)).slice(0, 1)] }));
+
+/** They hold the answers. */
+function taskFilesOf(config: Config): string[] {
+  const words = gradersIn(config).flatMap(({ command }) => command);
+  const scripts = words.filter((word) => SCRIPT.test(word)).map((word) => resolve(config.dir, word));
+  return [...new Set([...[...config.taskFiles.keys()].map((file) => resolve(file)), ...scripts.filter(isFile)])];
+}
+
 function unsandboxed(config: Config | undefined): Pick<Backstage, 'code' | 'programs'> {
   if (!config) return { code: [], programs: [] };
   const { dir, agents, settings } = config;
   const hosted = [settings.websites, settings.servers].flatMap((entries) => Object.values(entries ?? {}));
-  const entries = [...hosted, ...Object.values(agents).filter(({ sandbox }) => sandbox === false)];
+  const trusted = Object.values(agents).filter(({ sandbox }) => sandbox === false);
+  const entries = [...hosted, ...trusted, ...gradersIn(config)];
   const programs = entries.flatMap(({ command }) => command?.[0] ?? []);
   const named = entries.flatMap((entry) => pathsIn(stringsIn(entry), ('cwd' in entry && entry.cwd) || dir));
   const found = programs.flatMap((program) => which.sync(program, { nothrow: true }) ?? []);
@@ -81,7 +98,7 @@ export async function readBackstage({ db, temporalConfig }: Connected, setting: 
   const urls = [database, /:\d+$/.test(temporal) ? temporal : `${temporal}:7233`, ...(setting.operatorUrls ?? [])];
   return {
     configFile: config && resolve(config.file),
-    taskFiles: [...(config?.taskFiles.keys() ?? [])].map((file) => resolve(file)),
+    taskFiles: config ? taskFilesOf(config) : [],
     secrets: [resolve(setting.data), ...copiedFolders(setting), ...secretFiles(database)],
     code: [...ownCode(), ...code],
     programs,

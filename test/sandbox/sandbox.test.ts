@@ -119,7 +119,7 @@ const runningWith = (text) =>
     const server = "require('http').createServer((_, res) => res.writeHead(404).end()).listen(process.env.PORT)";
     const websites = { shop: { url: site.url }, hosted: { command: [process.execPath, 'site/site.cjs'] } };
     const tasks = { guess: 'suite/guess.yaml' };
-    const expect = [{ answer: { equals: '${params.word}' } }];
+    const expect = [{ answer: { equals: '${params.word}' } }, { command: ['sh', 'graders/grade.sh', 'work'] }];
     const guess = { prompt: 'Guess the word.', params: { word: 'hush' }, variants: '../words.csv', expect };
     put('configs/real.yaml', `# hush\n${JSON.stringify({ websites, tasks, agents, automations })}`);
     fs.symlinkSync(config, path('project/stagecue.yaml'));
@@ -137,6 +137,7 @@ const runningWith = (text) =>
         "the config's history": put('project/.git/objects/pack', 'hush'),
         "a task's file": put('project/suite/guess.yaml', JSON.stringify(guess)),
         "a task's variants": put('project/words.csv', 'word\nhush'),
+        "a task's grader": put('project/graders/grade.sh', 'grep hush'),
         "a task's backup": put('project/suite/guess.yaml~', 'hush'),
         "the tasks' history": put('project/suite/.git/objects/pack', 'hush'),
         '.env': put('project/.env', 'hush'),
@@ -147,6 +148,7 @@ const runningWith = (text) =>
         config,
         "a site's program": put('project/site/site.cjs', server),
         'a module beside it': path('project/site/new.cjs'),
+        'a module beside a grader': path('project/graders/new.sh'),
         'a module beside the config': path('project/new.cjs'),
         "Temporal's program": put('home/.cache/stagecue/temporal', ''),
         'a program on the PATH': path('bin/node'),

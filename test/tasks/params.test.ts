@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { parseOrRefuse, Refusal } from '../../lib/issues.ts';
 import { fillTask, taskNames } from '../../tasks/params.ts';
-import { runsCommand, taskSchema, tasksSchema } from '../../tasks/schema.ts';
+import { commandsOf, taskSchema, tasksSchema } from '../../tasks/schema.ts';
 import { compilePredicate } from '../../triggers/predicates.ts';
 import { callPlaceholders, checkTriggers } from '../../triggers/registration.ts';
 import { render, renderTarget } from '../../triggers/templates.ts';
@@ -190,6 +190,6 @@ describe('the task schema', () => {
     const spec = { prompt: X, params: { x: 'a' }, variants: [{}, { x: 'b' }], expect: [{ command: ['grade', X] }] };
     assert.deepEqual(taskSchema.parse(spec), spec);
     assert.deepEqual([taskNames('a', spec), taskNames('a', { prompt: '' })], [['a/0', 'a/1'], ['a']]);
-    assert.deepEqual([runsCommand(spec), runsCommand({ expect: [{ fired: 'command' }] })], [true, false]);
+    assert.deepEqual([commandsOf(spec).length, commandsOf({ expect: [{ fired: 'command' }] })], [1, []]);
   });
 });

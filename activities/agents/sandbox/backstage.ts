@@ -1,7 +1,7 @@
 /** What a sandboxed agent is kept from, and the one way in. Paths are absolute. */
 export interface Backstage {
   configFile?: string;
-  /** The files that the config's tasks name, which hold their answers. */
+  /** The files that the config's tasks name, graders' scripts included, which hold their answers. */
   taskFiles: string[];
   /** Files and folders that the agent cannot read. */
   secrets: string[];

@@ -118,7 +118,7 @@ function Grid({ results: { evaluation, tasks } }: { results: EvaluationResults }
   );
 }
 
-const Facts = ({ results: { evaluation, statistics } }: { results: EvaluationResults }) => {
+const Facts = ({ results: { evaluation, statistics, tasks } }: { results: EvaluationResults }) => {
   const { passRate, interval, passHatK, metrics } = statistics;
   const strictest = passHatK.at(-1);
   return (
@@ -131,6 +131,7 @@ const Facts = ({ results: { evaluation, statistics } }: { results: EvaluationRes
       {strictest && strictest.k > 1 && (
         <span>
           pass^{strictest.k} {percent(strictest.value)}
+          {strictest.tasks < tasks.length && `, over ${strictest.tasks} of ${tasks.length} tasks`}
         </span>
       )}
       {metrics.map(({ name, held, of }) => (
