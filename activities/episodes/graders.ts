@@ -14,6 +14,9 @@ import { fromWorker, INHERITED } from '../agents/command.ts';
 
 const GRADER_MS = 60_000;
 const KEPT_CHARACTERS = 400;
+/** Python and Node exit with 1 when they crash, which must not count as the agent's failure. */
+const CRASHED =
+  /^Traceback \(most recent call last\)|^[ |]+File ".*", line \d|^\w*Error\b.*\n\s+at |^SyntaxError|^Node\.js v\d/m;
 
 export async function askCheck({ world }: Admin, env: Env, check: Check): Promise<Asked> {
   const signal = AbortSignal.timeout(GRADER_MS);
@@ -49,9 +52,7 @@ export async function askCommand(
     const ending = await within(GRADER_MS, once(child, 'close'));
     if (!ending) return { broken: `it took over ${GRADER_MS / 1000} s` };
     const [code, signal] = ending;
-    // Python and Node exit with 1 when they crash, which must not count as the agent's failure.
-    const hasCrashed = /^Traceback \(most recent call last\)|^\w*Error\b.*\n\s+at |^SyntaxError/m.test(said.stderr);
-    if (code === 0 || (code === 1 && !hasCrashed))
+    if (code === 0 || (code === 1 && !CRASHED.test(said.stderr)))
       return { holds: code === 0, found: said.stdout.trim().slice(-KEPT_CHARACTERS) };
     const lines = said.stderr.trim().split('\n');
     return {

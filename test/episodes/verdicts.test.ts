@@ -113,6 +113,26 @@ describe('finishing under `up`', function () {
     assert.equal(outcome, 'pass', JSON.stringify(checks));
   });
 
+  it('does not blame the agent for a grader that crashes, however it says so', async () => {
+    const says = (text) => ['sh', '-c', 'printf %s "$0" >&2; exit 1', text];
+    const graders = {
+      lines: [process.execPath, '-e', 'throw new Error("two\\nlines")'],
+      text: [process.execPath, '-e', 'throw "text"'],
+      indent: says('  File "grade.py", line 2\n    x = 1\nIndentationError: unexpected indent\n'),
+      long: says(`Traceback (most recent call last):\n${'  File "grade.py", line 2, in f\n'.repeat(200)}KeyError: 1\n`),
+      plain: says('Error: the note is missing\n'),
+    };
+    const tasks = Object.fromEntries(
+      Object.entries(graders).map(([name, command]) => [name, { prompt: 'Go.', expect: [{ command }] }]),
+    );
+    const up = await (await projectWith({ tasks })).start(['up']);
+    const outcomes = [];
+    for (const task of Object.keys(tasks))
+      outcomes.push((await (await up.env.rollout({ task })).post('/finish')).outcome);
+    await up.stop();
+    assert.deepEqual(outcomes, ['invalid', 'invalid', 'invalid', 'invalid', 'fail']);
+  });
+
   it('gives the grade that it would have, if the only gateway is killed midway', async () => {
     const task = { prompt: 'Write.', expect: [added('a'), waiting] };
     const project = await projectWith({ websites: { notes: await notesSite() }, tasks: { task } });
