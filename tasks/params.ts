@@ -92,7 +92,3 @@ export function fillTask(spec: TaskSpec, given: Params = {}): Task {
 export function checkVariants({ params = {}, variants = [] }: TaskSpec): void {
   for (const [index, row] of variants.entries()) checkParams(row, params, ['variants', index]);
 }
-
-/** `name`, or `name/0`, `name/1`, … */
-export const taskNames = (name: string, { variants }: TaskSpec): string[] =>
-  variants?.map((_, index) => `${name}/${index}`) ?? [name];

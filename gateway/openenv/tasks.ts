@@ -4,6 +4,7 @@ import type { Env } from '../../api/env.ts';
 import { Refusal } from '../../lib/issues.ts';
 import type { Queryable } from '../../store/database.ts';
 import { listTasks } from '../../store/envs/tasks.ts';
+import { taskIds } from '../../tasks/ids.ts';
 import { shorten } from '../../triggers/labels.ts';
 import type { ResetRequest } from './protocol.ts';
 
@@ -11,9 +12,7 @@ export const SPLIT = 'train';
 
 export async function taskNames(db: Queryable, { ref }: Env, split = SPLIT): Promise<string[]> {
   if (split !== SPLIT) throw new Refusal(`there is no split '${shorten(split, 100)}': all tasks are in '${SPLIT}'`);
-  return (await listTasks(db, ref)).flatMap(({ name, variants }) =>
-    variants === 0 ? [name] : Array.from({ length: variants }, (_, row) => `${name}/${row}`),
-  );
+  return taskIds(await listTasks(db, ref), []);
 }
 
 export function taskAt(names: string[], index: number): string {

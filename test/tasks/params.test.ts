@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { parseOrRefuse, Refusal } from '../../lib/issues.ts';
-import { fillTask, taskNames } from '../../tasks/params.ts';
 import { commandsOf, taskSchema, tasksSchema } from '../../tasks/schema.ts';
+import { fillTask } from '../../tasks/params.ts';
 import { compilePredicate } from '../../triggers/predicates.ts';
 import { callPlaceholders, checkTriggers } from '../../triggers/registration.ts';
 import { render, renderTarget } from '../../triggers/templates.ts';
@@ -186,10 +186,9 @@ describe('the task schema', () => {
       });
     });
 
-  it('gives a task as it was written, names its variants, and says whether it runs a command', () => {
+  it('gives a task as it was written, and says whether it runs a command', () => {
     const spec = { prompt: X, params: { x: 'a' }, variants: [{}, { x: 'b' }], expect: [{ command: ['grade', X] }] };
     assert.deepEqual(taskSchema.parse(spec), spec);
-    assert.deepEqual([taskNames('a', spec), taskNames('a', { prompt: '' })], [['a/0', 'a/1'], ['a']]);
     assert.deepEqual([commandsOf(spec).length, commandsOf({ expect: [{ fired: 'command' }] })], [1, []]);
   });
 });
