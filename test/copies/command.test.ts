@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, statSync } from 'node:fs';
 import { request } from 'node:http';
 import { join } from 'node:path';
 import fc from 'fast-check';
@@ -64,6 +64,15 @@ describe('a site with a copy for each rollout', function () {
     assert.deepEqual(await troubles(one), []);
     await remove(one);
     await eventually(() => assertGone(app));
+  });
+
+  it('keeps only the end of a long output', async () => {
+    const one = await rollout();
+    const log = join((await about(one)).cwd, '../output.log');
+    await one.visit('/notes/chatter');
+    await eventually(() => assert.ok(statSync(log).size < 2 ** 23));
+    await one.visit('/notes/chatter/more');
+    assert.equal(readFileSync(log, 'utf8').slice(-7), '...more');
   });
 
   it('sees its own address, and shows the agent only the gateway', async () => {

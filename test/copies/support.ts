@@ -26,6 +26,7 @@ require('node:http').createServer(async (request, response) => {
   if (route === 'about')
     return response.setHeader('content-type', 'application/json').end(JSON.stringify({ pid: process.pid, cwd: process.cwd(), argv: process.argv.slice(2), env: process.env, headers: request.headers }));
   if (route === 'late') return response.end(() => setTimeout(save, 5, Number(id), { late: true }));
+  if (route === 'chatter') return response.end(writeFileSync(1, id ?? '.'.repeat(2 ** 24)));
   if (route === 'spoil') return response.end(writeFileSync('db.json', '{"notes": ['));
   if (route === 'flood')
     return response.end(writeFileSync('db.json', JSON.stringify({ notes: Array.from({ length: 10002 }, (_, id) => ({ id })) })));
