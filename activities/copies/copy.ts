@@ -1,8 +1,6 @@
 // One copy's life in the worker that holds it.
 import { once } from 'node:events';
-import { existsSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
-import { join } from 'node:path';
 import type { CopyAddress } from '../../api/env-document.ts';
 import { causeOf } from '../../lib/cause.ts';
 import { listen } from '../../lib/listener.ts';
@@ -116,8 +114,8 @@ export async function holdCopy(
     const state = setting && (await watchState(setting, { dir: folder.dir, scratchDir: folder.stateDir, cwd, env }));
     if (state) defer(() => state.close());
     const file = setting?.json ?? setting?.files;
-    const path = file ?? setting?.sqlite;
-    if (path && !existsSync(join(folder.dir, path)))
+    const path = state?.missingPath();
+    if (path)
       holder.warn(`its state, ${path}, is not in its copy's folder, so no change is reported until the app makes it`);
     const front = createFront(keys, { ...app, turns: state && new Turns(state, file ? LATE_SAVE_MS : 0) });
     const listener = await listen({ host: host.host, port: 0 }, front, { takesWebSockets: true });

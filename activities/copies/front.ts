@@ -80,7 +80,8 @@ export function createFront(keys: Omit<CopyAddress, 'url'>, { serve, isAlive, tu
     if (!actor) return serve(request, response);
     const isStalled = (): boolean => !request.complete || response.writableNeedDrain;
     const isRead = READS.has(request.method as string);
-    await turns.take({ actor, isRead, isStalled }, async () =>
+    const wasRefused = (): boolean => response.statusCode >= 400;
+    await turns.take({ actor, isRead, isStalled, wasRefused }, async () =>
       response.destroyed ? undefined : serve(request, response),
     );
   };

@@ -13,6 +13,7 @@ export interface Write {
   isRead: boolean;
   /** Whether its sender is the one who keeps it from ending. */
   isStalled(): boolean;
+  wasRefused(): boolean;
 }
 
 /** How long a write waits for the other side's. */
@@ -32,6 +33,7 @@ export class Turns {
   private looks: Promise<unknown> = Promise.resolve();
   private readonly troubles = new Map<string, Trouble>();
   private hasAgentWritten = false;
+  private hasAppTakenWrite = false;
   /** Whose doing it is that the state cannot be read, for as long as it cannot. */
   private spoiledBy: 'agent' | 'scenario' | undefined;
   private saved: Promise<unknown> = Promise.resolve();
@@ -51,6 +53,7 @@ export class Turns {
     this.hasAgentWritten ||= write.actor === 'agent';
     try {
       await send();
+      this.hasAppTakenWrite ||= !write.isRead && !write.wasRefused();
       if (this.saveMs > 0 && !write.isRead) {
         this.saved = sleep(this.saveMs);
         await this.saved;
@@ -66,7 +69,7 @@ export class Turns {
     return this.inOrder(async () => {
       try {
         await this.look();
-        return { ...(await this.state.report()), troubles: [...this.troubles.values()] };
+        return { ...(await this.state.report()), troubles: [...this.troubles.values(), ...this.missing()] };
       } catch (error) {
         if (this.spoiledBy !== 'agent') throw error;
         const detail = `the agent's writes left its state unreadable: ${causeOf(error)}`;
@@ -76,6 +79,15 @@ export class Turns {
         };
       }
     });
+  }
+
+  /** Only after a write, since an app may make its file with the first, and an idle agent must still fail. */
+  private missing(): Trouble[] {
+    const path = this.state.missingPath();
+    if (!path || !this.hasAppTakenWrite) return [];
+    const fix = 'correct the path, or put an empty one in the folder';
+    const detail = `it took a write, and its state, ${path}, is not in its copy's folder; ${fix}`;
+    return [{ kind: 'site_unreachable', cause: 'scenario', detail }];
   }
 
   private async look(): Promise<void> {

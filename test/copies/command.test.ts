@@ -214,6 +214,31 @@ describe('a site with a copy for each rollout', function () {
     await up.says(/(Reloaded.*){2}/s, 30_000);
   });
 
+  it('is marked if it takes a write and its state is nowhere to be found', async () => {
+    for (const state of [{ json: 'bd.json' }, { sqlite: 'bd.sqlite3' }, { files: 'bd' }]) {
+      const [WHERE] = Object.values(state);
+      project.configure({ websites: { notes: notesEntry({}, { state, env: { WHERE } }) } });
+      await eventually(async () => assert.equal((await about(up.env)).env.WHERE, WHERE), 30_000);
+      const one = await rollout();
+      await one.visit('/notes/missing', { body: {} });
+      assert.deepEqual(await troubles(one), []);
+      await one.visit('/notes/notes/2', { body: { text: 'mine' } });
+      assert.deepEqual(await troubles(one), ['site_unreachable scenario']);
+    }
+  });
+
+  it('is not marked if the app makes its state at its first write, or the agent removes it', async () => {
+    project.configure({
+      websites: { notes: notesEntry({}, { state: { json: 'made.json' }, env: { WHERE: 'made' } }) },
+    });
+    await eventually(async () => assert.equal((await about(up.env)).env.WHERE, 'made'), 30_000);
+    const one = await rollout();
+    for (const route of ['make', 'unmake']) {
+      await one.visit(`/notes/${route}`, { body: {} });
+      assert.deepEqual(await troubles(one), []);
+    }
+  });
+
   it("refuses a state's path that names {dir}", async () => {
     project.configure({ websites: { notes: notesEntry({}, { state: { json: '{dir}/db.json' } }) } });
     await up.says(/websites.notes.state.json must leave out \{dir}/);

@@ -8,7 +8,7 @@ import { envAt, TOKEN } from '../support/stack.ts';
 
 /** An app that knows nothing of Stagecue. It keeps notes in db.json, in the folder that it runs in. */
 export const APP = `
-const { readFileSync, renameSync, writeFileSync } = require('node:fs');
+const { readFileSync, renameSync, rmSync, writeFileSync } = require('node:fs');
 const { text } = require('node:stream/consumers');
 const read = () => JSON.parse(readFileSync('db.json', 'utf8'));
 function save(id, fields) {
@@ -27,6 +27,8 @@ require('node:http').createServer(async (request, response) => {
     return response.setHeader('content-type', 'application/json').end(JSON.stringify({ pid: process.pid, cwd: process.cwd(), argv: process.argv.slice(2), env: process.env, headers: request.headers }));
   if (route === 'late') return response.end(() => setTimeout(save, 5, Number(id), { late: true }));
   if (route === 'chatter') return response.end(writeFileSync(1, id ?? '.'.repeat(2 ** 24)));
+  if (route === 'make') return response.end(writeFileSync('made.json', '{}'));
+  if (route === 'unmake') return response.end(rmSync('made.json'));
   if (route === 'spoil') return response.end(writeFileSync('db.json', '{"notes": ['));
   if (route === 'flood')
     return response.end(writeFileSync('db.json', JSON.stringify({ notes: Array.from({ length: 10002 }, (_, id) => ({ id })) })));

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Piscina } from 'piscina';
@@ -31,6 +32,8 @@ export interface WatchedState {
   attribute(actor: 'agent' | 'world'): Promise<void>;
   /** What the looks so far have found. */
   report(): Promise<SiteReport>;
+  /** The state's path, for as long as no look has found anything there. */
+  missingPath(): string | undefined;
   close(): Promise<void>;
 }
 
@@ -73,11 +76,13 @@ export async function watchState(setting: StateSetting, place: StatePlace): Prom
   const history = new History();
   const closing = new AbortController();
   const { signal } = closing;
+  let wasFound = false;
 
   async function look(isFirst: boolean): Promise<Write[]> {
     try {
       signal.throwIfAborted();
       if (command) await saveOutput(command, join(dir, path), { cwd, env, signal });
+      wasFound ||= existsSync(join(dir, path));
       return await lookPatiently({ kind, dir, path, scratchDir, ignore, isFirst }, signal);
     } catch (error) {
       const where = command ? `the output of ${command[0]}` : path;
@@ -94,6 +99,7 @@ export async function watchState(setting: StateSetting, place: StatePlace): Prom
       for (const write of await latestLook) history.add(write, actor);
     },
     report: async () => history.report(),
+    missingPath: () => (wasFound ? undefined : path),
     async close() {
       closing.abort(new Error('it is no longer watched'));
       await Promise.allSettled([latestLook]);
