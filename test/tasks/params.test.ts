@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { parseOrRefuse, Refusal } from '../../lib/issues.ts';
-import { commandsOf, taskSchema, tasksSchema } from '../../tasks/schema.ts';
 import { fillTask } from '../../tasks/params.ts';
+import { commandsOf, taskSchema, tasksSchema } from '../../tasks/schema.ts';
 import { compilePredicate } from '../../triggers/predicates.ts';
 import { callPlaceholders, checkTriggers } from '../../triggers/registration.ts';
 import { render, renderTarget } from '../../triggers/templates.ts';
