@@ -1,5 +1,6 @@
 // An episode of the demo, as a trainer plays it.
 import assert from 'node:assert/strict';
+import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'yaml';
@@ -8,7 +9,7 @@ import { scratchDir } from '../../test/support/services.ts';
 import { TOKEN } from '../../test/support/stack.ts';
 import { cpuSeconds, familyCpuSeconds, rate, request } from './measure.ts';
 import { type Build, startOurs } from './ours.ts';
-import { startPeer } from './peers.ts';
+import { type Peer, startPeer, startServer } from './peers.ts';
 
 export const AT_ONCE = 32;
 const READS = ['api/stays', 'api/listings?city=Lisbon', 'api/stays/1', 'api/listings?guests=4'];
@@ -28,22 +29,42 @@ export async function control(method: string, url: string, body: object = {}): P
 }
 
 /** The agent's part after the page has opened. Each `n` books other nights, for a site that episodes share. */
-export async function readAndBook(site: string, n = 0): Promise<void> {
-  for (let read = 0; read < READ_COUNT; read++) await request(site + READS[read % READS.length]);
+export async function readAndBook(site: string, n = 0, headers = {}): Promise<void> {
+  for (let read = 0; read < READ_COUNT; read++) await request(site + READS[read % READS.length], { headers });
   const [check_in, check_out] = [0, 1].map((day) =>
-    new Date(Date.UTC(2031, 0, 1 + n + day)).toISOString().slice(0, 10),
+    new Date(Date.UTC(2101, 0, 1 + n + day)).toISOString().slice(0, 10),
   );
   const body = JSON.stringify({ listing_id: 2, check_in, check_out });
-  await request(`${site}api/stays`, { method: 'POST', headers: JSON_TYPE, body });
+  await request(`${site}api/stays`, { method: 'POST', headers: { ...headers, ...JSON_TYPE }, body });
 }
 
-/** `stagecue up` from the package at `root`, in front of that package's own demo. */
-export async function startDemo(root = ROOT, startServices?: Build['startServices']) {
-  const site = await startBookingSite(root, {
+const startKeyedSite = (root: string) =>
+  startBookingSite(root, {
     WEBSITE_ROLE_KEY: KEYS.roleKey,
     AGENTENV_CONTROL_TOKEN: KEYS.controlToken,
     WEBSITE_DATA_DIR: scratchDir(),
   });
+
+/** The least that an episode can cost: the same site behind bare Koa and http-proxy, bare Temporal, and no Postgres. */
+export async function startBareEpisodes(floor: Peer) {
+  const site = await startKeyedSite(ROOT);
+  const proxy = await startServer('bare-proxy', { SITE: site.url });
+  async function play(): Promise<void> {
+    const headers = { 'agentenv-rollout': randomUUID(), authorization: `Bearer ${KEYS.controlToken}`, ...JSON_TYPE };
+    const own = `${proxy.url}/agentenv/ext/website`;
+    await request(`${own}/restore`, { method: 'POST', headers, body: '{}' });
+    await request(`${proxy.url}/`, { headers });
+    await request(`${floor.url}/episode`);
+    await readAndBook(`${proxy.url}/`, 0, headers);
+    await request(`${own}/state?only=diff`, { headers });
+    await request(`${own}/release`, { method: 'POST', headers, body: '{}' });
+  }
+  return { measure: (seconds: number) => rate(AT_ONCE, seconds, play), stop: () => proxy.stop().then(site.stop) };
+}
+
+/** `stagecue up` from the package at `root`, in front of that package's own demo. */
+export async function startDemo(root = ROOT, startServices: Build['startServices'] = null) {
+  const site = await startKeyedSite(root);
   const { triggers } = parse(readFileSync(join(root, 'examples/booking/stagecue.yaml'), 'utf8'));
   const config = { websites: { booking: { url: site.url, ...KEYS } }, triggers };
   const ours = await startOurs(config, { main: join(root, 'dist/cli/main.js'), startServices });

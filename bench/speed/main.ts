@@ -6,8 +6,8 @@ import { printTable } from './report.ts';
 const SUITES = 'episodes proxy hosts tools barrier webhooks site rollouts copies tasks pages growth features'.split(
   ' ',
 );
-/** These need Go, and run only when they are named. */
-const ON_DEMAND = ['real-server'];
+/** These run only when they are named: one takes long, and the other needs Go. */
+const ON_DEMAND = ['crowd', 'real-server'];
 
 const wanted = process.argv.slice(2);
 const unknown = wanted.filter((name) => ![...SUITES, ...ON_DEMAND].includes(name));

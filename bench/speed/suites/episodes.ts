@@ -8,7 +8,15 @@ import { startPythonGateway } from '../../../test/interop/python-gateway.ts';
 import { atExit } from '../../../test/support/hooks.ts';
 import { scratchDir } from '../../../test/support/services.ts';
 import { buildRelease } from '../../../test/upgrade/release.ts';
-import { AT_ONCE, control, type Demo, readAndBook, startBookingSite, startDemo } from '../episode.ts';
+import {
+  AT_ONCE,
+  control,
+  type Demo,
+  readAndBook,
+  startBareEpisodes,
+  startBookingSite,
+  startDemo,
+} from '../episode.ts';
 import { inPool, inTurns, latencies, median, rate, request, timed } from '../measure.ts';
 import { startFloor } from '../ours.ts';
 import { type Peer, startInstantSite } from '../peers.ts';
@@ -55,10 +63,9 @@ async function pythonEpisodes(): Promise<number> {
 }
 
 async function throughput(ours: Demo, release: Demo, floor: Peer): Promise<void> {
-  const onFloor = (seconds: number) => rate(AT_ONCE, seconds, () => request(`${floor.url}/episode`));
-  for (const demo of [ours, release]) await demo.measure(WARM_UP_SECONDS);
+  const bare = await startBareEpisodes(floor);
+  for (const demo of [ours, release, bare]) await demo.measure(WARM_UP_SECONDS);
   await ours.measure(TURN_SECONDS / 2, 'finish');
-  await onFloor(TURN_SECONDS);
   const cpu: Record<string, object[]> = {};
   const turn = (name: string, demo: Demo, how?: 'finish') => async () => {
     // Temporal works off the last turn's timers for a few seconds.
@@ -71,12 +78,13 @@ async function throughput(ours: Demo, release: Demo, floor: Peer): Promise<void>
     ours: turn('ours', ours),
     release: turn('release', release),
     finished: turn('finished', ours, 'finish'),
-    floor: () => onFloor(TURN_SECONDS / 2),
+    floor: () => sleep(PAUSE_MS).then(() => bare.measure(TURN_SECONDS)),
   });
+  await bare.stop();
   compared(`Episodes, ${AT_ONCE} at once`, rates.ours, '/s', [
     { name: RELEASE, value: rates.release, target: { atLeast: 2 } },
     { name: 'Python gateway, started for each', value: await pythonEpisodes(), target: { atLeast: 10 } },
-    { name: "bare Temporal's part alone", value: rates.floor },
+    { name: 'a bare episode, with nothing stored or checked', value: rates.floor },
   ]);
   compared('… ended with finish, and kept', rates.finished, '/s', [
     { name: RELEASE, value: rates.release, target: { atLeast: 1.5 } },
@@ -97,6 +105,13 @@ async function longestOfCrowd(demo: Demo): Promise<number> {
   return Math.max(...times) / 1000;
 }
 
+async function longestOfBareCrowd(floor: Peer): Promise<number> {
+  const call = (n: number) => request(`${floor.url}/local/crowd-${n}`);
+  await inPool(CROWD, call);
+  await sleep(PAUSE_MS);
+  return (await timed(() => Promise.all(Array.from({ length: CROWD }, (_, n) => call(n))))) / 1000;
+}
+
 /** Each call is the first after its own pause, and meets an idle machine. */
 async function afterPause(demo: Demo, floor: Peer): Promise<void> {
   const rollouts = await inPool(PAUSED_CALLS, demo.create);
@@ -115,7 +130,7 @@ async function afterPause(demo: Demo, floor: Peer): Promise<void> {
 }
 
 export async function run(): Promise<void> {
-  const [ours, release, site] = [await startDemo(), await startDemo(buildRelease(), null), await startInstantSite()];
+  const [ours, release, site] = [await startDemo(), await startDemo(buildRelease()), await startInstantSite()];
   // On a server of its own, so that the work it leaves behind is not counted as ours.
   const temporal = await startTemporal(scratchDir(), console.log);
   atExit(temporal.stop);
@@ -125,6 +140,7 @@ export async function run(): Promise<void> {
   const longest = await inTurns(1, { ours: () => longestOfCrowd(ours), release: () => longestOfCrowd(release) });
   compared(`${CROWD} rollouts meet their barrier at once, all valid: the longest`, longest.ours, ' s', [
     { name: RELEASE, value: longest.release, target: { atMost: 0.5 } },
+    { name: 'bare Temporal', value: await longestOfBareCrowd(floor) },
   ]);
   await Promise.all([ours, release, floor, site].map(({ stop }) => stop()));
 }
