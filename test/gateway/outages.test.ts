@@ -21,6 +21,8 @@ async function shop(gateway, barrier) {
   const report = () =>
     eventually(async () => {
       const { problems } = await env.settle();
+      // Until it has reported again, a gateway counts as missing, and a settle does not wait for what it holds.
+      assert.ok(!problems.some(({ kind }) => kind === 'gateway_missing'));
       return {
         got: site.at('/got').map(({ query }) => Number(query.n)),
         problems: new Set(problems.map(({ kind }) => kind)),
@@ -59,9 +61,7 @@ describe('in an outage, requests are answered and their fires come later, in ord
     const elsewhere = await envAt((await sharedStack()).gateway.url, env.id).settle();
     assert.equal(elsewhere.problems.at(-1).kind, 'gateway_missing');
     postgres.mend();
-    let { got, problems } = await report();
-    // Until it has reported again, the gateway counts as missing.
-    while (problems.has('gateway_missing')) ({ got, problems } = await report());
+    const { got, problems } = await report();
     assert.deepEqual([got, problems.has('outage')], [[1, 2, 3, 4], true]);
     assert.match(gateway.logLines.join(), /Postgres is unreachable/);
     await gateway.stop();

@@ -57,6 +57,9 @@ describe('a wait behind a barrier leaves the env valid, and the same wait withou
       ...envs.map((env) => env.visit('/shop/')),
       frozen.put('/clock/advance', { virtual_time: '2030-01-02T00:00:00Z' }),
     ];
+    // The 10 s count from when the visit and the advance are stored.
+    await calls[1];
+    await eventually(async () => assert.match((await frozen.get('/clock/time')).virtual_time, /^2030-01-02/));
     await sleep(10_500);
 
     const worker = await runWorker(addresses);
