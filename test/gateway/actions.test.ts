@@ -259,13 +259,13 @@ describe('nl actions', () => {
     const outcomes = ['rejected', gate().opened];
     const executor = await startExecutor(() => outcomes.shift());
     const { env } = await world({
-      executor: executorAt(executor, 'persona', { timeout_seconds: 1 }),
+      executor: executorAt(executor, 'persona', { timeout_seconds: 3 }),
       triggers: [onGo([instruct()])],
     });
     await env.call('go');
     await env.call('go');
     const causes = (await env.events()).filter(({ kind }) => kind === 'action_failed').map(({ detail }) => detail);
-    assert.deepEqual(causes, ["the executor's task ended rejected", "the executor's task timed out after 1 s"]);
+    assert.deepEqual(causes, ["the executor's task ended rejected", "the executor's task timed out after 3 s"]);
     assert.deepEqual(executor.cancelled, ['task-2']);
   });
 

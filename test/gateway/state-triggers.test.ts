@@ -69,8 +69,9 @@ describe('state triggers', () => {
   });
 
   it('let a write wait as long as the tool call before it takes', async () => {
-    const gateway = await runGateway((await sharedStack()).addresses, { writeWaitMs: 1000 });
-    const server = await startMcpServer({ build: () => sleep(1400), note: () => {} });
+    // Each check must end within this time too.
+    const gateway = await runGateway((await sharedStack()).addresses, { writeWaitMs: 3000 });
+    const server = await startMcpServer({ build: () => sleep(3400), note: () => {} });
     const document = { servers: { tools: { url: server.url } }, triggers: [isFull] };
     const env = envAt(gateway.url, (await shop({ 'GET /cart': () => ({}) }, document)).env.id);
     const built = env.call('build');

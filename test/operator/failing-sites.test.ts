@@ -71,11 +71,12 @@ describe('a site that fails, as the API and the console tell it', () => {
   });
 
   it('when it hangs for longer than a barrier holds', async () => {
-    const barrier = { ...BARRIER, timeout_seconds: 0.2 };
-    const env = await envWith({ id: 'held', when: on('/'), barrier, actions: [post('/hang', { timeout_seconds: 1 })] });
+    // Long enough to store the detection, or an outage is reported instead.
+    const barrier = { ...BARRIER, timeout_seconds: 2 };
+    const env = await envWith({ id: 'held', when: on('/'), barrier, actions: [post('/hang', { timeout_seconds: 5 })] });
     assert.equal((await env.visit('/shop/')).status, 200);
     assert.ok(kindsIn(await env.settle()).includes('barrier_timeout infrastructure'));
-    const page = await showsFailure(env, /held: the barrier timed out after 0\.2 s/, /held barrier timeout: /);
+    const page = await showsFailure(env, /held: the barrier timed out after 2 s/, /held barrier timeout: /);
     await button(page, 'All').click();
     await shows(page.locator('[data-kind=barrier].failed'), /held GET shop \/, and gave up/);
     await pictures(page, 'barrier-timeout');

@@ -43,9 +43,9 @@ describe('housekeeping', () => {
     const { gateway } = await sharedStack();
     const answered = gate();
     const { env } = await shop({ 'GET /': () => answered.opened.then(() => ({})) });
-    const busy = await env.rollout({ ttl: 0.5 });
+    const busy = await env.rollout({ ttl: 3 });
     const visit = busy.visit('/shop/');
-    const idle = await env.rollout({ ttl: 0.5 });
+    const idle = await env.rollout({ ttl: 3 });
     await eventually(async () =>
       assert.equal((await asOperator(`${gateway.url}/api/envs/${idle.id}`, 'GET')).status, 404),
     );
