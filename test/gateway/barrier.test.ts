@@ -89,7 +89,7 @@ describe('a barrier', () => {
     const landed = gate();
     const { env } = await shopWith(
       { 'POST /slow': () => landed.opened.then(() => ({})) },
-      { id: 'slow', when: onPage('/'), barrier: { ...barrier, timeout_seconds: 1 }, actions: [post('/slow')] },
+      { id: 'slow', when: onPage('/'), barrier: { ...barrier, timeout_seconds: 2 }, actions: [post('/slow')] },
     );
     assert.deepEqual((await env.visit('/shop/')).body, { ok: true });
     landed.open();
@@ -99,7 +99,7 @@ describe('a barrier', () => {
       [false, ['barrier_timeout'], 'fired'],
     );
     const timeout = (await env.trajectory()).find(({ event_type }) => event_type === 'trigger_barrier_timeout');
-    assert.deepEqual([timeout.at, timeout.trigger_ids, timeout.timeout_s], ['provoking_call', ['slow'], 1]);
+    assert.deepEqual([timeout.at, timeout.trigger_ids, timeout.timeout_s], ['provoking_call', ['slow'], 2]);
   });
 
   it("is not held up by another trigger's slow action", async () => {

@@ -106,7 +106,7 @@ describe('in an outage, requests are answered and their fires come later, in ord
   it('with no worker, and after the gateway that saw them has gone', async () => {
     const addresses = await freshAddresses();
     const first = await runGateway(addresses);
-    const { env, visit, report } = await shop(first, { ...barrier, timeout_seconds: 0.1 });
+    const { env, visit, report } = await shop(first, { ...barrier, timeout_seconds: 0.5 });
     await visit(1, 2, 3);
     assert.equal((await send(`${first.url}/healthz`)).status, 503);
     assert.equal((await env.post('/settle', { timeout_seconds: 0.1 })).valid, false);

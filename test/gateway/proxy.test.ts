@@ -225,6 +225,8 @@ describe('the proxy', () => {
   it('times out clients that dawdle over their headers or body, or sit idle', async () => {
     const timeouts = { headersMs: 200, requestMs: 300, keepAliveMs: 100, silenceMs: 400 };
     const gateway = await runGateway((await sharedStack()).addresses, { timeouts });
+    // Through the other gateway, since this one would cut off a slow save.
+    const { id } = await newEnv();
     const say = (sent) => {
       const socket = net.connect(Number(new URL(gateway.url).port), '127.0.0.1');
       socket.write(sent);
@@ -234,7 +236,7 @@ describe('the proxy', () => {
       [
         '',
         'GET / HTTP/1.1\r\nHost',
-        `POST /envs/${(await newEnv({}, gateway.url)).id}/step HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{`,
+        `POST /envs/${id}/step HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{`,
         'GET /x HTTP/1.1\r\nHost: a\r\n\r\n',
       ].map(say),
     );
