@@ -3,11 +3,11 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { cpus, loadavg, totalmem } from 'node:os';
 import { join } from 'node:path';
-import getPort from 'get-port';
 import pg from 'pg';
 import { startPostgres } from '../../cli/embedded/postgres.ts';
 import { startTemporal } from '../../cli/embedded/temporal.ts';
 import { atExit, mochaGlobalTeardown } from '../../test/support/hooks.ts';
+import { unusedPort } from '../../test/support/ports.ts';
 import { start } from '../../test/support/processes.ts';
 import { scratchDir } from '../../test/support/services.ts';
 import { send, TOKEN } from '../../test/support/stack.ts';
@@ -84,7 +84,7 @@ export async function startCluster({ gateways, workers, config = {}, nodeOptions
       }),
     );
   const started = await Promise.all([
-    members('gateway', gateways, async () => ['--port', String(await getPort({ host: '127.0.0.1' }))]),
+    members('gateway', gateways, async () => ['--port', String(await unusedPort())]),
     members('worker', workers, async () => []),
   ]);
   const cluster = {

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { closeSync, mkdtempSync, openSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import getPort from 'get-port';
+import { unusedPort } from '../support/ports.ts';
 import { eventually } from '../support/wait.ts';
 import { pythonBin } from './python.ts';
 
@@ -31,7 +31,7 @@ export async function startPythonGateway({
   const dir = mkdtempSync(join(tmpdir(), 'stagecue-python-gateway-'));
   const logFile = join(dir, 'gateway.log');
   const log = openSync(logFile, 'w');
-  const port = await getPort({ host: '127.0.0.1' });
+  const port = await unusedPort();
   const child = spawn(python, ['-m', 'agent_env.env.gateway.entrypoint'], {
     cwd: dir,
     stdio: ['ignore', log, log],

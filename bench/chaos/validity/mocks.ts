@@ -3,7 +3,7 @@ import { readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import getPort from 'get-port';
+import { unusedPort } from '../../../test/support/ports.ts';
 import { launch } from '../../../test/support/processes.ts';
 import { scratchDir } from '../../../test/support/services.ts';
 import { startMcpServer } from '../../../test/support/upstreams.ts';
@@ -24,7 +24,7 @@ export interface Mocks {
 
 async function startSite(name: SiteName, variables: object = {}): Promise<Member> {
   const cwd = scratchDir();
-  const env = { PORT: String(await getPort({ host: '127.0.0.1' })), ...variables };
+  const env = { PORT: String(await unusedPort()), ...variables };
   const file = fileURLToPath(new URL(`sites/${name}.ts`, import.meta.url));
   return new Member(name, async () => {
     const running = launch([process.execPath, '--import', import.meta.resolve('tsx'), file], { cwd, env });
