@@ -64,7 +64,8 @@ describe('both gateways: action triggers', () => {
   scenario('let the answer go when a barrier times out, and finish the fire', async (side) => {
     const { open, opened } = gate();
     side.world.held = opened;
-    const short = { ...barrier, timeout_seconds: 0.3 };
+    // Long enough to store the detection, or ours reports an outage instead.
+    const short = { ...barrier, timeout_seconds: 2 };
     await side.register([{ id: 'late', when: onCall('say'), barrier: short, actions: [tool('slow')] }]);
     await side.call('say');
     open();
