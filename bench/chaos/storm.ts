@@ -109,6 +109,8 @@ export async function storm(size: typeof SIZES.full, seed: number, without: stri
     await sleep(500);
     assert.deepEqual(await cluster.sql('select id from runs where finished_at is null limit 1'), []);
   }, PATIENCE_MS).catch(() => {});
+  // The players' last episodes ran together, behind the faults' backlog, so one stall can mark them all.
+  await player(newRandom());
 
   const runs = (await Promise.all(hooks.map((hook) => listRuns(cluster.gateways[0].url, hook)))).flat();
   const deeds = mocks.deeds();
