@@ -137,7 +137,11 @@ function* failures({ episode, world, faults }: Case): Generator<Breach> {
       (fault) =>
         fault.kind.startsWith('kill') && fault.targets.includes(gateway) && fault.from < until && fault.until > from,
     );
-    if (status !== 200 && !wasKilled && !world.requests.cut.has(id))
+    // A gateway that loses Postgres before it has heard of a new env cannot serve it.
+    const wasUnheardOf =
+      /^503 .*is not known here/.test(String(status)) &&
+      faults.some((fault) => fault.targets.includes('postgres') && fault.from < until && fault.until > from);
+    if (status !== 200 && !wasKilled && !wasUnheardOf && !world.requests.cut.has(id))
       yield ['served', `${id} got ${status} from ${gateway}`];
   }
 }
