@@ -21,6 +21,8 @@ async function shop(gateway, barrier) {
   const report = () =>
     eventually(async () => {
       const { problems } = await env.settle();
+      // Until it has reported again, a gateway counts as missing, and a settle does not wait for what it holds.
+      assert.ok(!problems.some(({ kind }) => kind === 'gateway_missing'));
       return {
         got: site.at('/got').map(({ query }) => Number(query.n)),
         problems: new Set(problems.map(({ kind }) => kind)),
@@ -59,9 +61,7 @@ describe('in an outage, requests are answered and their fires come later, in ord
     const elsewhere = await envAt((await sharedStack()).gateway.url, env.id).settle();
     assert.equal(elsewhere.problems.at(-1).kind, 'gateway_missing');
     postgres.mend();
-    let { got, problems } = await report();
-    // Until it has reported again, the gateway counts as missing.
-    while (problems.has('gateway_missing')) ({ got, problems } = await report());
+    const { got, problems } = await report();
     assert.deepEqual([got, problems.has('outage')], [[1, 2, 3, 4], true]);
     assert.match(gateway.logLines.join(), /Postgres is unreachable/);
     await gateway.stop();
@@ -106,7 +106,7 @@ describe('in an outage, requests are answered and their fires come later, in ord
   it('with no worker, and after the gateway that saw them has gone', async () => {
     const addresses = await freshAddresses();
     const first = await runGateway(addresses);
-    const { env, visit, report } = await shop(first, { ...barrier, timeout_seconds: 0.1 });
+    const { env, visit, report } = await shop(first, { ...barrier, timeout_seconds: 0.5 });
     await visit(1, 2, 3);
     assert.equal((await send(`${first.url}/healthz`)).status, 503);
     assert.equal((await env.post('/settle', { timeout_seconds: 0.1 })).valid, false);
