@@ -56,7 +56,12 @@ export class Call {
     return Buffer.from(JSON.stringify(Object.fromEntries(entries)));
   }
 
+  private get isLabelledForm(): boolean {
+    return /^application\/x-www-form-urlencoded/i.test(this.header('content-type'));
+  }
+
   private get form(): URLSearchParams | undefined {
+    if (!this.isLabelledForm) return undefined;
     this.parsed ??= this.parse();
     return this.parsed.form;
   }
@@ -65,7 +70,7 @@ export class Call {
     const text = new TextDecoder().decode(this.body);
     // JSON first, since curl labels any data as a form.
     const value = jsonOrText(text);
-    if (value !== text || !/^application\/x-www-form-urlencoded/i.test(this.header('content-type'))) return { value };
+    if (value !== text || !this.isLabelledForm) return { value };
     const form = new URLSearchParams(text);
     const payload = form.get('payload');
     return { form, value: payload === null ? Object.fromEntries(form) : jsonOrText(payload) };
