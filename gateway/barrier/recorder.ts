@@ -33,6 +33,10 @@ const STRAY_WRITE: Trouble = {
   kind: 'site_not_restored',
   detail: 'an upstream was still at a write from before the reset, which may land after it; reset again',
 };
+const TURNED_AWAY: Trouble = {
+  kind: 'not_served',
+  detail: "a call of the agent's was not served: Postgres was unreachable, and a gateway had not yet heard of this env",
+};
 /** The most that an answer waits for its detection or log line to be stored. */
 export const STORE_WAIT_MS = 500;
 const BACKLOG_ITEMS = 2000;
@@ -83,6 +87,7 @@ export class Recorder {
     this.gathering = new Gathering(envs, (env, recording) => this.record(env, recording));
     services.bus.subscribe(FLUSH_WANTED, (ref) => this.gathering.release(ref));
     envs.changes.on(EnvCache.STRAY_WRITE, (env) => this.report(env, STRAY_WRITE));
+    envs.changes.on(EnvCache.TURNED_AWAY, (env) => this.report(env, TURNED_AWAY));
     const registers = [services.metrics];
     const help = 'Detections and incidents seen by this gateway';
     this.entries = new Counter({ name: 'stagecue_recorded_total', help, labelNames: ['kind'], registers });

@@ -2,13 +2,14 @@ import { randomUUID } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import { abilitiesOf, extensionParams, WEBSITE_EXTENSION } from '../../api/card.ts';
 import { type Env, playOf } from '../../api/env.ts';
+import { slug } from '../../api/env-document.ts';
 import { beingReset } from '../../envs/change.ts';
 import { CUT_AFTER_MS } from '../../envs/reset.ts';
 import type { GatewayServices } from '../../envs/services.ts';
 import { distinctBackends } from '../../envs/upstreams.ts';
 import { Refusal } from '../../lib/issues.ts';
 import { coalesced, within } from '../../lib/timing.ts';
-import { keepAlive, unknownEnv } from '../../store/envs/envs.ts';
+import { findEnvs, keepAlive, unknownEnv } from '../../store/envs/envs.ts';
 import {
   type EnvChanges,
   GATEWAY_LEASE_MS,
@@ -28,6 +29,7 @@ export const SYNC_EVERY_MS = 1000;
 const SYNC_WAIT_MS = 500;
 const UNKNOWN_ENV_WAIT_MS = 3000;
 const RESET_WAIT_MS = 10_000;
+const MAX_TURNED_AWAY = 10_000;
 
 interface TrackedEnv {
   open: number;
@@ -47,6 +49,8 @@ export class EnvCache {
   static readonly STOPPING: symbol = Symbol('stopping');
   /** Emitted with an env whose reset has ended while a write from before it may still land. */
   static readonly STRAY_WRITE: symbol = Symbol('stray write');
+  /** Emitted with an env whose agent was refused before this gateway could learn of the env. */
+  static readonly TURNED_AWAY: symbol = Symbol('turned away');
   /** Emits an env's ref when it changes. */
   readonly changes: EventEmitter = new EventEmitter().setMaxListeners(0);
   readonly sync: () => Promise<void> = coalesced(() => this.syncOnce());
@@ -62,6 +66,8 @@ export class EnvCache {
   private readonly users = new Map<string, number>();
   /** These go to Postgres with the next report. */
   private readonly begun = new Set<string>();
+  /** The ids that agents asked for while Postgres could not say whether they exist. */
+  private readonly turnedAway = new Set<string>();
   private readonly writes = new SharedWrites();
   private isServing = true;
   private seen = 0;
@@ -131,11 +137,13 @@ export class EnvCache {
   }
 
   /** Asks Postgres first if the lease has run out, or if another gateway may have just made the env. */
-  async use(id: string, awaitsReset = true): Promise<ServedEnv> {
-    if (!this.ready(id)) await this.syncBriefly(this.byId.has(id) ? SYNC_WAIT_MS : UNKNOWN_ENV_WAIT_MS);
+  async use(id: string, { awaitsReset = true, isAgents = false } = {}): Promise<ServedEnv> {
+    if (!this.byId.has(id)) await this.syncWithin(UNKNOWN_ENV_WAIT_MS);
+    else if (!this.ready(id)) await this.syncBriefly(SYNC_WAIT_MS);
     const served = this.byId.get(id);
     if (!served) {
       if (!this.isCutOff) throw unknownEnv(id);
+      if (isAgents && slug.safeParse(id).success && this.turnedAway.size < MAX_TURNED_AWAY) this.turnedAway.add(id);
       throw new Refusal(`env '${id}' is not known here, and Postgres is unreachable`, { status: 503 });
     }
     if (awaitsReset && !(await this.until(served, ({ live }) => !live.resetting, RESET_WAIT_MS)))
@@ -225,7 +233,10 @@ export class EnvCache {
   }
 
   private async syncBriefly(ms: number): Promise<void> {
-    if (this.isCutOff) return;
+    if (!this.isCutOff) await this.syncWithin(ms);
+  }
+
+  private async syncWithin(ms: number): Promise<void> {
     const synced = this.sync().then(
       () => true,
       () => false,
@@ -240,6 +251,7 @@ export class EnvCache {
     for (const [ref, { open, keepUntil }] of this.tracked)
       if (open === 0 && keepUntil <= askedAt) this.tracked.delete(ref);
     await this.writes.save(db);
+    if (this.turnedAway.size > 0) await this.reportTurnedAway();
     const begun = [...this.begun];
     // The lease first: a writer then either waits for this gateway, or has committed before the read below.
     const seenByAll = await reportGateway(db, {
@@ -262,6 +274,13 @@ export class EnvCache {
       this.forget(await readGone(db, [...this.byRef.keys()]));
     this.seen = changes.version;
     this.sync().catch(() => {});
+  }
+
+  /** Before the gateway reports, so that a settle finds these envs in its hands. */
+  private async reportTurnedAway(): Promise<void> {
+    const ids = [...this.turnedAway];
+    for (const env of await findEnvs(this.services.db, ids)) this.changes.emit(EnvCache.TURNED_AWAY, env);
+    for (const id of ids) this.turnedAway.delete(id);
   }
 
   private forget(refs: string[]): void {

@@ -52,7 +52,9 @@ function targetOf(authority: string, scheme: Scheme): Target {
 /** A reset is not waited for here, but by the request's own admission. */
 const envFor = ({ envs }: GatewayContext, id: string): ServedEnv | Promise<ServedEnv> =>
   envs.ready(id) ??
-  envs.use(id, false).catch((error) => Promise.reject(error.status === 404 ? unknownCaller() : error));
+  envs
+    .use(id, { awaitsReset: false, isAgents: true })
+    .catch((error) => Promise.reject(error.status === 404 ? unknownCaller() : error));
 
 async function authenticate(gateway: GatewayContext, { headers }: IncomingMessage): Promise<ServedEnv> {
   const given = basicCredentials(headers['proxy-authorization']);

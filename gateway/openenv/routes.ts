@@ -106,7 +106,7 @@ export function openEnvRoutes(gateway: GatewayContext, sessions: Sessions): Midd
     const [method = '', path] = route.split(' ');
     router.register(`/openenv/:envId/:key${path}`, [method], async (ctx) => {
       const { envId = '', key = '', name = envId } = ctx.params;
-      const { env } = await envs.use(envId, false).catch((error) => {
+      const { env } = await envs.use(envId, { awaitsReset: false }).catch((error) => {
         throw error.status === 404 ? notFound() : error;
       });
       if (!access.isOpenEnvKey(key, env) || name !== envId) throw notFound();

@@ -69,7 +69,10 @@ async function serveToolCall(
 async function serveForEnv(gateway: GatewayContext, ctx: RouterContext, route: Route, handle: Handle): Promise<void> {
   const callsTools = CALLS_TOOLS.has(route.path);
   const body = callsTools ? undefined : await readDocument(ctx, route);
-  const served = await gateway.envs.use(ctx.params.envId ?? DEFAULT_ENV, !DURING_RESET.has(route.path));
+  const served = await gateway.envs.use(ctx.params.envId ?? DEFAULT_ENV, {
+    awaitsReset: !DURING_RESET.has(route.path),
+    isAgents: callsTools,
+  });
   const handleInEnv: Handle = (input) => handle({ served, env: served.env, ...input });
   if (route.access === 'open') requireKnownHost(gateway, served.env, ctx.req);
   // The env's sites read its clock.

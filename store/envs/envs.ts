@@ -36,6 +36,11 @@ export async function findEnv(db: Queryable, id: string): Promise<Env | undefine
   return (await prepared(db, `select ${ENV_COLUMNS} from envs where id = $1 and deleted_at is null`, [id])).rows[0];
 }
 
+export async function findEnvs(db: Queryable, ids: string[]): Promise<Env[]> {
+  const sql = `select ${ENV_COLUMNS} from envs where id = any($1) and deleted_at is null`;
+  return (await db.query(sql, [ids])).rows;
+}
+
 export async function findRollout(db: Queryable, parent: string, creationKey: string): Promise<Env | undefined> {
   const sql = `select ${ENV_COLUMNS} from envs where parent = $1 and creation_key = $2 and deleted_at is null`;
   return (await db.query(sql, [parent, creationKey])).rows[0];

@@ -91,6 +91,20 @@ describe('in an outage, requests are answered and their fires come later, in ord
     await gateway.stop();
   });
 
+  it('but for those of a rollout that the gateway has not heard of, which is marked', async () => {
+    const { gateway, postgres } = await gatewayBehindRelays();
+    const { env } = await shop((await sharedStack()).gateway, barrier);
+    postgres.cut();
+    const [refused, later] = await Promise.all([env.rollout(), env.rollout()]);
+    assert.equal((await envAt(gateway.url, refused.id).visit('/shop/other')).status, 503);
+    postgres.mend();
+    assert.equal((await envAt(gateway.url, later.id).visit('/shop/other')).status, 200);
+    const kindsOf = async (rollout) => (await rollout.settle()).problems.map(({ kind }) => kind);
+    assert.ok((await kindsOf(refused)).includes('not_served'));
+    assert.ok(!(await kindsOf(later)).includes('not_served'));
+    await gateway.stop();
+  });
+
   it('with Temporal down', async () => {
     const { gateway, temporal } = await gatewayBehindRelays();
     const { visit, report } = await shop(gateway, barrier);

@@ -95,7 +95,7 @@ export const admit =
   async (ctx, next) => {
     const { envs, world, log } = gateway;
     const { envId, address } = ctx.state;
-    const served = envs.ready(envId) ?? (await envs.use(envId));
+    const served = envs.ready(envId) ?? (await envs.use(envId, { isAgents: address.route === 'website' }));
     const { env } = served;
     const open = served.calls.open(ctx.req, ctx.res);
     const letGo = open.keep();
