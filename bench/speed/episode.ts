@@ -103,7 +103,7 @@ export async function startDemo(root = ROOT, startServices: Build['startServices
     return { perSecond, count, cpuMs: Object.fromEntries(cpuMs) as typeof before };
   }
 
-  return { ...ours, site, create, open, end, measure, stop: () => ours.stop().then(site.stop) };
+  return { ...ours, site, create, open, end, cpu, measure, stop: () => ours.stop().then(site.stop) };
 }
 
 export type Demo = Awaited<ReturnType<typeof startDemo>>;
