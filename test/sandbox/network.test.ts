@@ -55,6 +55,7 @@ const FETCH_EACH = `for (const url of fs.readFileSync(0, 'utf8').split(' '))
       secrets: [],
       code: [],
       programs: [],
+      taskFiles: [],
       urls: ['https://shop.test/app', 'http://unresolved-shop.test'],
       gateway: { url: gateway, hostSuffix: 'localhost' },
     };
