@@ -85,14 +85,19 @@ function armedClock(clock: Clock | null): Clock {
 }
 
 /** Keeps t0 and the marks. `alter` gets the clock as it reads now. */
-async function moveClock(admin: Admin, env: Env, alter: (clock: Clock) => Partial<Clock>): Promise<ClockMoved> {
-  const { db, workflows } = admin;
+async function moveClock(
+  admin: Admin,
+  env: Env,
+  alter: (clock: Clock) => Partial<Clock>,
+  catchUp = (head: number): Promise<boolean> => admin.workflows.caughtUp(env.ref, head, Date.now() + CATCH_UP_MS),
+): Promise<ClockMoved> {
+  const { db } = admin;
   const { head = 0, env: moved } = await writeClock(admin, env, false, (before, wallMs) => {
     const clock = armedClock(before);
     const current = { ...clock, virtual: virtualTime(clock, wallMs), wallMs };
     return { ...current, ...alter(current) };
   });
-  const caught_up = await workflows.caughtUp(env.ref, head, Date.now() + CATCH_UP_MS);
+  const caught_up = await catchUp(head);
   const [due, progress] = await Promise.all([readDetectedBy(db, env.ref, head), readHead(db, env.ref)]);
   return { ...clockState(moved.live.clock), due, next_event_at: nextEventAt(progress), caught_up };
 }
@@ -122,6 +127,6 @@ export async function jumpToNextEvent(
   };
   const next = (await idle('has not moved')).summary?.nextEventAt ?? null;
   if (next === null) return { ...clockState(clock), advanced: false, due: [], next_event_at: null, caught_up: true };
-  const moved = await moveClock(admin, env, ({ virtual }) => ({ virtual: Math.max(virtual, next) }));
-  return { ...moved, advanced: true, next_event_at: nextEventAt(await idle('has moved')), caught_up: true };
+  const toNext = ({ virtual }: Clock): Partial<Clock> => ({ virtual: Math.max(virtual, next) });
+  return { ...(await moveClock(admin, env, toNext, () => idle('has moved').then(Boolean))), advanced: true };
 }

@@ -125,10 +125,3 @@ export function requireState(sites: SiteReports, site: string): void {
   if (!report?.state_diff) throw new Ungradable(`${site} does not report its state`);
   if (!report.changed_by) throw new Ungradable(`${site} does not report who changed its state (changed_by)`);
 }
-
-/** Whether one of `patterns` names exactly these parts. `*` stands for any text without a dot. */
-export function namedBy(patterns: string[]): (...parts: string[]) => boolean {
-  const sources = patterns.map((each) => each.replace(/[^\w*]/g, '\\$&').replace(/\*+/g, '[^.]*'));
-  const all = new RegExp(`^(?:${sources.join('|')})$`);
-  return (...parts) => patterns.length > 0 && all.test(parts.join('.'));
-}

@@ -1,6 +1,7 @@
 import { own } from '../lib/issues.ts';
+import { namedBy } from '../lib/name-patterns.ts';
 import { describe, digest } from './canonical.ts';
-import { agentChanges, differingFields, type Entry, entriesOf, type Fields, namedBy } from './changes.ts';
+import { agentChanges, differingFields, type Entry, entriesOf, type Fields } from './changes.ts';
 import type { SiteReports } from './evidence.ts';
 import { type Item, looksGenerated } from './references.ts';
 import type { Task } from './task.ts';

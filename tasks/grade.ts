@@ -1,3 +1,4 @@
+import { namedBy } from '../lib/name-patterns.ts';
 import { readsAs } from '../triggers/coercion.ts';
 import { shorten } from '../triggers/labels.ts';
 import { compilePredicate } from '../triggers/predicates.ts';
@@ -6,7 +7,7 @@ import { RegexTimeout } from '../triggers/regex/search.ts';
 import type { CheckStep } from '../triggers/schema/checks.ts';
 import type { Problem } from '../triggers/shapes.ts';
 import { type AgentCall, agentCalls, gradeCall } from './calls.ts';
-import { agentChanges, type Change, entriesOf, namedBy, requireState } from './changes.ts';
+import { agentChanges, type Change, entriesOf, requireState } from './changes.ts';
 import { type Asked, type Evidence, Ungradable } from './evidence.ts';
 import type { Expectation, ExpectationOf } from './expectations.ts';
 import { gradeHost } from './hosts.ts';
