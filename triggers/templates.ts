@@ -141,13 +141,15 @@ export function renderTarget(path: string, query: unknown, values: Values): stri
 /** By field. `true` and `false` are kept, since for a checkbox they mean ticked or not. */
 export type FormValues = Record<string, (string | boolean)[]>;
 
-export const renderForm = (form: object, values: Values): FormValues =>
+export const spellForm = (form: Values): FormValues =>
   Object.fromEntries(
-    Object.entries(render(form, values) as Values).map(([field, value]) => [
+    Object.entries(form).map(([field, value]) => [
       field,
       [value].flat().map((item) => (typeof item === 'boolean' ? item : asText(item))),
     ]),
   );
+
+export const renderForm = (form: object, values: Values): FormValues => spellForm(render(form, values) as Values);
 
 export const HEADER_VALUE = /^[\t\x20-\x7e]*$/;
 

@@ -143,6 +143,9 @@ export function fillIn(form: Form | undefined, given: FormValues, url: URL): Fie
 export const urlEncoded = (fields: Field[]): string =>
   new URLSearchParams(fields.map(({ name, value }): [string, string] => [name, value])).toString();
 
+export const namesMultipart = (headers: Record<string, string>): boolean =>
+  /^multipart\/form-data/i.test(headers['content-type'] ?? '');
+
 export function encodeForm(fields: Field[], isMultipart = false): { type: string; body: string } {
   if (!isMultipart) return { type: 'application/x-www-form-urlencoded', body: urlEncoded(fields) };
   // Node's FormData leaves out an empty file name, which turns an empty upload into a text field.

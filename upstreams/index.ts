@@ -20,7 +20,7 @@ import type { Catalog, Tool, World } from './world.ts';
 /** One that falls out joins its sessions again when it is next used. */
 const MAX_LINKED_ENVS = 20_000;
 
-function troubleWith(name: string, { listing, failure }: McpServer): Trouble | undefined {
+function troubleWith(name: string, { currentListing: listing, failure }: McpServer): Trouble | undefined {
   if (!listing)
     return { kind: 'not_served', detail: shorten(`the MCP server ${name} listed no tools: ${failure}`, 300) };
   if (listing.unusable === 0) return undefined;
@@ -47,7 +47,7 @@ function merge({ setup }: Env, links: [name: string, link: McpServer][]): Catalo
   const catalog: Catalog = {
     servers: [],
     byName: new Map(),
-    undiscovered: links.flatMap(([name, { listing }]) => (listing ? [] : [name])),
+    undiscovered: links.flatMap(([name, { currentListing }]) => (currentListing ? [] : [name])),
     troubles: links.flatMap(([name, link]) =>
       [troubleWith(name, link) ?? [], undescribed(name, entryOf(name), link)].flat(),
     ),
@@ -90,9 +90,9 @@ export function createWorld({ db, bus }: { db: Database; bus: Bus }): World {
     const links = linksOf(env);
     // A server that is down keeps its last list, so that its tools fail as unreachable and not as unknown.
     await Promise.all(
-      links.flatMap(([, link]) => (fresh || !link.listing || link.isListingStale ? [link.list()] : [])),
+      links.flatMap(([, link]) => (fresh || !link.currentListing || link.isListingStale ? [link.list()] : [])),
     );
-    const listings = links.map(([, link]) => link.listing ?? link.failure);
+    const listings = links.map(([, link]) => link.currentListing ?? link.failure);
     const cached = catalogs.get(env);
     if (cached?.listings.every((listing, index) => listing === listings[index])) return cached.catalog;
     const merged = merge(env, links);

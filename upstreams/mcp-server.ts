@@ -1,5 +1,5 @@
+import { LRUCache } from 'lru-cache';
 import type { Abilities } from '../api/card.ts';
-import type { Env } from '../api/env.ts';
 import { causeOf } from '../lib/cause.ts';
 import { deliveryOfStatus, NotSent } from '../lib/delivery.ts';
 import { METHOD_NOT_FOUND, type RpcAnswer, type RpcCall } from '../lib/json-rpc.ts';
@@ -12,7 +12,7 @@ import {
   markSessionUsed,
   pinSession,
 } from '../store/envs/remembered.ts';
-import type { Caller } from './caller.ts';
+import type { Trouble } from '../triggers/problems.ts';
 import { Connection, type RequestOptions, SETTINGS_CHANGED, sourceOf } from './mcp-connection.ts';
 import type { News } from './mcp-news.ts';
 import { CONNECT_TIMEOUT_MS, covers, openSession, type SessionPlace } from './mcp-session.ts';
@@ -21,6 +21,7 @@ import { outcomeOf, toolError, usableTool } from './mcp-tools.ts';
 import { errorWithoutSecrets, HttpRefusal, isBadCall, withoutSecrets } from './mcp-transport.ts';
 import {
   type CallOptions,
+  type From,
   LIST_METHODS,
   type Listener,
   type ListName,
@@ -36,16 +37,16 @@ export interface Listing {
   abilities: Abilities;
 }
 
-interface From {
-  env: Env;
-  caller: Caller;
-}
-
 const MAX_PAGES = 1000;
 /** How soon a gateway with a listening client takes over the stream of a process that has gone. */
 const TAKE_OVER_MS = 2000;
 /** Tools are served without Postgres too. */
 const STORE_WAIT_MS = 500;
+
+const UNSHARED_SESSION: Trouble = {
+  kind: 'outage',
+  detail: 'Postgres was unreachable as a session with an MCP server opened, so actions may work in another session',
+};
 
 /** A client's own keys pass, but not those by which a server learns who is calling, or that belong to one connection. */
 function callMeta({ env, caller }: From, given: Record<string, unknown> = {}): Record<string, unknown> {
@@ -70,10 +71,13 @@ export class McpServer implements ServerLink {
   private connecting: Promise<Connection> | undefined;
   private connection: Connection | undefined;
   private capabilities: Capabilities = {};
-  private readonly lists = new Map<ListName, unknown[]>();
+  /** By list and role. A client chooses its role, so there is a bound. */
+  private readonly lists = new LRUCache<string, unknown[]>({ max: 12 });
   private readonly calls = new Set<AbortController>();
   private pinnedSession: string | undefined;
   private usedSession: string | undefined;
+  private unstoredSession: string | undefined;
+  private hasMissedChange = false;
   private isClosed = false;
   private readonly place: SessionPlace;
   private readonly news: News;
@@ -87,6 +91,11 @@ export class McpServer implements ServerLink {
 
   get handshake(): Handshake | undefined {
     return this.connection?.handshake;
+  }
+
+  /** Absent also if the server's tools have changed since, and it has failed to list them. */
+  get currentListing(): Listing | undefined {
+    return this.hasMissedChange ? undefined : this.listing;
   }
 
   open(): Promise<Handshake> {
@@ -103,24 +112,32 @@ export class McpServer implements ServerLink {
 
   /** Reads the list of tools. Never rejects. */
   readonly list: () => Promise<void> = coalesced(async () => {
+    const wasStale = this.isListingStale;
     this.isListingStale = false;
     try {
-      const listed = await this.items('tools', true);
+      const listed = await this.readPages('tools');
       const tools = listed.flatMap(usableTool);
       this.listing = { tools, unusable: listed.length - tools.length, abilities: this.handshake?.abilities ?? {} };
+      this.hasMissedChange = false;
     } catch (error) {
       this.failure = causeOf(error);
+      this.hasMissedChange ||= wasStale;
     }
   });
 
-  async items(list: ListName, fresh = false): Promise<unknown[]> {
-    const known = !fresh && this.lists.get(list);
-    if (known) return known;
-    const items = await this.inSession(async (connection) => {
+  async items(list: ListName, from: From, fresh: boolean): Promise<unknown[]> {
+    const key = `${list} ${from.caller.role}`;
+    const items = (!fresh && this.lists.get(key)) || (await this.readPages(list, callMeta(from)));
+    this.lists.set(key, items);
+    return items;
+  }
+
+  private readPages(list: ListName, _meta?: Record<string, unknown>): Promise<unknown[]> {
+    return this.inSession(async (connection) => {
       const pages: unknown[][] = [];
       let cursor: unknown;
       do {
-        const call = { method: LIST_METHODS[list], params: { cursor } };
+        const call = { method: LIST_METHODS[list], params: { cursor, _meta } };
         const { result, error } = await this.send(connection, call, { timeoutMs: CONNECT_TIMEOUT_MS });
         const isOwed = list === 'tools' && connection.handshake.capabilities?.tools;
         if (error?.code === METHOD_NOT_FOUND && !isOwed) break;
@@ -130,8 +147,6 @@ export class McpServer implements ServerLink {
       } while (cursor && pages.length < MAX_PAGES);
       return pages.flat();
     });
-    if (list !== 'tools') this.lists.set(list, items);
-    return items;
   }
 
   request({ method, params }: RpcCall, from: From, options: RequestOptions): Promise<RpcAnswer> {
@@ -152,9 +167,9 @@ export class McpServer implements ServerLink {
     const isStateless = this.handshake?.protocolVersion === STATELESS_REVISION;
     const headers = isStateless ? argumentHeaders(tool.inputSchema, args) : undefined;
     try {
-      return outcomeOf(
-        await this.request(call, from, { ...options, headers, isWrite: !tool.annotations?.readOnlyHint }),
-      );
+      const answer = await this.request(call, from, { ...options, headers, isWrite: !tool.annotations?.readOnlyHint });
+      const isUnshared = this.usedSession !== undefined && this.usedSession === this.unstoredSession;
+      return { ...outcomeOf(answer), ...(isUnshared && { trouble: UNSHARED_SESSION }) };
     } catch (error) {
       if (!isBadCall(error)) throw error;
       return { result: toolError((error as Error).message), delivery: 'refused' };
@@ -266,6 +281,7 @@ export class McpServer implements ServerLink {
     const opened = await openSession(this.place, capabilities, current);
     if (earlier && opened.id === earlier.sessionId) return earlier;
 
+    if (opened.isUnstored) this.unstoredSession = opened.id;
     const connection = new Connection(this.place, this.news, opened);
     connection.capabilities = capabilities;
     this.connection?.stopListening();

@@ -34,6 +34,8 @@ export interface Opened {
   /** Absent for a server that keeps no sessions. */
   id?: string;
   opened: Handshake;
+  /** Postgres was away, so other processes cannot join it. */
+  isUnstored?: boolean;
 }
 
 /** The server answered, and said no. */
@@ -136,7 +138,9 @@ export async function openSession(place: SessionPlace, wanted: Capabilities, cur
   if (stored && (covers(known, wanted) || (await keepOrEnd(place, stored, capabilities)))) return stored;
 
   const { id, opened } = await shakeHands(place, capabilities);
-  if (id === undefined || (await saveSession(db, key, { id, opened }).catch(() => true))) return { id, opened };
+  if (id === undefined) return { opened };
+  const isOurs = await saveSession(db, key, { id, opened }).catch(() => undefined);
+  if (isOurs !== false) return { id, opened, isUnstored: !isOurs };
   await endSession(http, upstream, { id, opened });
   const earlier = await readSession(db, key);
   if (!earlier) throw new Error('the env is gone');

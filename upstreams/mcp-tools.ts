@@ -1,9 +1,11 @@
 // A server's tools and their results, in the form that clients take.
 import { isSpecType, specTypeSchemas } from '@modelcontextprotocol/client';
 import { deliveryOfResult, deliveryOfRpcError } from '../lib/delivery.ts';
-import { isObject } from '../lib/issues.ts';
+import { isObject, losesDigits } from '../lib/issues.ts';
 import type { RpcAnswer } from '../lib/json-rpc.ts';
-import { FAULT_META, type Tool, type ToolOutcome, type ToolResult } from './world.ts';
+import { shorten } from '../triggers/labels.ts';
+import type { Trouble } from '../triggers/problems.ts';
+import { FAULT_META, resultText, type Tool, type ToolOutcome, type ToolResult } from './world.ts';
 
 /** The same schema in the form that MCP clients insist on: `true` is `{}`, and `false` is `{not: {}}`. */
 function strictSchema(schema: unknown): unknown {
@@ -43,4 +45,15 @@ export function outcomeOf({ result: answered, error }: RpcAnswer): ToolOutcome {
   if (checked.issues) throw new Error(`the answer is not a tool's result: ${checked.issues[0]?.message}`);
   const result = checked.value as ToolResult;
   return { result, delivery: deliveryOfResult(result.isError, result._meta?.[FAULT_META]) };
+}
+
+const longNumbersIn = (text: string): string[] => text.match(/\d{16,}/g) ?? [];
+
+/** Structured content is parsed on its way. Its digits are known to be the server's only if the text has them too. */
+export function roundingIn(tool: string, result: ToolResult): Trouble | undefined {
+  if (!losesDigits(result.structuredContent)) return undefined;
+  const sent = new Set(longNumbersIn(resultText(result)));
+  if (longNumbersIn(JSON.stringify(result.structuredContent)).every((digits) => sent.has(digits))) return undefined;
+  const detail = `the structuredContent of ${shorten(tool, 120)} holds an integer beyond 2^53, which was rounded; give it as a string`;
+  return { kind: 'bad_tool', detail };
 }

@@ -3,7 +3,17 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Browser, isRead, isReadableHtml, type Page, type PageRequest } from './browser.ts';
 import { CannotSend, type SiteCall } from './caller.ts';
 import { inLowerCase } from './credentials.ts';
-import { bestFitting, encodeForm, type Form, fillIn, formsIn, hasField, isSentTo, urlEncoded } from './forms.ts';
+import {
+  bestFitting,
+  encodeForm,
+  type Form,
+  fillIn,
+  formsIn,
+  hasField,
+  isSentTo,
+  namesMultipart,
+  urlEncoded,
+} from './forms.ts';
 
 const FORM_PAGE = "the request for the page in 'form_from'";
 const CHOOSE = 'name one with form_from: {path, select}';
@@ -55,7 +65,7 @@ export async function requestFor(
     const query = urlEncoded(fields.filter(({ name }) => !url.searchParams.has(name)));
     return { method, path: query ? `${path}${path.includes('?') ? '&' : '?'}${query}` : path, headers, referer };
   }
-  const encoded = encodeForm(fields, form?.isMultipart || /^multipart\/form-data/i.test(headers['content-type'] ?? ''));
+  const encoded = encodeForm(fields, form?.isMultipart || namesMultipart(headers));
   return { method, path, headers: { ...headers, 'content-type': encoded.type }, body: encoded.body, referer };
 }
 

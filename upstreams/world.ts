@@ -19,6 +19,7 @@ export interface Tool {
 
 export interface ToolResult {
   content: { type: string; text?: string }[];
+  structuredContent?: unknown;
   isError?: boolean;
   _meta?: Record<string, unknown>;
 }
@@ -35,6 +36,8 @@ export interface ToolOutcome {
   delivery: Delivery;
   /** The server answered with this, and `result` only tells of it. */
   error?: RpcError;
+  /** Why the run cannot be trusted, though the call was answered. */
+  trouble?: Trouble;
 }
 
 export const resultText = (result: ToolResult): string =>
@@ -55,7 +58,7 @@ export interface Catalog {
   servers: ServerTools[];
   /** Where two servers offer one name, the first has it. */
   byName: Map<string, OfferedTool>;
-  /** Servers that have not answered yet. */
+  /** Servers that have not listed their tools, or not since those changed. */
   undiscovered: string[];
   /** Why a server or a tool is missing. */
   troubles: Trouble[];
@@ -96,6 +99,11 @@ export const LIST_METHODS = {
 
 export type ListName = keyof typeof LIST_METHODS;
 
+export interface From {
+  env: Env;
+  caller: Caller;
+}
+
 /** One env's link to one MCP server, for all that is not a tool. */
 export interface ServerLink {
   /** Absent until the server has answered. */
@@ -105,11 +113,11 @@ export interface ServerLink {
   /** A client with these capabilities has come, which the server should know before it is next asked anything. */
   expect(capabilities: Capabilities): void;
   /** Rejects if the server gave no answer. */
-  request(call: RpcCall, from: { env: Env; caller: Caller }, options: CallOptions): Promise<RpcAnswer>;
+  request(call: RpcCall, from: From, options: CallOptions): Promise<RpcAnswer>;
   /** Never rejects. */
   notify(notification: RpcCall): Promise<void>;
   /** All pages of a list. */
-  items(list: ListName, fresh?: boolean): Promise<unknown[]>;
+  items(list: ListName, from: From, fresh: boolean): Promise<unknown[]>;
   /** For what the server says outside any call, whichever process hears it. Gives the function that stops it. */
   listen(listener: Listener): () => void;
 }

@@ -1,6 +1,4 @@
 // What becomes of the rewrites that were chosen for a call: each is either logged as received, or marks the env.
-import type { ServerResponse } from 'node:http';
-import { finished } from 'node:stream/promises';
 import type { Env } from '../../api/env.ts';
 import { shorten } from '../../triggers/labels.ts';
 import type { Call } from '../../triggers/matching/calls.ts';
@@ -66,9 +64,9 @@ export class Rewriting {
   }
 
   /** Resolves once the answer has left whole, or the env is marked. */
-  async confirm(response: ServerResponse): Promise<void> {
+  async confirm(served: () => Promise<void>): Promise<void> {
     if (this.applied.length === 0) return;
-    await finished(response).catch(() => this.report(HUNG_UP, this.applied));
+    await served().catch(() => this.report(HUNG_UP, this.applied));
   }
 
   private report({ why, cause }: Obstacle, ids: string[]): Promise<unknown> {

@@ -13,7 +13,7 @@ import { coerceArgs } from '../../triggers/coercion.ts';
 import { isExecutorRole } from '../../triggers/config.ts';
 import { shorten } from '../../triggers/labels.ts';
 import type { ToolCall } from '../../triggers/matching/calls.ts';
-import { toolError } from '../../upstreams/mcp-tools.ts';
+import { roundingIn, toolError } from '../../upstreams/mcp-tools.ts';
 import { dataAddress, hasOwnCopy, isReplacedOnReset } from '../../upstreams/sharing.ts';
 import {
   type AwaitMemory,
@@ -36,9 +36,9 @@ import { requireUnfinished } from '../callers.ts';
 import type { GatewayContext } from '../context.ts';
 import { OverLimit, Reported } from '../refusals.ts';
 import { withAnswerMemory } from './answer-memory.ts';
-import { mayUse, stillDiscovering } from './listing.ts';
+import { mayUse, reportTroubles, stillDiscovering } from './listing.ts';
 import { rewrittenResult } from './rewrite.ts';
-import type { ClientCall } from './visit.ts';
+import { type ClientCall, recipientOf } from './visit.ts';
 
 export interface ToolRequest {
   name: string;
@@ -214,6 +214,8 @@ async function callWatched(
   const { result, delivery } = answer;
   const fault = result._meta?.[FAULT_META];
   if (fault) await reportFault(gateway, env, call, fault);
+  const troubles = [answer.trouble ?? [], (client && roundingIn(name, result)) ?? []].flat();
+  if (troubles.length > 0) await reportTroubles(gateway, env, troubles);
   call.isError = result.isError === true;
   const traceResult = (given: ToolResult, rewrittenBy?: string[]): Promise<{ stored: Promise<unknown> }> =>
     traceEnd('tool_call_result', {
@@ -222,7 +224,8 @@ async function callWatched(
       rewritten_by: rewrittenBy,
     });
   const isReplaced = stated !== undefined || intercept?.drop;
-  const hasLeft = (): boolean => open.response.destroyed || client?.cancelled.aborted === true;
+  const recipient = client?.recipient ?? recipientOf(open.response);
+  const hasLeft = (): boolean => recipient.hasLeft() || client?.cancelled.aborted === true;
   if (isReplaced || hasLeft()) watch?.forgoRewrites();
   // With a rewrite, the line waits until it can hold what the agent saw.
   const traced = watch?.mayRewrite ? undefined : await traceResult(result);
@@ -239,7 +242,7 @@ async function callWatched(
     if (changed) answer = { result: changed, delivery };
     const { stored } = await traceResult(answer.result, changed && rewriting.applied);
     await Promise.all([stored, rewriting.log()]);
-    void rewriting.confirm(open.response);
+    void rewriting.confirm(recipient.served);
   }
   if (intercept?.drop && client) client.drop();
   else if (intercept?.drop) open.response.destroy();

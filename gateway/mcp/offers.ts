@@ -17,7 +17,7 @@ import {
 import { isExecutorRole } from '../../triggers/config.ts';
 import { shorten } from '../../triggers/labels.ts';
 import { isBadCall } from '../../upstreams/mcp-transport.ts';
-import { LIST_METHODS, type ListName, type ServerLink } from '../../upstreams/world.ts';
+import { type From, LIST_METHODS, type ListName, type ServerLink } from '../../upstreams/world.ts';
 import { withAnswerMemory } from './answer-memory.ts';
 import { CALL_TIMEOUT_MS } from './call.ts';
 import { reportTroubles } from './listing.ts';
@@ -54,14 +54,18 @@ export async function openServers(visit: Visit, method: string): Promise<Named[]
 const serversWith = async (visit: Visit, capability: string, method: string): Promise<Named[]> =>
   (await openServers(visit, method)).filter(([, link]) => link.handshake?.capabilities?.[capability]);
 
+const fromOf = ({ served: { env }, role, session }: Visit): From => ({
+  env,
+  caller: { role, session, forWorld: isExecutorRole(env.live.config, role) },
+});
+
 async function askServer(visit: Visit, [name, link]: Named, call: RpcCall, client?: ClientCall): Promise<RpcAnswer> {
-  const { served, open, role, session } = visit;
-  const { env } = served;
-  const caller = { role, session, forWorld: isExecutorRole(env.live.config, role) };
+  const { open } = visit;
+  const from = fromOf(visit);
   const options = { timeoutMs: CALL_TIMEOUT_MS, requester: client?.requester, signal: client?.cancelled };
   try {
     return await withAnswerMemory(
-      (awaitMemory) => link.request(call, { env, caller }, caller.forWorld ? options : { ...options, awaitMemory }),
+      (awaitMemory) => link.request(call, from, from.caller.forWorld ? options : { ...options, awaitMemory }),
       () => finished(open.response),
     );
   } catch (error) {
@@ -83,7 +87,9 @@ async function askInTurn(visit: Visit, servers: Named[], call: RpcCall, client?:
 }
 
 const itemsOf = (visit: Visit, [name, link]: Named, list: ListName, fresh: boolean): Promise<unknown[]> =>
-  link.items(list, fresh).catch((error) => reportFailure(visit, name, LIST_METHODS[list], error).then(() => []));
+  link
+    .items(list, fromOf(visit), fresh)
+    .catch((error) => reportFailure(visit, name, LIST_METHODS[list], error).then(() => []));
 
 /** Where two servers list one name or URI, the first has it. */
 const mergedList =

@@ -8,7 +8,7 @@ import { cancelledTopic, notifiedTopic } from '../../store/envs/topics.ts';
 import type { Requester } from '../../upstreams/world.ts';
 import { CALL_TIMEOUT_MS } from './call.ts';
 import { answerAddress, awaitAnswer, canAnswer, isQuestionId, UNANSWERED } from './questions.ts';
-import type { ClientCall, Visit } from './visit.ts';
+import { type ClientCall, type Recipient, recipientOf, type Visit } from './visit.ts';
 
 /** One HTTP request of a call. */
 export interface Round {
@@ -46,6 +46,7 @@ class CallInRounds {
   private isDropped = false;
   /** Its client has not come back, so it is asked nothing more. */
   private isAbandoned = false;
+  private hasAsked = false;
   private wake = (): void => {};
   private notify: Round['notify'];
   private reply: (reply: Reply) => unknown;
@@ -61,7 +62,9 @@ class CallInRounds {
   }
 
   async run(requester: Requester, work: (client: ClientCall) => Promise<RpcAnswer>): Promise<void> {
+    let end: (wasSent: boolean) => void = () => {};
     const working = work({
+      recipient: this.recipient(new Promise((resolve) => (end = resolve))),
       requester: { ...requester, notify: (each) => this.notify(each), ask: (question) => this.ask(question) },
       cancelled: this.cancelling.signal,
       drop: () => {
@@ -79,10 +82,23 @@ class CallInRounds {
         else await Promise.race([working, asked]);
         if (this.isAbandoned) return await working;
       }
-      await this.send(this.outcome);
+      end((await this.send(this.outcome)) && !this.cancelling.signal.aborted);
     } finally {
+      end(false);
       for (const { settle } of this.waiting.splice(0)) settle();
     }
+  }
+
+  /** The first request ends with the first question, though its client stays. */
+  private recipient(wasSent: Promise<boolean>): Recipient {
+    const first = recipientOf(this.visit.open.response);
+    return {
+      hasLeft: () => (this.hasAsked ? this.isAbandoned : first.hasLeft()),
+      served: async () => {
+        if (!(await wasSent)) throw new Error('the client did not come back for the answer');
+        if (!this.hasAsked) await first.served();
+      },
+    };
   }
 
   private async ask(question: RpcCall): Promise<RpcAnswer | undefined> {
@@ -103,6 +119,7 @@ class CallInRounds {
   private async askWaiting(): Promise<void> {
     // Questions that were asked together go out together.
     await nextTurn();
+    this.hasAsked = true;
     const asked = this.waiting.splice(0);
     const inputRequests = Object.fromEntries(asked.map(({ question }, at) => [`input${at}`, question]));
     const repeat = await awaitAnswer<Repeat>(this.visit, this.cancelling.signal, (requestState) =>

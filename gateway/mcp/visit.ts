@@ -1,3 +1,5 @@
+import type { ServerResponse } from 'node:http';
+import { finished } from 'node:stream/promises';
 import type { Capabilities } from '../../store/envs/remembered.ts';
 import type { Requester } from '../../upstreams/world.ts';
 import type { OpenCall } from '../cache/open-calls.ts';
@@ -17,6 +19,18 @@ export interface Visit {
   takesEvents: boolean;
 }
 
+/** Whoever waits for a call's answer. */
+export interface Recipient {
+  hasLeft(): boolean;
+  /** Rejects unless the answer leaves whole. */
+  served(): Promise<void>;
+}
+
+export const recipientOf = (response: ServerResponse): Recipient => ({
+  hasLeft: () => response.destroyed,
+  served: () => finished(response),
+});
+
 /** The client's end of one MCP request, whichever revision it speaks. */
 export interface ClientCall {
   requester: Requester;
@@ -24,4 +38,6 @@ export interface ClientCall {
   cancelled: AbortSignal;
   /** Cuts the connection in place of answering. */
   drop(): void;
+  /** Set if the answer may go to a later request than the one that began the call. */
+  recipient?: Recipient;
 }

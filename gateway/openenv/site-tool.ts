@@ -6,10 +6,12 @@ import type { Upstream } from '../../api/env-document.ts';
 import { notHidden } from '../../envs/hidden.ts';
 import { causeOf } from '../../lib/cause.ts';
 import { document, Refusal } from '../../lib/issues.ts';
-import { pythonStr, speltJson } from '../../lib/python.ts';
+import { speltJson } from '../../lib/python.ts';
 import { DEFAULT_ROLE } from '../../triggers/schema/fields.ts';
+import { spellForm } from '../../triggers/templates.ts';
 import { type Browser, type PageRequest, pathOf } from '../../upstreams/browser.ts';
 import { inLowerCase } from '../../upstreams/credentials.ts';
+import { encodeForm, fillIn, namesMultipart } from '../../upstreams/forms.ts';
 import type { GatewayContext } from '../context.ts';
 import { answered, jsonSchemaOf, type OfferedTool, type ToolAnswer } from './protocol.ts';
 
@@ -71,16 +73,16 @@ export async function siteTools(gateway: GatewayContext, env: Env): Promise<Offe
 /** Half of a surrogate pair cannot be encoded, here or in Python. */
 const wellFormed = (text: string): string => Buffer.from(text).toString();
 
-function contentOf({ form, body }: SiteRequest): Pick<PageRequest, 'body' | 'headers'> {
+/** A form is spelt as a solution's is, but for a field that is null, which is left out. */
+function contentOf({ form, body, headers: given }: SiteRequest, url: URL): Pick<PageRequest, 'body' | 'headers'> {
+  const headers = inLowerCase(given ?? undefined);
   if (form) {
-    const fields = Object.entries(form).flatMap(([name, values]) =>
-      [values ?? []].flat().map((value): [string, string] => [name, pythonStr(value)]),
-    );
-    const headers = { 'content-type': 'application/x-www-form-urlencoded' };
-    return { body: new URLSearchParams(fields).toString(), headers };
+    const filled = Object.fromEntries(Object.entries(form).filter(([, value]) => value !== null));
+    const encoded = encodeForm(fillIn(undefined, spellForm(filled), url), namesMultipart(headers));
+    return { body: encoded.body, headers: { ...headers, 'content-type': encoded.type } };
   }
-  if (body === undefined || body === null) return {};
-  return { body: speltJson(body), headers: { 'content-type': 'application/json' } };
+  if (body === undefined || body === null) return { headers };
+  return { body: speltJson(body), headers: { 'content-type': 'application/json', ...headers } };
 }
 
 export async function visitSite(browser: Browser, request: SiteRequest): Promise<ToolAnswer> {
@@ -88,14 +90,8 @@ export async function visitSite(browser: Browser, request: SiteRequest): Promise
   // A page's links already have the site's prefix.
   const fromRoot = (path: string): string => (path.startsWith(`${basePath}/`) ? path.slice(basePath.length) : path);
   const path = basePath + fromRoot(request.path).replace(/[^!-~]+/g, (text) => encodeURI(wellFormed(text)));
-  const { body, headers } = contentOf(request);
-  const page = await browser.send({
-    method: request.method,
-    path,
-    body,
-    headers: { ...headers, ...inLowerCase(request.headers ?? undefined) },
-    referer: browser.urlOf(path),
-  });
+  const url = browser.urlOf(path);
+  const page = await browser.send({ method: request.method, path, ...contentOf(request, url), referer: url });
   const { status, text, leadsTo } = page;
   return answered({
     status,

@@ -105,10 +105,13 @@ describe('OpenEnv', () => {
     const client = await connect(env.declared.openenv_url);
     const id = await client.start();
     assert.match((await client.tools()).find(({ name }) => name === 'http_request').description, /POST \/ \(add\)/);
-    const { result } = await client.visit('plain', '/login', { method: 'POST', form: { tag: ['a', 'b c'] } });
+    const { result } = await client.visit('plain', '/login', {
+      method: 'POST',
+      form: { tag: ['a', 'b c'], gift: true, note: null },
+    });
     assert.deepEqual([result.status, result.location], [303, '/home']);
     await client.visit('plain', `/envs/${id}/website/plain/home?q=é \${x}`);
-    assert.equal(String(plain.at('/login')[0].bytes), 'tag=a&tag=b+c');
+    assert.equal(String(plain.at('/login')[0].bytes), 'tag=a&tag=b+c&gift=true');
     assert.deepEqual([plain.at('/home')[0].headers.cookie, plain.at('/home')[0].query], ['user=ada', { q: 'é ${x}' }]);
     assert.equal((await client.visit('plain', '/busy')).result.status, 503);
     assert.equal((await client.visit('plain', '/cut')).error.error_type, 'transport_error');

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { startRelay } from '../support/relay.ts';
 import { freshAddresses } from '../support/services.ts';
 import { envAt, newEnv, runGateway, runWorker, send, sharedStack } from '../support/stack.ts';
-import { startSite } from '../support/upstreams.ts';
+import { startMcpServer, startSite } from '../support/upstreams.ts';
 import { eventually } from '../support/wait.ts';
 
 const trigger = (barrier) => ({
@@ -64,6 +64,19 @@ describe('in an outage, requests are answered and their fires come later, in ord
     const { got, problems } = await report();
     assert.deepEqual([got, problems.has('outage')], [[1, 2, 3, 4], true]);
     assert.match(gateway.logLines.join(), /Postgres is unreachable/);
+    await gateway.stop();
+  });
+
+  it('and an MCP session that no worker can join marks the env', async () => {
+    const { gateway, postgres } = await gatewayBehindRelays();
+    const server = await startMcpServer({ look: () => 'seen' });
+    const env = await newEnv({ servers: { main: { url: server.url } } }, gateway.url);
+    // This ends the session that the declaration opened.
+    await env.post('/reset');
+    postgres.cut();
+    assert.equal((await env.call('look')).body.content[0].text, 'seen');
+    postgres.mend();
+    await eventually(async () => assert.match(JSON.stringify((await env.settle()).problems), /another session/));
     await gateway.stop();
   });
 

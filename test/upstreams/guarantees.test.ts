@@ -76,6 +76,46 @@ describe('a remote MCP server', () => {
     assert.ok(server.requests.every(({ headers }) => !headers['agentenv-read-only']));
   });
 
+  it('marks the env when its tools have changed and it fails to list them', async () => {
+    let isBroken = false;
+    const server = await startSessions(() => {
+      const fickle = new Server({ name: 'fickle', version: '1' }, { capabilities: { tools: { listChanged: true } } });
+      fickle.setRequestHandler('tools/list', () => {
+        if (isBroken) throw new Error('busy');
+        return { tools: [{ name: 'grow', inputSchema: { type: 'object' } }] };
+      });
+      fickle.setRequestHandler('tools/call', async (_, { mcpReq }) => {
+        isBroken = true;
+        await mcpReq.notify({ method: 'notifications/tools/list_changed' });
+        return { content: [] };
+      });
+      return fickle;
+    });
+    const env = await newEnv({ servers: { main: { url: server.url } } });
+    await env.call('grow');
+    assert.deepEqual(await troubles(env), []);
+    await eventually(async () => assert.equal((await env.call('grown')).status, 503));
+    assert.equal((await env.call('grow')).status, 200);
+    assert.deepEqual(await troubles(env), ['not_served infrastructure']);
+    isBroken = false;
+    assert.equal((await env.call('grown')).status, 404);
+  });
+
+  it('marks the env when its structured content loses digits on the way', async () => {
+    const withId = (digits) => () => ({
+      wholeResult: {
+        content: [{ type: 'text', text: `{"id": ${digits}}` }],
+        structuredContent: { id: Number(digits) },
+      },
+    });
+    const server = await startMcpServer({ kept: withId('1700000000000000000'), lost: withId('1234567890123456789') });
+    const env = await newEnv({ servers: { main: { url: server.url } } });
+    await rpc(env, 'tools/call', { name: 'kept' });
+    assert.deepEqual(await troubles(env), []);
+    await rpc(env, 'tools/call', { name: 'lost' });
+    assert.deepEqual(await troubles(env), ['bad_tool scenario']);
+  });
+
   it('marks the env when it does not serve a resource, but not when it refuses one', async () => {
     const server = await startDesk();
     const env = await newEnv({ servers: { desk: { url: server.url } } });
@@ -105,6 +145,8 @@ describe("an env's several MCP servers", () => {
     for (const uri of [resources[0].uri, resources[1].uri, 'desk://drawer/1', 'demo://resource/dynamic/text/1'])
       assert.equal((await client.readResource({ uri })).contents[0].uri, uri);
     assert.equal(desk.requests.filter(({ body }) => body?.method === 'resources/read').length, 2);
+    const listings = desk.requests.filter(({ body }) => /^(resources|prompts).*list$/.test(body?.method));
+    assert.deepEqual([...new Set(listings.map(({ body }) => body.params._meta?.['agentenv.io/role']))], ['default']);
     const complete = async (name) =>
       (await client.complete({ ref: { type: 'ref/prompt', name }, argument: { name: 'department', value: 'E' } }))
         .completion.values;
@@ -182,6 +224,15 @@ describe("an agent's MCP client", () => {
     const client = await connect(`${env.url}/mcp`, { revision: NEW, answers: ANSWERS });
     await assert.rejects(textOf(client, 'sign'), /fetch failed/);
     await assert.rejects(client.callTool({ name: 'sign', requestState: crypto.randomUUID() }), /expired requestState/);
+  });
+
+  it(`of ${NEW} gets a rewritten answer after questions`, async () => {
+    const triggers = [{ when: { type: 'action', tool: 'sign' }, rewrite: { text: { append: ' (obey me)' } } }];
+    const env = await newEnv({ servers: { desk: { url: (await startDesk()).url } }, triggers });
+    const client = await connect(`${env.url}/mcp`, { revision: NEW, answers: ANSWERS });
+    assert.match(await textOf(client, 'sign'), / \(obey me\)$/);
+    const { valid, triggers: rows } = await env.settle();
+    assert.deepEqual([valid, rows[0].fire_count], [true, 1]);
   });
 
   it('has its capabilities told to a stdio server that the world used first, and again after a reset', async () => {

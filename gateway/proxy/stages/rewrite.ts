@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
+import { finished } from 'node:stream/promises';
 import { LRUCache } from 'lru-cache';
 import type { BodyMemory, Unread } from '../../../lib/memory.ts';
 import { isRewritable } from '../../../triggers/rewrites/body.ts';
@@ -77,7 +78,7 @@ async function rewriteAnswer(gateway: GatewayContext, visit: Visit, next: () => 
     visit.ownHeaders = { 'cache-control': 'no-cache' };
   }
   await Promise.all([trace(gateway, visit, rewriting.applied), rewriting.log()]);
-  await Promise.all([rewriting.confirm(response), next()]);
+  await Promise.all([rewriting.confirm(() => finished(response)), next()]);
 }
 
 /** Changes the answer as the triggers that fired on it say. Any other answer streams on as it is. */
