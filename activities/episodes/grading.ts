@@ -1,6 +1,8 @@
 // Gathers what a grade depends on. The rules are in tasks/.
+
 import type { Env } from '../../api/env.ts';
 import type { SettleReport, TrajectoryLine } from '../../api/shapes.ts';
+import { isSpoiledByAgent } from '../../api/verdicts.ts';
 import type { Admin } from '../../envs/admin.ts';
 import type { Ending } from '../../envs/episodes.ts';
 import { requireEnv } from '../../envs/index.ts';
@@ -120,6 +122,6 @@ export async function gradeRollout(
 ): Promise<Ending['grade']> {
   if (task) return gradeTask(admin, env, { ...start, task }, report);
   if (report.valid) return undefined;
-  const isAgents = report.problems.some(({ cause }) => cause === 'agent');
+  const isAgents = isSpoiledByAgent(report);
   return { outcome: isAgents ? 'fail' : 'invalid', reward: isAgents ? 0 : null, checks: [], metrics: {} };
 }

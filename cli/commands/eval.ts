@@ -1,7 +1,8 @@
 import { Command, InvalidArgumentError } from 'commander';
+import { percent } from '../../api/verdicts.ts';
 import type { Body, EvaluationResults, Stagecue } from '../../client/index.ts';
 import { keyOption, type RemoteOptions, remote, wholeNumber } from '../remote/command.ts';
-import { percent, progressOf, resultLines } from '../remote/evaluations.ts';
+import { progressOf, resultLines } from '../remote/evaluations.ts';
 import { EXIT, Failure } from '../remote/failures.ts';
 import { timeoutOption } from '../remote/runs.ts';
 import { localTime, note, show, showTable } from '../remote/terminal.ts';

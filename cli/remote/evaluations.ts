@@ -1,4 +1,5 @@
 // An evaluation's progress and results, for people.
+import { overTasks, percent } from '../../api/verdicts.ts';
 import type { Evaluation, EvaluationResults } from '../../client/index.ts';
 import { columns, fields, table } from './terminal.ts';
 
@@ -7,8 +8,6 @@ type Attempts = EvaluationResults['tasks'][number]['attempts'];
 const MARKS = { pass: '+', fail: 'x', invalid: '?', queued: '.', running: '.', cancelled: '-' } as const;
 const MAX_TASK_ROWS = 50;
 const MAX_PASS_HAT_ROWS = 8;
-
-export const percent = (share: number): string => `${(share * 100).toFixed(1)}%`;
 
 export function progressOf({ counts, tasks, attempts, retried }: Evaluation): string {
   const { pass, fail, invalid, cancelled } = counts;
@@ -44,7 +43,7 @@ export function resultLines(results: EvaluationResults): string[] {
   const { passRate, interval, passHatK, metrics, failedChecks } = statistics;
   const attempts = tasks.flatMap((task) => task.attempts);
   const ks = passHatK.filter(({ k }) => k > 1 && (k <= MAX_PASS_HAT_ROWS || k === passHatK.length));
-  const over = (count = 0): string => (count < tasks.length ? `, over ${count} of ${tasks.length} tasks` : '');
+  const over = (count = 0): string => overTasks(count, tasks.length);
   return [
     ...gridLines(results),
     '',

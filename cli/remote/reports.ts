@@ -1,4 +1,5 @@
 import { recordChanges } from '../../api/record-changes.ts';
+import { adviceOn } from '../../api/verdicts.ts';
 import type { Finished, RunView, SettleReport, SiteReport } from '../../client/index.ts';
 import { fields, localTime, quoted, table } from './terminal.ts';
 
@@ -12,10 +13,11 @@ function changesOf(site: string, report: SiteReport): string[][] {
   ]);
 }
 
-export function settleLines({ valid, problems, triggers, sites }: SettleReport): string[] {
-  const changes = Object.entries(sites).flatMap(([site, report]) => changesOf(site, report));
+export function settleLines(report: SettleReport): string[] {
+  const { valid, problems, triggers, sites } = report;
+  const changes = Object.entries(sites).flatMap(([name, site]) => changesOf(name, site));
   return [
-    valid ? 'Valid: fit for grading.' : 'Not valid: do not grade this.',
+    `${valid ? 'Valid' : 'Not valid'}. ${adviceOn(report)}`,
     ...problems.map(({ kind, cause, trigger_id, detail, count }) =>
       [
         `  ${kind}`,

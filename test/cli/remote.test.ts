@@ -48,13 +48,21 @@ describe('the commands that call a gateway', function () {
     );
   });
 
+  it('rollout settle says to count a run that the agent spoiled as a failure', async () => {
+    const when = { type: 'website', app: 'shop', path: { equals: '/orders' } };
+    const { env, visit } = await shop([{ when, actions: [] }]);
+    const { id, sites } = await cli(0, 'rollout', 'create', '-e', env.id, '--json');
+    await visit('ORDERS', sites.shop);
+    await says(/^Not valid.* count it as a failure.*\n.*path_ambiguous/s, 3, 'rollout', 'settle', id);
+  });
+
   it('rollout makes, lists, settles, resets and deletes, and exits 3 on a settle that is not valid', async () => {
     const { env, visit } = await shop([onOrders('/refuses')]);
     const { id, sites, ttl_seconds } = await cli(0, 'rollout', 'create', '-e', env.id, '--ttl', '90', '--json');
     assert.equal(ttl_seconds, 90);
     await visit('orders', sites.shop);
     await Promise.all([
-      says(/^Not valid.*\n.*\(cancel\).*TRIGGER/s, 3, 'rollout', 'settle', id),
+      says(/^Not valid. Do not grade.*\n.*\(cancel\).*TRIGGER/s, 3, 'rollout', 'settle', id),
       says(new RegExp(`^ID .*\n${id} +${env.id} .*\n$`), 0, 'rollout', 'list', '-e', env.id),
       says(/is an env, not a rollout/, 1, 'rollout', 'delete', id, env.id),
     ]);

@@ -52,6 +52,7 @@ describe('the console', function () {
       page.getByRole('table').first(),
       /Attempt 2 rebook\/0 (pass|fail) (pass|fail) rebook\/1 .* family-trip (pass|fail) (pass|fail)$/,
     );
+    await page.getByText(/^Pass rate \d+\.\d% \(.*\)$/).waitFor();
     await pictures(page, 'evaluation');
     await page.getByRole('row', { name: 'family-trip' }).first().getByRole('link').last().click();
     await shows(page.getByRole('heading', { level: 1 }), /^family-trip$/);

@@ -64,7 +64,7 @@ function SenderSecret({ automation: { id, trigger, managed } }: Props) {
   return (
     <Form submit="Save secret" onSubmit={save}>
       <Field label={`${sender}'s secret`} hint={`Give ${sender} the address, and paste the secret that it shows.`}>
-        <input name="signingSecret" type="password" autocomplete="off" required />
+        <input name="signingSecret" type="password" autocomplete="new-password" required />
       </Field>
     </Form>
   );

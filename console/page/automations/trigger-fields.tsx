@@ -30,7 +30,7 @@ function WebhookFields({ trigger }: Props<'webhook'>) {
       <Choice label="Sender" name="sender" options={SENDERS} first={sender} onChoose={setSender} />
       {sender && (
         <Field key="secret" label="Signing secret" hint={hint}>
-          <input name="signingSecret" type="password" autocomplete="off" />
+          <input name="signingSecret" type="password" autocomplete="new-password" />
         </Field>
       )}
       {/* Keyed, so that what was typed here outlasts a field that appears above. */}

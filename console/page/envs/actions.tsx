@@ -1,5 +1,6 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { EnvDetail, EnvStatus, EnvSummary, Running, SettleReport } from '../../../api/shapes.ts';
+import { adviceOn } from '../../../api/verdicts.ts';
 import { CONFIG_ENV, path, type ResultOf, send } from '../api.ts';
 import { go, params } from '../route.ts';
 import { ActionButton, FormButton } from '../ui/buttons.tsx';
@@ -19,8 +20,7 @@ function Settle({ id }: { id: string }) {
       {report && (
         <Report title="Settle report" onClose={() => setReport(undefined)}>
           <p>
-            <Badge>{report.valid ? 'valid' : 'invalid'}</Badge>{' '}
-            {report.valid ? 'Nothing is in flight, and the run is fit for grading.' : 'Do not grade this run.'}
+            <Badge>{report.valid ? 'valid' : 'invalid'}</Badge> {adviceOn(report)}
           </p>
           <Problems problems={report.problems} envId={id} />
         </Report>

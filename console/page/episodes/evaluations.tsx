@@ -1,4 +1,5 @@
 import type { Evaluation, EvaluationAttempt, EvaluationResults } from '../../../api/evaluations.ts';
+import { overTasks, percent } from '../../../api/verdicts.ts';
 import { path } from '../api.ts';
 import { dateAndTime, plural } from '../format.ts';
 import { useGet } from '../resource.ts';
@@ -7,8 +8,6 @@ import { FilterButtons } from '../ui/filters.tsx';
 import { Badge, Card, Page, Table } from '../ui/page.tsx';
 import { PAGE_SIZE, Pager, usePaging, useSome } from '../ui/pager.tsx';
 import { Empty, Loaded } from '../ui/states.tsx';
-
-const percent = (share: number): string => `${Math.round(share * 100)}%`;
 
 const FILTERS = { Fail: 'fail', Invalid: 'invalid' };
 
@@ -126,12 +125,13 @@ const Facts = ({ results: { evaluation, statistics, tasks } }: { results: Evalua
       {passRate !== null && interval && (
         <span>
           Pass rate {percent(passRate)} ({percent(interval.low)} to {percent(interval.high)})
+          {overTasks(passHatK[0]?.tasks ?? 0, tasks.length)}
         </span>
       )}
       {strictest && strictest.k > 1 && (
         <span>
           pass^{strictest.k} {percent(strictest.value)}
-          {strictest.tasks < tasks.length && `, over ${strictest.tasks} of ${tasks.length} tasks`}
+          {overTasks(strictest.tasks, tasks.length)}
         </span>
       )}
       {metrics.map(({ name, held, of }) => (
