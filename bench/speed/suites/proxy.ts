@@ -70,7 +70,8 @@ export async function run(): Promise<void> {
   for (const [name, path, load] of WORK) {
     const contenders = Object.entries(bases).map(([key, base]) => [
       key,
-      async () => (await wrk(base + path, { ...load, core: 1 })).perSecond,
+      // The Python gateway may answer nothing in the usual two seconds.
+      async () => (await wrk(base + path, { ...load, core: 1, ...(key === 'python' && { seconds: 5 }) })).perSecond,
     ]);
     const rates = await inTurns<keyof typeof bases>(3, Object.fromEntries(contenders));
     compared(`Unmatched ${name}, no trigger`, rates.none, '/s', [

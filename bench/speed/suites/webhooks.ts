@@ -54,6 +54,31 @@ export async function run(): Promise<void> {
     return { url: `${ours.url}/api/automations/${id}/webhook`, secret: created.webhookSecret, count };
   }
 
+  // First, since Temporal stays busy for long after thousands of runs. With the default 100 an hour, nearly all of these wait.
+  const flooded = await automation('instant', { backlog: UNLIMITED.backlog });
+  const peer = await startWebhook(flooded.secret);
+  const koa = await startServer('bare-koa');
+  const load = { ...callWith(flooded.secret, 'key-{n}'), seconds: 3 };
+  let answered = 0;
+  const flood = async () => {
+    const result = await wrk(flooded.url, load);
+    answered += result.requests;
+    return result;
+  };
+  while (answered < 30_000) await flood();
+  const accepted = await inTurns(3, {
+    ours: async () => (await flood()).perSecond,
+    koa: async () => (await wrk(`${koa.url}/`, load)).perSecond,
+    // It answers before it runs its command, so let it finish those before our turn.
+    peer: () => wrk(`${peer.url}/hooks/run`, load).then(({ perSecond }) => sleep(3000, perSecond)),
+  });
+  compared('Webhooks accepted, 1 KiB, committed with fsync', accepted.ours, '/s', [
+    { name: 'webhook, storing nothing', value: accepted.peer, target: { atLeast: 1.2 } },
+    { name: 'Koa, checking and storing nothing', value: accepted.koa },
+  ]);
+  measured('… 99th percentile with over 10,000 runs waiting', (await flood()).p99Ms, ' ms', { atMost: 100 });
+  assert.ok((await flooded.count()) >= answered);
+
   const single = await automation('listening', UNLIMITED);
   const waits = [];
   await latencies(200, async () => {
@@ -84,30 +109,5 @@ export async function run(): Promise<void> {
     { name: 'bare one-activity workflows', value: completed.bare, target: { atLeast: 0.7 } },
   ]);
   await floor.stop();
-
-  // With the default 100 runs an hour, nearly all of these wait.
-  const flooded = await automation('instant', { backlog: UNLIMITED.backlog });
-  const peer = await startWebhook(flooded.secret);
-  const koa = await startServer('bare-koa');
-  const load = { ...callWith(flooded.secret, 'key-{n}'), seconds: 3 };
-  let answered = 0;
-  const flood = async () => {
-    const result = await wrk(flooded.url, load);
-    answered += result.requests;
-    return result;
-  };
-  while (answered < 30_000) await flood();
-  const accepted = await inTurns(3, {
-    ours: async () => (await flood()).perSecond,
-    koa: async () => (await wrk(`${koa.url}/`, load)).perSecond,
-    // It answers before it runs its command, so let it finish those before our turn.
-    peer: () => wrk(`${peer.url}/hooks/run`, load).then(({ perSecond }) => sleep(3000, perSecond)),
-  });
-  compared('Webhooks accepted, 1 KiB, committed with fsync', accepted.ours, '/s', [
-    { name: 'webhook, storing nothing', value: accepted.peer, target: { atLeast: 1.2 } },
-    { name: 'Koa, checking and storing nothing', value: accepted.koa },
-  ]);
-  measured('… 99th percentile with over 10,000 runs waiting', (await flood()).p99Ms, ' ms', { atMost: 100 });
-  assert.ok((await flooded.count()) >= answered);
   await Promise.all([db.end(), ...[ours, peer, koa, site].map(({ stop }) => stop())]);
 }
