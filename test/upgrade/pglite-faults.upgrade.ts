@@ -45,7 +45,7 @@ describe('stagecue up on PGlite', () => {
   after(() => up?.stop());
 
   /** Deals the fault under traffic. Each request that the site got must then have fired once, in order, or be reported. */
-  async function assertRecoversFrom(name, fault) {
+  async function assertRecoversFrom(name, fault, { mayCutOff = false } = {}) {
     const numbers = (path) => site.at(path).map(({ query }) => query.n);
     const lanes = ENVS.map((id) => ({
       env: envAt(up.url, `${name}-${id}`),
@@ -85,12 +85,12 @@ describe('stagecue up on PGlite', () => {
       const landed = numbers(asked).filter((n) => numbers(fired).includes(n));
       assert.deepEqual(numbers(fired), landed);
       // A pause can cut off the one action that is being sent, which is then never sent again.
-      const mayMiss = problems.some(({ kind }) => kind === 'outcome_unknown') ? 1 : 0;
+      const mayMiss = mayCutOff && problems.some(({ kind }) => kind === 'outcome_unknown') ? 1 : 0;
       assert.ok(numbers(asked).length - landed.length <= mayMiss, JSON.stringify(problems));
     }
   }
 
-  it('recovers from a disk that is briefly full, with no fire doubled or lost unreported', () =>
+  it('recovers from a disk that is briefly full, with no fire lost or doubled', () =>
     assertRecoversFrom('full', async () => {
       writeFileSync(join(up.cwd, 'full'), '');
       await up.says(/No space left on device/);
@@ -99,9 +99,13 @@ describe('stagecue up on PGlite', () => {
     }));
 
   it('recovers from a long pause, with no fire doubled or lost unreported', () =>
-    assertRecoversFrom('paused', async () => {
-      up.child.kill('SIGSTOP');
-      await sleep(PAUSE_MS);
-      up.child.kill('SIGCONT');
-    }));
+    assertRecoversFrom(
+      'paused',
+      async () => {
+        up.child.kill('SIGSTOP');
+        await sleep(PAUSE_MS);
+        up.child.kill('SIGCONT');
+      },
+      { mayCutOff: true },
+    ));
 });
